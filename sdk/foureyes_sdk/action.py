@@ -1,0 +1,35 @@
+"""An action, as the server describes it."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+
+class Action(msgspec.Struct, frozen=True, kw_only=True):
+    """One tool call that an agent proposed, and what has become of it."""
+
+    id: str
+    status: str
+    tool: str
+    request_id: str
+    message: str = ""
+    execute: bool = False
+    claim_id: str | None = None
+    revision: int = 1
+    risk: str | None = None
+    on_behalf_of: str | None = None
+    business_id: str | None = None
+    arguments: dict[str, Any] | None = None
+    reasons: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    votes: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    result: Any = None
+    edited: bool = False
+    erased: bool = False
+    updated_at: datetime | None = None
+    expires_at: datetime | None = None
+    lease_seconds: float | None = None
+
+    def __repr__(self) -> str:
+        # Actions end up in logs and tracebacks; arguments and the claim id should not.
+        return f"Action(id={self.id!r}, tool={self.tool!r}, status={self.status!r})"

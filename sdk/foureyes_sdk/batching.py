@@ -1,0 +1,133 @@
+"""The asyncio channel, which joins concurrent calls into one request."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from typing import NamedTuple
+
+import httpx2
+
+from foureyes_sdk import wire
+from foureyes_sdk.channel import Answer, Channel, Endpoint, is_transient
+
+MAX_BATCH_CALLS = 100
+MAX_BATCH_BYTES = 4 * 2**20
+# With two requests under way, this process and the server work at the same time.
+MAX_SENDERS = 2
+
+
+class _Queued(NamedTuple):
+    path: str
+    body: bytes
+    answer: asyncio.Future[Answer]
+
+
+class LoopChannel(Channel):
+    """Belongs to one event loop. Nothing waits for company: a batch is whatever is queued."""
+
+    def __init__(self, endpoint: Endpoint, abandoned: Callable[[Answer], None]) -> None:
+        """`abandoned` gets each answer whose caller was cancelled before it could read it."""
+        super().__init__(endpoint)
+        self._abandoned = abandoned
+        self._loop = asyncio.get_running_loop()
+        self._queue: deque[_Queued] = deque()
+        self._senders = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._http: httpx2.AsyncClient | None = None
+        self._closer: AsyncGenerator[None, None] | None = None
+
+    async def exchange(self, path: str, body: bytes | None, extra_seconds: float = 0) -> Answer:
+        http = self._http
+        if http is None:
+            http = self._http = httpx2.AsyncClient(**self.endpoint.client_options)
+            self._closer = self._close_with_the_loop(http)
+            await anext(self._closer)
+        try:
+            response = await http.send(self.endpoint.request(path, body, extra_seconds))
+        except httpx2.RequestError as error:
+            raise self.endpoint.unavailable(error) from None
+        return self.endpoint.answer(response)
+
+    async def submit(self, path: str, body: bytes) -> Answer:
+        answer: asyncio.Future[Answer] = self._loop.create_future()
+        self._queue.append(_Queued(path, body, answer))
+        if self._senders < MAX_SENDERS:
+            self._senders += 1
+            task = self._loop.create_task(self._send_queued(), context=contextvars.Context())
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            if not answer.cancelled() and answer.exception() is None:
+                self._abandoned(answer.result())
+            raise
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def wait_for(self, future: concurrent.futures.Future[None], seconds: float) -> None:
+        await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+
+    async def close(self) -> None:
+        if self._closer is not None:
+            await self._closer.aclose()
+
+    async def _close_with_the_loop(self, http: httpx2.AsyncClient) -> AsyncGenerator[None, None]:
+        # A loop closes its open async generators as it ends; asyncio has no other such hook.
+        try:
+            yield
+        finally:
+            self._http = None
+            await http.aclose()
+
+    async def _send_queued(self) -> None:
+        try:
+            while calls := self._take():
+                await self._send(calls)
+        finally:
+            self._senders -= 1
+
+    def _take(self) -> list[_Queued]:
+        calls: list[_Queued] = []
+        size = 0
+        while self._queue and len(calls) < MAX_BATCH_CALLS:
+            size += len(self._queue[0].body)
+            if calls and size > MAX_BATCH_BYTES:
+                break
+            call = self._queue.popleft()
+            if not call.answer.cancelled():
+                calls.append(call)
+        return calls
+
+    async def _send(self, calls: list[_Queued]) -> None:
+        try:
+            answers = await self._answers(calls)
+        except Exception as error:
+            for call in calls:
+                if not call.answer.done():
+                    call.answer.set_exception(error)
+            return
+        if answers is None:
+            # The batch was refused as a whole, so find out whose fault that is.
+            for call in calls:
+                await self._send([call])
+            return
+        for call, answer in zip(calls, answers, strict=True):
+            if call.answer.cancelled():
+                self._abandoned(answer)
+            elif is_transient(answer.status):
+                call.answer.set_exception(self.endpoint.unavailable(f"it answered {answer.status}"))
+            else:
+                call.answer.set_result(answer)
+
+    async def _answers(self, calls: list[_Queued]) -> list[Answer] | None:
+        if len(calls) == 1:
+            return [await self.exchange(calls[0].path, calls[0].body)]
+        parts = (b'{"path":%b,"body":%b}' % (wire.encode(call.path), call.body) for call in calls)
+        batch = await self.exchange("/v1/batch", b'{"calls":[%b]}' % b",".join(parts))
+        if batch.status != 200 or len(batch.checked().get("answers", ())) != len(calls):
+            return None
+        return [Answer(item["status"], item["body"]) for item in batch.body["answers"]]

@@ -1,0 +1,216 @@
+"""The client: one object for synchronous and asynchronous code."""
+
+import asyncio
+import hashlib
+import os
+import ssl
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, cast, overload
+from urllib.parse import urlencode
+
+from foureyes_sdk import lifecycle, outbox, values, wire
+from foureyes_sdk.action import Action
+from foureyes_sdk.channel import Channel, Endpoint, finish
+from foureyes_sdk.errors import UsageError
+from foureyes_sdk.link import Link
+from foureyes_sdk.request import Request, current_request
+from foureyes_sdk.tools import Tool, ToolOptions, seconds
+
+F = TypeVar("F", bound=Callable[..., Any])
+NoteType = Literal["intent", "model_call", "step", "tool_call", "message"]
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class NoteFields(TypedDict, total=False):
+    """The optional fields of a note. `usage` has `input_tokens` and `output_tokens`."""
+
+    id: str | None
+    name: str | None
+    status: str | None
+    duration_ms: int | None
+    model: str | None
+    prompt_version: str | None
+    usage: dict[str, int] | None
+    business_id: str | None
+    related_ids: list[str] | None
+    body: Any
+
+
+class Client:
+    """Puts tools behind a foureyes server. Safe to share between threads, loops and forks.
+
+    `url` and `token` default to FOUREYES_URL and FOUREYES_TOKEN. The rest are seconds: `wait` for
+    a reviewer before raising Pending, `timeout` for one HTTP request, and `retry_for` an
+    unreachable server before raising Unavailable.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        wait: float = 60,
+        timeout: float = 10,
+        retry_for: float = 15,
+        verify: ssl.SSLContext | bool = True,
+    ) -> None:
+        self.wait_seconds = seconds(wait, "wait")
+        self._endpoint = Endpoint(
+            url or os.environ.get("FOUREYES_URL") or DEFAULT_URL,
+            (token or os.environ.get("FOUREYES_TOKEN", "")).strip(),
+            seconds(timeout, "timeout"),
+            seconds(retry_for, "retry_for"),
+            verify,
+        )
+        secret = os.environ.get("FOUREYES_KEY_SECRET")
+        self._secret = hashlib.sha256(os.fsencode(secret)).digest() if secret else b""
+        self._link: Link | None = None
+
+    @overload
+    def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+        """Govern a function, plain or `async def`. It runs only as, and when, foureyes allows."""
+        if function is None:
+            return lambda function: Tool(self, function, options).wrapper()
+        return Tool(self, function, options).wrapper()
+
+    def request(
+        self,
+        id: str,
+        *,
+        intent: str | None = None,
+        on_behalf_of: str | None = None,
+        business_id: str | None = None,
+        related_ids: Iterable[str] = (),
+        callback_url: str | None = None,
+    ) -> Request:
+        """Start a run of one user request. A later run with the same id repeats no write."""
+        related = (related_ids,) if isinstance(related_ids, str) else tuple(related_ids)
+        request = Request(id, on_behalf_of, business_id, related, callback_url)
+        if intent is not None:
+            self.record_intent(request, intent)
+        return request
+
+    def note(
+        self, type: NoteType, *, request: Request | None = None, **fields: Unpack[NoteFields]
+    ) -> None:
+        """Record something that needs no permission. It is sent in the background."""
+        request = request or current_request.get()
+        if request is None:
+            raise UsageError("A note belongs to a request. Put it in `with gate.request(...)`.")
+        if unknown := fields.keys() - NoteFields.__optional_keys__:
+            raise UsageError(f"A note has no fields {sorted(unknown)}. Put them in `body`.")
+        note = {
+            "id": os.urandom(16).hex(),
+            "type": type,
+            "request_id": request.id,
+            "occurred_at": datetime.now(UTC).isoformat(),
+        }
+        given = {
+            "on_behalf_of": request.on_behalf_of,
+            "business_id": request.business_id,
+            "related_ids": request.related_ids or None,
+            **fields,
+        }
+        note |= {name: values.recorded(value) for name, value in given.items() if value is not None}
+        request.notes_sent = self.link.notes.put(wire.encode(note))
+
+    @contextmanager
+    def step(self, name: str, body: Any = None) -> Iterator[None]:
+        """Record a block as a workflow step, with its duration and whether it raised."""
+        if current_request.get() is None:
+            raise UsageError("A step belongs to a request. Put it in `with gate.request(...)`.")
+        started, status = time.perf_counter(), "failed"
+        try:
+            yield
+            status = "succeeded"
+        finally:
+            duration_ms = round((time.perf_counter() - started) * 1000)
+            self.note("step", name=name, status=status, duration_ms=duration_ms, body=body)
+
+    def get(self, action_id: str, *, wait: float = 0) -> Action:
+        """Fetch an action. With `wait`, return as soon as it is no longer pending."""
+        return finish(self._get(self.link.blocking, action_id, wait))
+
+    async def aget(self, action_id: str, *, wait: float = 0) -> Action:
+        return await self._get(self.link.on_loop(), action_id, wait)
+
+    def cancel(self, action_id: str, comment: str | None = None) -> Action:
+        """Withdraw an action that has not started."""
+        return finish(self._cancel(self.link.blocking, action_id, comment))
+
+    async def acancel(self, action_id: str, comment: str | None = None) -> Action:
+        return await self._cancel(self.link.on_loop(), action_id, comment)
+
+    def allowed_tools(self, on_behalf_of: str | None = None) -> list[dict[str, Any]]:
+        """The tools that this agent may call, each with `name`, `risk`, `tier` and `schema`."""
+        return finish(self._allowed_tools(self.link.blocking, on_behalf_of))
+
+    async def aallowed_tools(self, on_behalf_of: str | None = None) -> list[dict[str, Any]]:
+        return await self._allowed_tools(self.link.on_loop(), on_behalf_of)
+
+    def flush(self, timeout: float = outbox.EXIT_SECONDS) -> None:
+        """Block until every note and result is recorded, or raise Undelivered."""
+        link = self.link
+        outbox.flush([link.late_reports, link.notes], seconds(timeout, "timeout"))
+
+    def close(self) -> None:
+        """Flush, then close the connections. Leaving the process flushes too."""
+        self.flush()
+        link, self._link = self.link, None
+        link.blocking.http.close()
+
+    async def aclose(self) -> None:
+        await self.link.on_loop().close()
+        await asyncio.to_thread(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: Any) -> None:
+        await self.aclose()
+
+    @property
+    def link(self) -> Link:
+        """For adapters. A forked child gets connections and threads of its own."""
+        link = self._link
+        if link is None or link.pid != os.getpid():
+            link = self._link = Link(self._endpoint)
+        return link
+
+    def key(self, *parts: Any) -> str:
+        """For adapters: an id made from these values, the same in every process."""
+        return wire.digest(*parts, secret=self._secret)
+
+    def record_intent(self, request: Request, text: str) -> None:
+        """For adapters: record what the user asked for, once however often the request runs."""
+        note_id = self.key("intent", request.id, text)
+        self.note("intent", request=request, id=note_id, body={"text": text})
+
+    async def _get(self, channel: Channel, action_id: str, wait: float) -> Action:
+        deadline = time.monotonic() + seconds(wait, "wait")
+        action = (await channel.ask(lifecycle.action_path(action_id))).action()
+        if wait and action.status == "pending":
+            return await lifecycle.watch(channel, action, deadline)
+        return action
+
+    async def _cancel(self, channel: Channel, action_id: str, comment: str | None) -> Action:
+        body = wire.encode({} if comment is None else {"comment": comment})
+        return (await channel.ask(f"{lifecycle.action_path(action_id)}/cancel", body)).action()
+
+    async def _allowed_tools(self, channel: Channel, user: str | None) -> list[dict[str, Any]]:
+        query = "" if user is None else "?" + urlencode({"on_behalf_of": user})
+        answer = await channel.ask(f"/v1/tools{query}")
+        return cast(list[dict[str, Any]], answer.checked()["items"])

@@ -1,0 +1,153 @@
+"""The middleware that puts tool calls through the gate and records model calls."""
+
+import copy
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+)
+from langgraph.config import get_config
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import interrupt
+
+from foureyes_sdk.action import Action
+from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details, with_defaults
+from foureyes_sdk.channel import Channel, finish
+from foureyes_sdk.client import Client
+from foureyes_sdk.errors import ActionError, InvalidCall, Pending
+from foureyes_sdk.langchain.once import Once, argument_model
+from foureyes_sdk.langchain.outputs import Output, record, replayed, tell, tool_message
+from foureyes_sdk.lifecycle import Ran
+from foureyes_sdk.request import Request
+
+
+class FourEyes(AgentMiddleware[Any, Any]):
+    """Governs every tool call, and interrupts the graph while one waits for a person.
+
+    In a graph of your own, pass `wrap_tool_call` and `awrap_tool_call` to the ToolNode.
+    """
+
+    def __init__(self, gate: Client, **options: Unpack[AdapterOptions]) -> None:
+        self._adapter = Adapter(gate, **options)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]
+    ) -> Output:
+        async def blocking(request: ToolCallRequest) -> Output:
+            return handler(request)
+
+        return finish(self._govern(self._adapter.gate.link.blocking, request, blocking))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Output]]
+    ) -> Output:
+        return await self._govern(self._adapter.gate.link.on_loop(), request, handler)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        with self._recorded(request) as replies:
+            response = handler(request)
+            replies += response.result
+        return response
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        with self._recorded(request) as replies:
+            response = await handler(request)
+            replies += response.result
+        return response
+
+    @contextmanager
+    def _recorded(self, call: ModelRequest[Any]) -> Iterator[list[BaseMessage]]:
+        request = self._request()
+        if call.messages and isinstance(call.messages[-1], HumanMessage):
+            self._adapter.gate.record_intent(request, str(call.messages[-1].text))
+        name = getattr(call.model, "model_name", None) or getattr(call.model, "model", None)
+        replies: list[BaseMessage] = []
+        started = time.perf_counter()
+        try:
+            yield replies
+        finally:
+            reply = next((m for m in replies if isinstance(m, AIMessage)), None)
+            used = reply.usage_metadata if reply else None
+            self._adapter.record_model_call(
+                request,
+                started,
+                status="succeeded" if replies else "failed",
+                model=name if isinstance(name, str) else type(call.model).__name__,
+                usage=None
+                if used is None
+                else {"input_tokens": used["input_tokens"], "output_tokens": used["output_tokens"]},
+                body=reply and {"text": reply.text, "tools": [c["name"] for c in reply.tool_calls]},
+            )
+
+    def _request(self) -> Request:
+        return self._adapter.request(_thread_id())
+
+    async def _govern(
+        self,
+        channel: Channel,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[Output]],
+    ) -> Output:
+        asked, context = request.tool_call, self._request()
+        schema = argument_model(request.tool)
+        arguments = with_defaults(asked["args"], schema.model_json_schema() if schema else {})
+
+        async def run(action: Action) -> Ran:
+            once = Once(request.tool, dict(action.arguments or {}))
+            approved = {**asked, "args": copy.deepcopy(once.arguments)}
+            output = await handler(request.override(tool_call=approved, tool=once.tool))  # type: ignore[arg-type]
+            return Ran(output, record(output), once.error_behind(output))
+
+        try:
+            key = self._adapter.gate.key(_thread_id() or context.id, _place(request))
+            call = await self._adapter.call(channel, context, asked["name"], arguments, key)
+            outcome = await self._adapter.govern(channel, call, run)
+        except Pending as pending:
+            # A resume value is only a wake-up. Use up those already given, then pause.
+            while True:
+                interrupt(pause_details(pending.action))
+        except (ActionError, InvalidCall) as error:
+            return tool_message(request, str(error), status="error")
+        output = outcome.ran.value if outcome.ran else replayed(request, outcome.stored)
+        if outcome.notice:
+            tell(output, asked["id"], outcome.notice)
+        return output
+
+
+def _thread_id() -> str | None:
+    thread_id = get_config().get("configurable", {}).get("thread_id")
+    return None if thread_id is None else str(thread_id)
+
+
+def _place(request: ToolCallRequest) -> list[Any]:
+    """What tells this call from every other in its thread, even if the model reuses ids."""
+    state, asked = request.state, request.tool_call
+    messages = state.get("messages") if isinstance(state, Mapping) else state
+    messages = getattr(messages, "messages", messages)
+    prompt, latest_prompt, uses, twins = "", "", 0, []
+    for message in messages if isinstance(messages, list) else ():
+        if isinstance(message, HumanMessage):
+            latest_prompt = str(message.text)
+        elif isinstance(message, AIMessage) and (
+            same_id := [call for call in message.tool_calls if call["id"] == asked["id"]]
+        ):
+            prompt, uses = latest_prompt, uses + 1
+            twins = [c for c in same_id if (c["name"], c["args"]) == (asked["name"], asked["args"])]
+    twin = None
+    if len(twins) > 1:
+        path = request.runtime.config.get("metadata", {}).get("langgraph_path", ("", 0))
+        same = [index for index, call in enumerate(twins) if call["args"] is asked["args"]]
+        twin = path[1] if path[0] == "__pregel_push" else same
+    return [prompt, asked["id"], uses, twin, asked["name"], asked["args"]]

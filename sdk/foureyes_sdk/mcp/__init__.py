@@ -1,0 +1,1 @@
+"""The MCP gateway, `foureyes-mcp`, which puts any MCP server behind foureyes."""

@@ -1,0 +1,222 @@
+"""The MCP server that the agent sees: it lists what policy allows and governs each call."""
+
+import asyncio
+import json
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import mcp
+from mcp.server import Server, ServerRequestContext
+from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult, TextContent
+
+from foureyes_sdk import wire
+from foureyes_sdk.action import Action
+from foureyes_sdk.adapter import Adapter, Outcome
+from foureyes_sdk.client import Client
+from foureyes_sdk.errors import (
+    ActionError,
+    FourEyesError,
+    InvalidCall,
+    NoEffect,
+    Pending,
+    Rejected,
+    Running,
+    Unknown,
+)
+from foureyes_sdk.lifecycle import Ran, described
+from foureyes_sdk.mcp.journal import Entry, Journal
+from foureyes_sdk.mcp.upstream import Upstream, UpstreamDown
+from foureyes_sdk.request import Request
+
+log = logging.getLogger("foureyes_sdk")
+
+Context = ServerRequestContext[Any, Any]
+
+# MCP has no notion of a user request. One that never ended would keep a tripped breaker forever.
+REQUEST_SECONDS = 600
+# A model that was told to call again may do so once too often.
+REVIEWED_SECONDS = 600
+REJECTED_SECONDS = 24 * 3600
+SHUTDOWN_SECONDS = 30
+CALL_AGAIN = "To learn the outcome, call this tool again later with exactly the same arguments."
+
+
+@dataclass(frozen=True)
+class Settings:
+    scope: Any  # Whatever tells this gateway's calls from another's in a shared journal.
+    hold_seconds: float
+    request_id: str | None
+    on_behalf_of: str | None
+    no_effect: Sequence[str]
+
+
+class _Reply(NamedTuple):
+    result: CallToolResult
+    close_after_seconds: float | None  # How long a repeat still joins this action; None: for good.
+
+
+class Gateway:
+    def __init__(self, gate: Client, upstream: Upstream, journal: Journal, settings: Settings):
+        self._gate, self._upstream, self._journal, self._settings = (
+            gate,
+            upstream,
+            journal,
+            settings,
+        )
+        self._adapter = Adapter(gate, wait=settings.hold_seconds)
+        self._period = ("", 0.0)
+        self._calls: set[asyncio.Task[_Reply]] = set()
+
+    def server(self, instructions: str | None) -> Server[Any]:
+        return Server(
+            "foureyes-mcp",
+            instructions=instructions,
+            get_tool_input_schema=self._input_schema,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+
+    async def drain(self) -> None:
+        """Let the calls that are under way finish and report."""
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=SHUTDOWN_SECONDS)
+
+    def _input_schema(self, name: str) -> dict[str, Any] | None:
+        tool = self._upstream.tools.get(name)
+        return tool.input_schema if tool else None
+
+    async def _list_tools(self, context: Context, _: object) -> ListToolsResult:
+        try:
+            allowed = await self._gate.aallowed_tools(self._user(context))
+            await self._upstream.ready()
+        except (FourEyesError, UpstreamDown) as error:
+            raise mcp.MCPError(mcp.types.INTERNAL_ERROR, str(error)) from None
+        names = {tool["name"] for tool in allowed}
+        return ListToolsResult(tools=[t for t in self._upstream.tools.values() if t.name in names])
+
+    async def _call_tool(self, context: Context, params: CallToolRequestParams) -> CallToolResult:
+        try:
+            user = self._user(context)
+            named = self._settings.request_id or _meta(context, "request_id")
+            digest = self._gate.key(
+                self._settings.scope, named, user, params.name, params.arguments or {}
+            )
+            entry = self._journal.open(digest, named or self._current_period())
+            request = Request(entry.request_id, user)
+            if intent := _meta(context, "intent"):
+                self._gate.record_intent(request, intent)
+        except FourEyesError as error:
+            return _error(str(error))
+        # A host that gives up must not cut a payment short. Its repeat collects the result.
+        task = asyncio.create_task(self._reply(context, params, request, entry))
+        self._calls.add(task)
+        task.add_done_callback(self._calls.discard)
+        reply = await asyncio.shield(task)
+        if reply.close_after_seconds is not None:
+            self._journal.close(entry, reply.close_after_seconds)
+        return reply.result
+
+    async def _reply(
+        self, context: Context, params: CallToolRequestParams, request: Request, entry: Entry
+    ) -> _Reply:
+        channel = self._gate.link.on_loop()
+        try:
+            await self._upstream.ready()
+            arguments = params.arguments or {}
+            call = await self._adapter.call(channel, request, params.name, arguments, entry.key)
+            outcome = await self._adapter.govern(channel, call, lambda a: self._forward(context, a))
+        except (Pending, Running) as error:
+            return _Reply(_error(f"{error} {CALL_AGAIN}", error.action), None)
+        except Unknown as error:
+            return _Reply(_error(str(error), error.action), None)
+        except ActionError as error:
+            keep_seconds = REJECTED_SECONDS if isinstance(error, Rejected) else 0
+            return _Reply(_error(str(error), error.action), keep_seconds)
+        except (InvalidCall, NoEffect) as error:
+            return _Reply(_error(str(error)), 0)
+        except (FourEyesError, UpstreamDown) as error:
+            log.warning("%s", error)
+            return _Reply(_error(f"Nothing ran. {error}"), None)
+        action = outcome.action
+        if action.status == "unknown" or action.execute:  # The second: its report is still due.
+            return _Reply(_result(outcome), None)
+        is_reviewed = action.status == "succeeded" and action.votes and action.risk != "read"
+        return _Reply(_result(outcome), REVIEWED_SECONDS if is_reviewed else 0)
+
+    async def _forward(self, context: Context, action: Action) -> Ran:
+        try:
+            client = await self._upstream.ready()
+        except UpstreamDown as error:
+            raise NoEffect(f"Nothing ran. {error}") from None
+        if action.tool not in self._upstream.tools:
+            raise NoEffect(f"The tool server has no tool named {action.tool}.")
+        arguments = json.loads(wire.encode(action.arguments))
+        if action.edited and wire.canonical(arguments) != wire.canonical(action.arguments):
+            raise NoEffect("A reviewer's edit has more digits than MCP can carry. Nothing ran.")
+
+        async def progress(progress: float, total: float | None, message: str | None) -> None:
+            with suppress(Exception):  # The host may have stopped listening.
+                await context.session.report_progress(progress, total, message)
+
+        meta: Any = {"foureyes/action_id": action.id}
+        try:
+            result = await client.call_tool(
+                action.tool, arguments, progress_callback=progress, meta=meta
+            )
+        except Exception as error:
+            self._upstream.doubt()
+            # Only the upstream's own words go on: a transport error may quote its address.
+            text = error.message if type(error) is mcp.MCPError else type(error).__name__
+            failure = RuntimeError(f"The tool server gave no result: {text}")
+            return Ran(_error(str(failure)), described(failure), failure)
+        record = result.model_dump(mode="json", by_alias=True, exclude_none=True)
+        if not result.is_error:
+            return Ran(result, record)
+        is_harmless = any(fnmatchcase(action.tool, name) for name in self._settings.no_effect)
+        return Ran(result, record, NoEffect() if is_harmless else RuntimeError())
+
+    def _user(self, context: Context) -> str | None:
+        return self._settings.on_behalf_of or _meta(context, "on_behalf_of")
+
+    def _current_period(self) -> str:
+        if time.monotonic() >= self._period[1]:
+            self._period = (f"mcp-{os.urandom(8).hex()}", time.monotonic() + REQUEST_SECONDS)
+        return self._period[0]
+
+
+def _meta(context: Context, name: str) -> str | None:
+    value = dict(context.meta or {}).get(f"foureyes/{name}")
+    if not isinstance(value, str | None):
+        raise InvalidCall(f"_meta's foureyes/{name} must be a string.")
+    return value
+
+
+def _about(action: Action) -> dict[str, str]:
+    return {"foureyes/action_id": action.id, "foureyes/status": action.status}
+
+
+def _error(text: str, action: Action | None = None) -> CallToolResult:
+    meta = _about(action) if action else None
+    return CallToolResult(content=[TextContent(text=text)], is_error=True, _meta=meta)
+
+
+def _result(outcome: Outcome) -> CallToolResult:
+    notices = [outcome.notice] if outcome.notice else []
+    result: CallToolResult
+    if outcome.ran is not None:
+        result = outcome.ran.value
+    else:
+        notices.append("This call had already run, and did not run again. This is its result.")
+        try:
+            result = CallToolResult.model_validate(outcome.stored)
+        except ValueError:
+            return _error("This call already succeeded; do not repeat it.", outcome.action)
+    own = {k: v for k, v in (result.meta or {}).items() if "modelcontextprotocol" not in k}
+    content = [*result.content, *(TextContent(text=notice) for notice in notices)]
+    return result.model_copy(update={"content": content, "meta": own | _about(outcome.action)})

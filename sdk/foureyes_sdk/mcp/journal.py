@@ -1,0 +1,63 @@
+"""The calls whose answers the model has yet to collect, kept across restarts.
+
+MCP calls have no stable id, so a repeat is known by its digest. The journal holds digests and
+random keys, never arguments. If it is lost, the server's duplicate guard still stands.
+"""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from foureyes_sdk.errors import UsageError
+
+KEEP_SECONDS = 30 * 24 * 3600
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS calls (
+    digest TEXT PRIMARY KEY, key TEXT NOT NULL, request_id TEXT NOT NULL, keep_until REAL NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS calls_by_age ON calls (keep_until);
+"""
+
+
+class Entry(NamedTuple):
+    digest: str
+    key: str
+    request_id: str
+
+
+class Journal:
+    """Several gateways on one machine may share a journal."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            self._db = sqlite3.connect(path, timeout=10)
+            self._db.executescript(_SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            raise UsageError(f"Cannot use {path} ({error}). Name another with --state.") from None
+
+    def open(self, digest: str, request_id: str) -> Entry:
+        """The entry of the same call if it is still open, or else a new one."""
+        now = time.time()
+        with self._db:
+            self._db.execute("DELETE FROM calls WHERE keep_until <= ?", (now,))
+            self._db.execute(
+                "INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?)",
+                (digest, f"mcp-{os.urandom(16).hex()}", request_id, now + KEEP_SECONDS),
+            )
+            query = "SELECT digest, key, request_id FROM calls WHERE digest = ?"
+            return Entry(*self._db.execute(query, (digest,)).fetchone())
+
+    def close(self, entry: Entry, after_seconds: float = 0) -> None:
+        """From then on, the same call is a new action."""
+        with self._db:
+            self._db.execute(
+                "UPDATE calls SET keep_until = min(keep_until, ?) WHERE digest = ? AND key = ?",
+                (time.time() + after_seconds, entry.digest, entry.key),
+            )

@@ -1,0 +1,168 @@
+"""Pydantic AI: `Agent(model, capabilities=[FourEyes(gate)])`."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from pydantic import ValidationError
+from pydantic_ai import (
+    ApprovalRequired,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    ToolFailed,
+)
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapModelRequestHandler
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturn, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+from foureyes_sdk import wire
+from foureyes_sdk.action import Action
+from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details
+from foureyes_sdk.client import Client
+from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Pending
+from foureyes_sdk.lifecycle import Ran
+from foureyes_sdk.signatures import changed_names, snapshot
+
+KIND = "$pydantic_ai"
+
+
+class FourEyes(AbstractCapability[Any]):
+    """Governs every tool call. One that waits for a person ends the run as deferred."""
+
+    def __init__(self, gate: Client, **options: Unpack[AdapterOptions]) -> None:
+        self._adapter = Adapter(gate, **options)
+
+    @staticmethod
+    def wake(requests: DeferredToolRequests) -> DeferredToolResults:
+        """The results to resume with. They grant nothing: foureyes is asked again."""
+        ours = [id for id, details in requests.metadata.items() if "action_id" in details]
+        return requests.build_results(approvals=dict.fromkeys(ours, True))
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        # Below every tool hook, so none can change approved arguments, retry, or hide an error.
+        return _Governed(toolset, self._adapter)
+
+    async def wrap_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        handler: WrapModelRequestHandler,
+    ) -> ModelResponse:
+        adapter = self._adapter
+        request = adapter.request(ctx.conversation_id)
+        if request_context.messages and (intent := _prompt(request_context.messages[-1])):
+            adapter.gate.record_intent(request, intent)
+        started = time.perf_counter()
+        try:
+            response = await handler(request_context)
+        except Exception:
+            model = request_context.model.model_name
+            adapter.record_model_call(request, started, status="failed", model=model)
+            raise
+        usage = response.usage
+        adapter.record_model_call(
+            request,
+            started,
+            status="succeeded",
+            model=response.model_name,
+            usage={"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
+            body={"text": response.text or "", "tools": [c.tool_name for c in response.tool_calls]},
+        )
+        return response
+
+
+@dataclass
+class _Governed(WrapperToolset[Any]):
+    adapter: Adapter
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        adapter = self.adapter
+        channel = adapter.gate.link.on_loop()
+
+        async def run(action: Action) -> Ran:
+            arguments = {**(action.arguments or {}), **taken.originals}
+            if changed_names(taken.arguments, action):
+                try:
+                    arguments = tool.args_validator.validate_json(
+                        wire.encode(action.arguments), context=ctx.validation_context
+                    )
+                except ValidationError as error:
+                    raise _EditDoesNotFit(
+                        f"A reviewer's edit does not fit the tool: {error}"
+                    ) from None
+            value = await self.wrapped.call_tool(name, arguments, ctx, tool)
+            return Ran(value, _record(value))
+
+        try:
+            taken = snapshot(tool_args)
+            request = adapter.request(ctx.conversation_id)
+            key = adapter.gate.key(request.id, name, _place(ctx, name, taken.arguments))
+            call = await adapter.call(channel, request, name, tool_args, key)
+            outcome = await adapter.govern(channel, call, run)
+        except Pending as pending:
+            raise ApprovalRequired(pause_details(pending.action)) from None
+        except (ActionError, InvalidCall, _EditDoesNotFit) as error:
+            raise ToolFailed(str(error)) from None
+        value = outcome.ran.value if outcome.ran else _replayed(outcome.stored)
+        if outcome.notice is None:
+            return value
+        if isinstance(value, ToolReturn):
+            return replace(value, return_value=[outcome.notice, value.return_value])
+        return [outcome.notice, value]
+
+
+class _EditDoesNotFit(NoEffect):
+    pass
+
+
+def _prompt(message: ModelMessage) -> str:
+    texts: list[str] = []
+    for part in message.parts:
+        if isinstance(part, UserPromptPart):
+            content = [part.content] if isinstance(part.content, str) else part.content
+            texts += [item for item in content if isinstance(item, str)]
+    return "\n".join(texts)
+
+
+def _place(ctx: RunContext[Any], name: str, arguments: dict[str, Any]) -> list[Any]:
+    """What tells this call from every other in its conversation, even if the model reuses ids."""
+    prompt, latest_prompt, uses, asked = "", "", 0, arguments
+    for message in ctx.messages:
+        if not isinstance(message, ModelResponse):
+            latest_prompt = _prompt(message) or latest_prompt
+            continue
+        calls = [call for call in message.tool_calls if call.tool_call_id == ctx.tool_call_id]
+        if calls:
+            prompt, uses = latest_prompt, uses + 1
+            # The model's own arguments, which `override_args` leaves alone.
+            is_ours = len(calls) == 1 and calls[0].tool_name == name
+            asked = calls[0].args_as_dict() if is_ours else arguments
+    return [prompt, ctx.tool_call_id, uses, asked]
+
+
+def _record(value: Any) -> Any:
+    if not isinstance(value, ToolReturn):
+        return value
+    fields = {"return_value": value.return_value, "content": value.content}
+    return {KIND: "tool_return", **fields, "metadata": value.metadata}
+
+
+def _replayed(stored: Any) -> Any:
+    if not isinstance(stored, dict) or stored.get(KIND) != "tool_return":
+        return stored
+    content = stored["content"]
+    if isinstance(content, list):
+        content = [item for item in content if isinstance(item, str)]
+    return ToolReturn(stored["return_value"], content=content, metadata=stored["metadata"])

@@ -1,0 +1,35 @@
+"""What a tool did, on its way to the server."""
+
+from typing import Any, NamedTuple
+
+from foureyes_sdk import values, wire
+from foureyes_sdk.action import Action
+from foureyes_sdk.channel import Channel
+
+
+class Report(NamedTuple):
+    action_id: str
+    claim_id: str | None
+    outcome: str
+    result: Any
+    duration_ms: int
+
+    async def send(self, channel: Channel) -> Action:
+        """Try once. Raises Unavailable or ApiError."""
+        path = f"/v1/actions/{self.action_id}/result"
+        answer = await channel.submit(path, self._body(self.result))
+        if answer.status in (400, 413, 422):
+            # A proxy may take less than the server does. The outcome matters more than the result.
+            summary = values.truncated(wire.encode(self.result))
+            answer = await channel.submit(path, self._body(summary))
+        return answer.action()
+
+    def _body(self, result: Any) -> bytes:
+        return wire.encode(
+            {
+                "claim_id": self.claim_id,
+                "outcome": self.outcome,
+                "result": result,
+                "duration_ms": self.duration_ms,
+            }
+        )
