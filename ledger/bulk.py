@@ -1,0 +1,100 @@
+"""Set-based statements: many rows, in several tables, for one round trip."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import chain
+from typing import Any, Literal
+
+import msgspec
+from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Text, bindparam
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Row = tuple[Any, ...]
+"""A value for each of a table's columns, in their order."""
+Mode = Literal["insert", "upsert", "ignore"]
+Write = tuple[Table, Mode, Sequence[Row]]
+
+_SQLITE_CHUNKS = (256, 64, 16, 4, 1)
+
+
+def write(connection: Connection, writes: Iterable[Write]) -> None:
+    """Store rows. An upsert must not name one key twice."""
+    writes = [each for each in writes if each[2]]
+    if not writes:
+        return
+    if connection.dialect.name == "postgresql":
+        statement = _postgresql_statement(tuple((table, mode) for table, mode, _ in writes))
+        connection.exec_driver_sql(statement, tuple(json_list(rows) for _, _, rows in writes))
+        return
+    for table, mode, rows in writes:
+        # `executemany` gives up the GIL for every row. Few sizes mean few statements to parse.
+        start = 0
+        for size in _SQLITE_CHUNKS:
+            while len(rows) - start >= size:
+                values = tuple(chain.from_iterable(rows[start : start + size]))
+                connection.exec_driver_sql(_sqlite_statement(table, mode, size), values)
+                start += size
+
+
+def json_list(values: Sequence[Any] | set[Any]) -> str:
+    return msgspec.json.encode(values).decode()
+
+
+def among(column: Column[Any], parameter: str) -> ColumnElement[Any]:
+    """`column IN (...)` for a `json_list` parameter: one statement for lists of any length."""
+    return _Among(column, bindparam(parameter, type_=Text))
+
+
+class _Among(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_Among, "sqlite")
+def _among_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({values}))"
+
+
+@compiles(_Among, "postgresql")
+def _among_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    cast = _cast(next(iter(element.clauses)))
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json){cast}))"
+
+
+@cache
+def _postgresql_statement(shape: tuple[tuple[Table, Mode], ...]) -> str:
+    steps = []
+    for number, (table, mode) in enumerate(shape):
+        fields = ",".join(f"(r->>{index}){_cast(column)}" for index, column in enumerate(table.c))
+        source = f"SELECT {fields} FROM jsonb_array_elements(%s::jsonb) r"
+        steps.append(f"w{number} AS ({_insert(table, mode, source)})")
+    return f"WITH {','.join(steps)} SELECT"
+
+
+@cache
+def _sqlite_statement(table: Table, mode: Mode, rows: int) -> str:
+    row = f"({','.join('?' * len(table.c))})"
+    return _insert(table, mode, f"VALUES {','.join([row] * rows)}")
+
+
+def _insert(table: Table, mode: Mode, source: str) -> str:
+    names = ",".join(f'"{column.name}"' for column in table.c)
+    statement = f"INSERT INTO {table.name} ({names}) {source}"
+    if mode == "insert":
+        return statement
+    if mode == "ignore":
+        return f"{statement} ON CONFLICT DO NOTHING"
+    key = ",".join(f'"{column.name}"' for column in table.primary_key)
+    changes = ",".join(
+        f'"{column.name}"=excluded."{column.name}"'
+        for column in table.c
+        if not column.primary_key and not column.info.get("fixed")
+    )
+    return f"{statement} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+
+
+def _cast(column: ColumnElement[Any]) -> str:
+    return "::bigint" if isinstance(column.type, BigInteger) else ""

@@ -1,0 +1,80 @@
+"""Reading one tenant's log."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from ledger import merkle
+from ledger.bulk import among, json_list
+from ledger.envelope import Envelope, decode_envelope, to_micros
+from ledger.schema import events, heads, payloads
+
+PAGE_EVENTS = 1000
+
+_in_tenant = events.c.tenant == bindparam("tenant")
+_SIZES = select(heads.c.tenant, heads.c.size)
+_HEAD = select(heads.c.size, heads.c.peaks).where(heads.c.tenant == bindparam("tenant"))
+_ROWS = select(events).where(
+    _in_tenant, events.c.seq >= bindparam("start"), events.c.seq < bindparam("end")
+)
+_NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(
+    _in_tenant, among(events.c.seq, "seqs")
+)
+_TIME = select(events.c.time).where(_in_tenant, events.c.seq == bindparam("seq"))
+_PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
+    payloads.c.tenant == bindparam("tenant"), among(payloads.c.seq, "seqs")
+)
+
+
+def sizes(connection: Connection) -> dict[str, int]:
+    """How many events each tenant has."""
+    return {row.tenant: row.size for row in connection.execute(_SIZES)}
+
+
+class Log:
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self.connection = connection
+        self.tenant = tenant
+
+    def head(self) -> merkle.Frontier:
+        size, peaks = self.connection.execute(_HEAD, {"tenant": self.tenant}).first() or (0, "")
+        return merkle.Frontier(size, merkle.split_hashes(bytes.fromhex(peaks)))
+
+    def pages(self, start: int, end: int) -> Iterator[Sequence[Any]]:
+        """The stored rows with `start <= seq < end`, in order, a bounded page at a time."""
+        for first in range(start, end, PAGE_EVENTS):
+            bounds = {"tenant": self.tenant, "start": first, "end": min(first + PAGE_EVENTS, end)}
+            yield self.connection.execute(_ROWS.order_by(events.c.seq), bounds).all()
+
+    def envelopes(self, seqs: Iterable[int]) -> dict[int, Envelope]:
+        return {seq: decode_envelope(envelope) for seq, envelope, _ in self._fetch(_NODES, seqs)}
+
+    def payloads(self, seqs: Iterable[int]) -> Sequence[Any]:
+        """The seq and JSON text of each payload that exists and is not erased."""
+        return self._fetch(_PAYLOADS, seqs)
+
+    def first_seq_at(self, time: datetime) -> int:
+        """The first event at or after `time`. Times never go back, so they need no index."""
+        low, high, micros = 0, self.head().size, to_micros(time)
+        while low < high:
+            middle = (low + high) // 2
+            found = self.connection.scalar(_TIME, {"tenant": self.tenant, "seq": middle})
+            low, high = (middle + 1, high) if found is None or found < micros else (low, middle)
+        return low
+
+    def span_hashes(self, spans: Sequence[merkle.Span]) -> list[bytes]:
+        """The hashes of a proof's spans. `[(0, size)]` gives the root at an earlier size."""
+        seqs = {last for span in spans for last, _ in merkle.span_nodes(span)}
+        levels = {
+            seq: [merkle.leaf_hash(envelope.encode()), *merkle.split_hashes(bytes.fromhex(nodes))]
+            for seq, envelope, nodes in self._fetch(_NODES, seqs)
+        }
+        return [merkle.span_hash(span, lambda last, level: levels[last][level]) for span in spans]
+
+    def _fetch(self, statement: Any, seqs: Iterable[int]) -> Sequence[Any]:
+        if not (wanted := list(seqs)):
+            return []
+        parameters = {"tenant": self.tenant, "seqs": json_list(wanted)}
+        return self.connection.execute(statement, parameters).all()
