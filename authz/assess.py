@@ -1,0 +1,182 @@
+"""Judging one call by the policy alone, and naming the history that a decision also needs."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
+from authz.expressions import Unevaluable, Variables, expression
+from authz.policy import Meter, Policy
+from authz.policy_file import Limit, Tool
+from authz.reasons import Reason, matched
+from authz.terms import BUILT_IN_TOOLS, MAX_RELATED_IDS, Cap, Effect, bare_name
+
+MAX_SCHEMA_ERRORS = 5
+MAX_DETAIL_CHARACTERS = 300
+
+_TIER_MESSAGES: dict[Effect, str] = {
+    "review": "At tier {tier}, a {risk}-risk call needs a person.",
+    "suggest": "At tier {tier}, a {risk}-risk call is only recorded as a suggestion.",
+    "deny": "An operator has stopped these calls.",
+}
+
+
+class Call(msgspec.Struct, gc=False):
+    owner: str
+    tool: str
+    arguments: dict[str, Any]
+    request_id: str
+    facts: dict[str, Any] = {}
+    on_behalf_of: str | None = None
+    business_id: str | None = None
+    related_ids: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+class Charge(msgspec.Struct, gc=False):
+    """What a call would add to a limit's total. None if that cannot be worked out."""
+
+    limit: Limit
+    meter: Meter
+    amount: Decimal | None
+
+
+class Assessment(msgspec.Struct, gc=False):
+    call: Call
+    tool: Tool | None
+    tier: Cap
+    reasons: list[Reason]
+    charges: list[Charge] = []
+    details: list[str] = []
+    """What the model should correct. It quotes the arguments, so it belongs in the payload."""
+
+
+def identify(policy: Policy, call: Call, now: datetime) -> Call:
+    """The call with the ids that the policy takes from it. They win over the caller's."""
+    tool = policy.tools.get(call.tool)
+    if tool is None or not (tool.business_id or tool.related_ids):
+        return call
+    variables = _variables(call, now)
+    found = expression(tool.business_id).ids(variables) if tool.business_id else []
+    related = [*found, *filter(None, [call.business_id]), *call.related_ids]
+    for source in tool.related_ids:
+        if not (each := expression(source, True)).uses_result:
+            related += each.ids(variables)
+    business_id = found[0] if found else call.business_id
+    return msgspec.structs.replace(
+        call, business_id=business_id, related_ids=_distinct(related, [business_id])
+    )
+
+
+def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tuple[str, ...]:
+    """The related ids that only a result can give, such as a booking number."""
+    tool = policy.tools.get(call.tool)
+    if tool is None or not tool.related_ids:
+        return ()
+    variables = _variables(call, now) | {"result": result}
+    expressions = (expression(source, True) for source in tool.related_ids)
+    found = [text for each in expressions if each.uses_result for text in each.ids(variables)]
+    return _distinct(found, [call.business_id, *call.related_ids])
+
+
+def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> Assessment:
+    """Every reason that the policy and the holds give against an identified call."""
+    agent, tool = bare_name(call.owner), policy.tools.get(call.tool)
+    if call.tool in BUILT_IN_TOOLS:
+        if call.owner.startswith("user:"):
+            return _assess_change(policy, call)
+        tool = None
+    tier = earned_tier(
+        policy.file.rollout.get(agent), call.tool, call.business_id or call.request_id
+    )
+    if tool is None:
+        message = "There is no such tool. Use only the tools that you were given."
+        if not policy.text:
+            message = "No policy is in force yet. An operator must run `foureyes policy apply`."
+        return Assessment(call, None, tier, [Reason("unknown_tool", "deny", message)])
+
+    found = Assessment(call, tool, tier, _permission_reasons(policy, call))
+    reasons = found.reasons
+    if effect := tier_effect(tier, tool.risk):
+        message = _TIER_MESSAGES[effect].format(tier=tier, risk=tool.risk)
+        reasons.append(Reason("tier", effect, message))
+    if holds and (hold := binding_hold(holds, agent, call.tool, tier)):
+        found.tier = hold.cap
+        if (held := tier_effect(hold.cap, tool.risk)) and held != effect:
+            message = _TIER_MESSAGES[held].format(tier=hold.cap, risk=tool.risk)
+            reasons.append(Reason("hold", held, f"A hold is on. {message}", hold.id))
+
+    found.details = _schema_errors(policy, call)
+    if found.details:
+        reasons.append(Reason("schema", "deny", "The arguments do not fit the tool's schema."))
+
+    variables = _variables(call, now)
+    for rule in tool.rules:
+        try:
+            if expression(rule.when).is_true(variables):
+                reasons.append(matched("rule", rule, f"The rule {rule.name} applies."))
+        except Unevaluable:
+            reasons.append(matched("rule", rule, "", unevaluable=True))
+    for limit, meter in policy.limits.get(call.tool, ()):
+        try:
+            amount = expression(meter.sum).amount(variables) if meter.sum else Decimal(1)
+        except Unevaluable:
+            amount = None
+        found.charges.append(Charge(limit, meter, amount))
+    return found
+
+
+def _assess_change(policy: Policy, call: Call) -> Assessment:
+    # No hold applies: a stopped tenant must still be able to mend its policy.
+    reasons = [Reason("second_admin", "review", "A change needs a second admin.")]
+    if not policy.permissions.may_call(call.owner, call.tool, call.groups):
+        reasons.append(Reason("not_permitted", "deny", "Only an admin may propose this."))
+    return Assessment(call, policy.tools[call.tool], "supervised", reasons)
+
+
+def _permission_reasons(policy: Policy, call: Call) -> list[Reason]:
+    reasons = []
+    if not policy.permissions.may_call(call.owner, call.tool):
+        reasons.append(Reason("not_permitted", "deny", "This agent may not call this tool."))
+    if call.on_behalf_of and not policy.permissions.may_call(
+        f"user:{call.on_behalf_of}", call.tool
+    ):
+        message = "The person that the agent acts for may not call this tool."
+        reasons.append(Reason("not_permitted", "deny", message, "on_behalf_of"))
+    return reasons
+
+
+def _schema_errors(policy: Policy, call: Call) -> list[str]:
+    validator = policy.validator(call.tool)
+    try:
+        if validator is None or validator.is_valid(call.arguments):
+            return []
+        return [
+            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {_clip(error.message)}"
+            for error in islice(validator.iter_errors(call.arguments), MAX_SCHEMA_ERRORS)
+        ]
+    except ValueError:
+        return ["arguments: a name or a text holds half of a Unicode character"]
+
+
+def _clip(text: str) -> str:
+    half = MAX_DETAIL_CHARACTERS // 2
+    return text if len(text) <= MAX_DETAIL_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
+
+
+def _variables(call: Call, now: datetime) -> Variables:
+    return {
+        "args": call.arguments,
+        "facts": call.facts,
+        "user": call.on_behalf_of or "",
+        "agent": bare_name(call.owner),
+        "now": now,
+    }
+
+
+def _distinct(ids: Iterable[str], known: Sequence[str | None]) -> tuple[str, ...]:
+    return tuple(each for each in dict.fromkeys(ids) if each not in known)[: 2 * MAX_RELATED_IDS]

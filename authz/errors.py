@@ -1,0 +1,41 @@
+"""The ways in which a request is turned down. Each names its cause and the remedy."""
+
+from typing import Any
+
+
+class Refusal(Exception):
+    """`code` is stable, for programs; `detail` is for people; `extra` goes with them."""
+
+    def __init__(self, code: str, detail: str, **extra: Any) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.extra = extra
+
+
+class Invalid(Refusal):
+    """The input is wrong, whatever the state of the ledger."""
+
+
+class TooLarge(Refusal):
+    """The input is past a stated limit of size."""
+
+
+class Unauthenticated(Refusal):
+    """The caller has no valid token."""
+
+
+class Forbidden(Refusal):
+    """The caller may not do this."""
+
+
+class NotFound(Refusal):
+    """There is no such thing, or the caller may not see it."""
+
+
+class Conflict(Refusal):
+    """The thing is not in a state that allows this."""
+
+
+class Unavailable(Refusal):
+    """It cannot be done now, and may be tried again."""

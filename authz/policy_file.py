@@ -1,0 +1,216 @@
+"""The shape of a policy file, and what each value in it must be."""
+
+import re
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+import jsonschema_rs
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from authz.expressions import expression
+from authz.terms import BUILT_IN_PREFIX, Grant, Per, Risk, Tier, bare_name, is_id
+from authz.yaml_document import suggestion
+
+MAX_DEMOTION_OUTCOMES = 500
+
+_DURATION = re.compile(r"([0-9]{1,9}) ?(ms|s|m|h|d|w)")
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def parse_duration(text: object) -> timedelta:
+    match = _DURATION.fullmatch(str(text))
+    seconds = int(match[1]) * _UNIT_SECONDS[match[2]] if match else 0
+    if not 0 < seconds <= 3650 * 86400:
+        raise ValueError(f"{text!r} is no duration. Write one like 30s, 5m, 24h or 7d, to 3650d.")
+    return timedelta(seconds=seconds)
+
+
+def compile_schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(
+            schema,
+            offline=True,
+            validate_formats=True,
+            pattern_options=jsonschema_rs.RegexOptions(),
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ValueError(f"not a valid JSON Schema: {str(error).splitlines()[0]}") from None
+
+
+def _schema(schema: dict[str, Any]) -> dict[str, Any]:
+    compile_schema(schema)
+    return schema
+
+
+def _name(name: str) -> str:
+    if not is_id(name) or "*" in name or name != name.strip():
+        raise ValueError("a name has 1 to 256 characters, with no `*` or outer space.")
+    return name
+
+
+def _tool_name(name: str) -> str:
+    if name.startswith(BUILT_IN_PREFIX):
+        raise ValueError(f"names that start with {BUILT_IN_PREFIX!r} are reserved. Rename it.")
+    return _name(name)
+
+
+def _agent_name(name: str) -> str:
+    if name.startswith("agent:"):
+        raise ValueError(f"write the bare name here: {bare_name(name)}.")
+    return _name(name)
+
+
+def _member(member: str) -> str:
+    if not member.startswith(("agent:", "user:", "group:")):
+        raise ValueError("write agent:NAME, user:NAME or group:NAME.")
+    if member not in ("agent:*", "user:*"):
+        _name(bare_name(member))
+    return member
+
+
+def _declared_in(section: str) -> AfterValidator:
+    def check(name: str, info: ValidationInfo) -> str:
+        names = info.context[section] if info.context else [name]
+        if name not in names:
+            raise ValueError(f"{name!r} is not under `{section}`.{suggestion(name, names)}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _compiles(*, with_result: bool = False) -> AfterValidator:
+    return AfterValidator(lambda source: expression(source, with_result).source)
+
+
+def _condition(source: object) -> object:
+    if isinstance(source, bool):
+        return str(source).lower()
+    if isinstance(source, str) and not expression(source).program.may_be_condition:
+        raise ValueError("this is never true or false. Write a comparison.")
+    return source
+
+
+def _number(value: object) -> Decimal:
+    if not isinstance(value, int | Decimal) or isinstance(value, bool):
+        raise ValueError(f"{value!r} is no number. Write digits alone, such as 1000 or 0.25.")
+    return Decimal(value)
+
+
+def _breaker(value: object) -> int | None:
+    if value == "none":
+        return None
+    if type(value) is not int or value < 1:
+        raise ValueError("write a number of failures from 1 up, or `none`.")
+    return value
+
+
+def _empty_as(factory: type) -> BeforeValidator:
+    return BeforeValidator(lambda value: factory() if value is None else value)
+
+
+Name = Annotated[str, AfterValidator(_name)]
+RoleName = Annotated[str, _declared_in("roles")]
+ToolName = Annotated[str, _declared_in("tools")]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Number = Annotated[Decimal, BeforeValidator(_number)]
+Quorum = Annotated[int, Field(ge=1, le=100)]
+Source = Annotated[str, _compiles()]
+Texts = Annotated[list[Annotated[str, Field(min_length=1)]], _empty_as(list)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Check(Section):
+    """What rules and limits share: a name, and what happens on a match."""
+
+    name: Name
+    then: Literal["deny", "review"]
+    approvers: RoleName | None = None
+    quorum: Quorum = 1
+    message: str | None = None
+
+    @model_validator(mode="after")
+    def _only_reviews_have_voters(self) -> Self:
+        if self.then == "deny" and self.model_fields_set & {"approvers", "quorum"}:
+            raise ValueError("nobody votes on a denial. Remove `approvers` and `quorum`.")
+        return self
+
+
+class Rule(Check):
+    when: Annotated[str, BeforeValidator(_condition)]
+
+
+class Limit(Check):
+    tools: Annotated[list[ToolName], Field(min_length=1)]
+    sum: Source | None = None
+    per: Per
+    window: Duration | None = None
+    max: Annotated[Number, Field(ge=0)]
+
+
+class Tool(Section):
+    risk: Risk
+    description: str | None = None
+    arguments_schema: Annotated[dict[str, Any], AfterValidator(_schema)] | None = Field(
+        None, alias="schema"
+    )
+    business_id: Source | None = None
+    related_ids: Annotated[list[Annotated[str, _compiles(with_result=True)]], _empty_as(list)] = []
+    editable: Texts = []
+    quorum: Quorum = 1
+    self_approval: bool = False
+    expires_after: Duration = timedelta(hours=24)
+    lease: Duration = timedelta(minutes=5)
+    duplicates: Literal["business_id", "arguments", "none"] = "business_id"
+    breaker: Annotated[int | None, BeforeValidator(_breaker)] = 3
+    rules: Annotated[list[Rule], _empty_as(list)] = []
+
+
+class Role(Section):
+    call: Texts = []
+    deny: Texts = []
+    approve: Texts = []
+    grants: Annotated[list[Grant], _empty_as(list)] = []
+    inherits: Annotated[list[RoleName], _empty_as(list)] = []
+
+
+class Demotion(Section):
+    failure_rate: Annotated[Number, Field(ge=0, lt=1)]
+    last: Annotated[int, Field(ge=1, le=MAX_DEMOTION_OUTCOMES)]
+
+
+class ToolRollout(Section):
+    tier: Tier
+    percent: Annotated[Number, Field(ge=0, le=100)] = Decimal(100)
+    demote: Demotion | None = None
+
+
+class AgentRollout(Section):
+    tier: Tier = "read_only"
+    tools: Annotated[dict[ToolName, ToolRollout], _empty_as(dict)] = {}
+    demote: Demotion | None = None
+
+
+class PolicyFile(Section):
+    tools: Annotated[dict[Annotated[str, AfterValidator(_tool_name)], Tool], _empty_as(dict)] = {}
+    limits: Annotated[list[Limit], _empty_as(list)] = []
+    roles: Annotated[dict[Name, Annotated[Role, _empty_as(dict)]], _empty_as(dict)] = {}
+    members: Annotated[
+        dict[Annotated[str, AfterValidator(_member)], Annotated[list[RoleName], _empty_as(list)]],
+        _empty_as(dict),
+    ] = {}
+    rollout: Annotated[
+        dict[Annotated[str, AfterValidator(_agent_name)], Annotated[AgentRollout, _empty_as(dict)]],
+        _empty_as(dict),
+    ] = {}

@@ -1,0 +1,92 @@
+"""Callers, and the signed tokens that name them."""
+
+import re
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import jwt
+
+from authz.errors import Invalid, Unauthenticated
+from authz.terms import bare_name, is_id
+
+TokenKind = Literal["api", "login", "session"]
+"""What a token opens: the HTTP API, one sign-in, or the dashboard."""
+
+_TENANT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+
+
+class Caller(NamedTuple):
+    """Who is asking. One without a token is a process that holds the keys, such as the CLI."""
+
+    tenant: str
+    principal: str
+    groups: tuple[str, ...] = ()
+    token_id: str | None = None
+    expires_at: datetime | None = None
+
+    @property
+    def is_agent(self) -> bool:
+        return self.principal.startswith("agent:")
+
+    @property
+    def is_person(self) -> bool:
+        return self.principal.startswith("user:")
+
+    @property
+    def holds_keys(self) -> bool:
+        return self.principal.startswith(("cli:", "system:"))
+
+
+def check_principal(principal: str) -> str:
+    name = bare_name(principal)
+    if not principal.startswith(("agent:", "user:")) or not name:
+        raise Invalid(
+            "bad_principal", f"{principal!r} is no principal. Use agent:NAME or user:NAME."
+        )
+    if not is_id(name) or "*" in name or name != name.strip():
+        raise Invalid(
+            "bad_principal",
+            "A name has up to 256 characters, with no `*`, control character or outer space.",
+        )
+    return principal
+
+
+def check_tenant(tenant: str) -> str:
+    if not _TENANT.fullmatch(tenant):
+        raise Invalid(
+            "bad_tenant",
+            f"{tenant!r} is no tenant name. Use up to 63 lower-case letters, digits, - and _.",
+        )
+    return tenant
+
+
+def sign_token(caller: Caller, kind: TokenKind, secret: bytes) -> str:
+    claims = {
+        "aud": f"foureyes:{kind}",
+        "sub": caller.principal,
+        "tenant": caller.tenant,
+        "jti": caller.token_id,
+        "exp": caller.expires_at,
+    }
+    return jwt.encode({**claims, "groups": caller.groups} if caller.groups else claims, secret)
+
+
+def read_token(token: str, kind: TokenKind, secret: bytes) -> Caller:
+    """Check the signature. Expiry and revocation are checked on each use, against the ledger."""
+    try:
+        claims = jwt.decode(
+            token,
+            secret,
+            algorithms=["HS256"],
+            audience=f"foureyes:{kind}",
+            options={"require": ["exp", "sub", "jti", "tenant"], "verify_exp": False},
+        )
+    except (jwt.InvalidTokenError, UnicodeError):
+        raise Unauthenticated(
+            "bad_token",
+            "This server did not issue that token for this use. "
+            "Make one with `foureyes token create`.",
+        ) from None
+    expires_at = datetime.fromtimestamp(claims["exp"], UTC)
+    groups = tuple(claims.get("groups", ()))
+    return Caller(claims["tenant"], claims["sub"], groups, claims["jti"], expires_at)
