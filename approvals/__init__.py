@@ -1,0 +1,1 @@
+"""The life of an action, as pure functions: `decide` makes events, and `evolve` applies them."""

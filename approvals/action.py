@@ -1,0 +1,108 @@
+"""An action as its events have left it. It holds no payload, only the seqs where they are."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+import msgspec
+
+from authz.reasons import Reason
+from authz.terms import Cap, Risk
+
+Status = Literal[
+    "denied",
+    "suggested",
+    "pending",
+    "approved",
+    "rejected",
+    "expired",
+    "cancelled",
+    "running",
+    "succeeded",
+    "failed",
+    "unknown",
+]
+Outcome = Literal["succeeded", "failed", "unknown"]
+Verdict = Literal["approve", "reject"]
+
+OPEN: frozenset[Status] = frozenset({"pending", "approved", "running", "unknown"})
+"""May yet have an effect. These and `succeeded` are the live actions."""
+
+
+class Requirement(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """`quorum` approvals are needed, from holders of `role` if it names one."""
+
+    name: str
+    quorum: int
+    role: str | None = None
+
+
+class Decision(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    policy_version: int
+    tier: Cap
+    risk: Risk | None
+    """None for a tool that the policy does not list."""
+    reasons: tuple[Reason, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    self_approval: bool = False
+    amounts: dict[str, Decimal] = {}
+    """By the `sum` expression that gave them."""
+    totals: dict[str, Decimal] = {}
+    """By meter: the total of the other live actions when this one was decided."""
+
+    @property
+    def status(self) -> Status:
+        """Where the action stands before any vote."""
+        if not self.reasons:
+            return "pending" if self.requirements else "approved"
+        effects = {reason.effect for reason in self.reasons}
+        return "denied" if "deny" in effects else "suggested" if "suggest" in effects else "pending"
+
+
+class Ballot(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    voter: str
+    decision: Verdict
+    seq: int
+    time: datetime
+    groups: tuple[str, ...] = ()
+
+
+class Action(msgspec.Struct, omit_defaults=True, gc=False):
+    """Only `evolve` changes one, and it changes a copy."""
+
+    id: str
+    seq: int
+    owner: str
+    tool: str
+    request_id: str
+    status: Status
+    decision: Decision
+    created_at: datetime
+    updated_at: datetime
+    arguments_seq: int
+    decision_seq: int
+    seqs: tuple[int, ...]
+    """Its events, but for heartbeats."""
+    expires_at: datetime | None = None
+    business_id: str | None = None
+    related_ids: tuple[str, ...] = ()
+    on_behalf_of: str | None = None
+    groups: tuple[str, ...] = ()
+    compensates: str | None = None
+    compensated_by: tuple[str, ...] = ()
+    revision: int = 1
+    votes: tuple[Ballot, ...] = ()
+    """On the current revision."""
+    reviewed: bool = False
+    refused_claims: int = 0
+    claim_hash: str | None = None
+    claimed_at: datetime | None = None
+    lease_ms: int | None = None
+    reported: Outcome | None = None
+    resolved_by: str | None = None
+    flagged: bool = False
+    """The claimant's report contradicts what a person resolved."""
+    result_seq: int | None = None
+    comment_seq: int | None = None
+    duration_ms: float | None = None
+    succeeded_at: datetime | None = None

@@ -1,0 +1,76 @@
+"""What callers ask of an action."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from approvals.action import Action, Outcome, Verdict
+from authz.assess import Call
+from authz.tokens import Caller
+
+
+class Propose(msgspec.Struct, gc=False):
+    call: Call
+    """Already identified: its ids are the ones that the policy takes from it."""
+    idempotency_key: str
+    reason: str | None = None
+    compensates: str | None = None
+    callback_url: str | None = None
+    claim_id: str | None = None
+    """If set, the action is claimed in the same step when the policy lets it run."""
+
+
+class Vote(msgspec.Struct, gc=False):
+    by: Caller
+    decision: Verdict
+    revision: int
+    comment: str | None = None
+    arguments: dict[str, Any] | None = None
+
+
+class Claim(msgspec.Struct, gc=False):
+    arguments: dict[str, Any]
+    claim_id: str
+
+
+class Heartbeat(msgspec.Struct, gc=False):
+    claim_id: str
+
+
+class Report(msgspec.Struct, gc=False):
+    claim_id: str
+    outcome: Outcome
+    result: Any = None
+    duration_ms: float | None = None
+
+
+class Resolve(msgspec.Struct, gc=False):
+    by: Caller
+    outcome: Literal["succeeded", "failed"]
+    comment: str
+
+
+class Cancel(msgspec.Struct, gc=False):
+    by: Caller
+    comment: str | None = None
+
+
+class Lapse(msgspec.Struct, gc=False):
+    """Asks for nothing but that a passed deadline be recorded."""
+
+
+Command = Vote | Claim | Heartbeat | Report | Resolve | Cancel | Lapse
+
+
+def call_of(action: Action, arguments: dict[str, Any], facts: dict[str, Any]) -> Call:
+    return Call(
+        action.owner,
+        action.tool,
+        arguments,
+        action.request_id,
+        facts,
+        action.on_behalf_of,
+        action.business_id,
+        action.related_ids,
+        action.groups,
+    )

@@ -1,0 +1,85 @@
+"""The state machine: the events that a command calls for.
+
+Both functions yield their steps one at a time. A `Refusal` may follow a step, as when a vote finds
+that its action has expired, and the steps before it must still be recorded.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from approvals import commands, events, execution, votes
+from approvals.action import Action
+from approvals.context import Context
+from approvals.events import Step
+from approvals.evolve import Unrecorded, evolve, lapse
+from approvals.judge import judge
+from authz.assess import Call, assess
+from authz.errors import Conflict
+
+
+def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
+    call = command.call
+    assessment = assess(context.policy, call, context.holds, context.now)
+    decision = judge(assessment, context)
+    status, tool = decision.status, assessment.tool
+    expires_at = None
+    if tool is not None and status in ("pending", "approved"):
+        expires_at = context.now + tool.expires_after
+    payload: dict[str, Any] = {"arguments": call.arguments}
+    for name, value in (
+        ("facts", call.facts),
+        ("reason", command.reason),
+        ("callback_url", command.callback_url),
+        ("details", assessment.details),
+    ):
+        if value:
+            payload[name] = value
+    key = command.idempotency_key
+    yield Step(
+        events.Proposed(status, key, decision, expires_at, command.compensates, call.groups),
+        payload,
+    )
+    if tool is not None and status == "approved" and command.claim_id:
+        yield Step(execution.claimed(1, command.claim_id, tool))
+
+
+def decide(
+    action: Action, call: Call | None, command: commands.Command, context: Context
+) -> Iterator[Step]:
+    """`call` is the action with its current arguments and facts, or None if they were erased."""
+    if passed := lapse(action, context.now):
+        yield Step(passed)
+        action = evolve(action, passed, Unrecorded(context.now))
+    match command:
+        case commands.Report():
+            yield from execution.report(action, call, command, context)
+        case commands.Claim():
+            yield from execution.claim(action, call, command, context)
+        case commands.Vote():
+            yield from votes.vote(action, call, command, context)
+        case commands.Heartbeat():
+            yield execution.heartbeat(action, command, context)
+        case commands.Resolve():
+            yield _resolve(action, command, context)
+        case commands.Cancel():
+            yield _cancel(action, command, context)
+
+
+def _resolve(action: Action, command: commands.Resolve, context: Context) -> Step:
+    votes.require_voter(action, command.by, context.policy)
+    if action.status != "unknown":
+        raise Conflict(
+            "not_unknown", f"The action is {action.status}, so there is nothing to resolve."
+        )
+    return Step(events.Resolved(command.outcome), {"comment": command.comment})
+
+
+def _cancel(action: Action, command: commands.Cancel, context: Context) -> Step:
+    if command.by.principal != action.owner and not command.by.holds_keys:
+        votes.require_voter(action, command.by, context.policy)
+    if action.status not in ("pending", "approved"):
+        raise Conflict(
+            "not_cancellable",
+            f"The action is {action.status}. Only a pending or approved one can be cancelled.",
+        )
+    return Step(events.Cancelled("cancelled"), votes.comment_payload(command.comment))

@@ -1,0 +1,128 @@
+"""What can happen to an action. Each event's fields are the `data` of its envelope."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import msgspec
+
+from approvals.action import Decision, Outcome, Status, Verdict
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    TYPE: ClassVar[str]
+
+
+class Step(NamedTuple):
+    """An event to record, with its erasable payload."""
+
+    event: Event
+    payload: dict[str, Any] | None = None
+
+
+class Proposed(Event, frozen=True):
+    TYPE = "action.proposed"
+    status: Status
+    idempotency_key: str
+    decision: Decision
+    expires_at: datetime | None = None
+    compensates: str | None = None
+    groups: tuple[str, ...] = ()
+
+
+class Voted(Event, frozen=True):
+    TYPE = "action.voted"
+    decision: Verdict
+    revision: int
+    roles: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+
+
+class Edited(Event, frozen=True):
+    TYPE = "action.edited"
+    revision: int
+    decision: Decision
+    related_ids: tuple[str, ...] = ()
+
+
+class Approved(Event, frozen=True):
+    TYPE = "action.approved"
+    status: Literal["approved"]
+    revision: int
+    voters: tuple[str, ...]
+    expires_at: datetime
+
+
+class Rejected(Event, frozen=True):
+    TYPE = "action.rejected"
+    status: Literal["rejected"]
+
+
+class Reassessed(Event, frozen=True):
+    """A claim found that the policy in force no longer allows what was approved."""
+
+    TYPE = "action.reassessed"
+    status: Literal["pending", "denied"]
+    decision: Decision
+    voters: tuple[str, ...] = ()
+    expires_at: datetime | None = None
+
+
+class Claimed(Event, frozen=True):
+    TYPE = "action.claimed"
+    status: Literal["running"]
+    revision: int
+    claim_hash: str
+    lease_ms: int
+    decision: Decision | None = None
+    """Present if the check at the claim came out otherwise than the last decision."""
+
+
+class ClaimRefused(Event, frozen=True):
+    TYPE = "action.claim_refused"
+    code: str
+
+
+class LeaseRenewed(Event, frozen=True):
+    TYPE = "action.lease_renewed"
+    expires_at: datetime
+
+
+class Reported(Event, frozen=True):
+    TYPE = "action.reported"
+    status: Outcome
+    outcome: Outcome
+    duration_ms: float | None = None
+    related_ids: tuple[str, ...] = ()
+    late: bool = False
+    flagged: bool = False
+
+
+class Lost(Event, frozen=True):
+    """The lease ran out with no report."""
+
+    TYPE = "action.lost"
+    status: Literal["unknown", "failed"]
+
+
+class Resolved(Event, frozen=True):
+    TYPE = "action.resolved"
+    status: Literal["succeeded", "failed"]
+
+
+class Expired(Event, frozen=True):
+    TYPE = "action.expired"
+    status: Literal["expired"]
+
+
+class Cancelled(Event, frozen=True):
+    TYPE = "action.cancelled"
+    status: Literal["cancelled"]
+
+
+ACTION_EVENTS: dict[str, type[Event]] = {
+    kind.TYPE: kind
+    for kind in (
+        *(Proposed, Voted, Edited, Approved, Rejected, Reassessed, Claimed, ClaimRefused),
+        *(LeaseRenewed, Reported, Lost, Resolved, Expired, Cancelled),
+    )
+}

@@ -1,0 +1,131 @@
+"""How each event changes an action. Nothing here can refuse: the event has happened."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from approvals import events
+from approvals.action import Action, Ballot
+
+
+class Stamp(Protocol):
+    """Where, when and by whom an event was recorded. An envelope is one."""
+
+    @property
+    def seq(self) -> int: ...
+    @property
+    def time(self) -> datetime: ...
+    @property
+    def actor(self) -> str: ...
+
+
+class Unrecorded(NamedTuple):
+    """The stamp of an event that is only being considered."""
+
+    time: datetime
+    actor: str = ""
+    seq: int = -1
+
+
+class Subject(Protocol):
+    """Whose an action is, and what it is about. A call, an envelope and an action all say."""
+
+    @property
+    def owner(self) -> str | None: ...
+    @property
+    def tool(self) -> str | None: ...
+    @property
+    def request_id(self) -> str | None: ...
+    @property
+    def business_id(self) -> str | None: ...
+    @property
+    def related_ids(self) -> Sequence[str]: ...
+    @property
+    def on_behalf_of(self) -> str | None: ...
+
+
+def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp) -> Action:
+    return Action(
+        id=action_id,
+        seq=stamp.seq,
+        owner=subject.owner or "",
+        tool=subject.tool or "",
+        request_id=subject.request_id or "",
+        status=event.status,
+        decision=event.decision,
+        created_at=stamp.time,
+        updated_at=stamp.time,
+        arguments_seq=stamp.seq,
+        decision_seq=stamp.seq,
+        seqs=(stamp.seq,),
+        expires_at=event.expires_at,
+        business_id=subject.business_id,
+        related_ids=tuple(subject.related_ids),
+        on_behalf_of=subject.on_behalf_of,
+        groups=event.groups,
+        compensates=event.compensates,
+        reviewed=event.status == "pending",
+    )
+
+
+def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
+    if isinstance(event, events.LeaseRenewed):
+        return replace(before, expires_at=event.expires_at)
+    action = replace(before, updated_at=stamp.time, seqs=(*before.seqs, stamp.seq))
+    match event:
+        case events.Claimed():
+            action.status, action.claim_hash = event.status, event.claim_hash
+            action.claimed_at, action.lease_ms = stamp.time, event.lease_ms
+            action.expires_at = stamp.time + timedelta(milliseconds=event.lease_ms)
+            action.decision = event.decision or action.decision
+        case events.Reported():
+            action.status, action.expires_at = event.status, None
+            action.reported, action.flagged = event.outcome, event.flagged
+            action.result_seq, action.duration_ms = stamp.seq, event.duration_ms
+            action.related_ids += event.related_ids
+        case events.Voted():
+            ballot = Ballot(stamp.actor, event.decision, stamp.seq, stamp.time, event.groups)
+            action.votes += (ballot,)
+        case events.Approved():
+            action.status, action.expires_at = event.status, event.expires_at
+        case events.Edited():
+            action.revision, action.decision, action.votes = event.revision, event.decision, ()
+            action.arguments_seq = action.decision_seq = stamp.seq
+            action.related_ids += event.related_ids
+        case events.Reassessed():
+            action.status, action.expires_at = event.status, event.expires_at
+            action.decision, action.decision_seq = event.decision, stamp.seq
+            action.votes = tuple(vote for vote in action.votes if vote.voter in event.voters)
+            action.reviewed |= event.status == "pending"
+        case events.Rejected():
+            action.status, action.expires_at = event.status, None
+            action.comment_seq = action.votes[-1].seq if action.votes else None
+        case events.Resolved():
+            action.status, action.resolved_by = event.status, stamp.actor
+            action.comment_seq = stamp.seq
+        case events.Cancelled():
+            action.status, action.expires_at, action.comment_seq = event.status, None, stamp.seq
+        case events.Expired() | events.Lost():
+            action.status, action.expires_at = event.status, None
+        case events.ClaimRefused():
+            action.refused_claims += 1
+    if action.status == "succeeded" and action.succeeded_at is None:
+        action.succeeded_at = stamp.time
+    return action
+
+
+def lapse(action: Action, now: datetime) -> events.Event | None:
+    """The event that a passed deadline calls for."""
+    if action.expires_at is None or now < action.expires_at:
+        return None
+    if action.status == "running":
+        return events.Lost("failed" if action.decision.risk == "read" else "unknown")
+    return events.Expired("expired")
+
+
+def as_of(action: Action, now: datetime) -> Action:
+    """The action with a passed deadline applied, whether or not that is recorded yet."""
+    event = lapse(action, now)
+    return action if event is None else evolve(action, event, Unrecorded(now))

@@ -1,0 +1,121 @@
+"""Running an action once: the claim, its lease and the report."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from hashlib import sha256
+
+from approvals import events
+from approvals.action import Action, Decision, Outcome
+from approvals.commands import Claim, Heartbeat, Report
+from approvals.context import Context
+from approvals.events import Step
+from approvals.judge import judge
+from approvals.votes import standing_votes, suffice
+from authz.assess import Call, assess, ids_in_result
+from authz.errors import Conflict
+from authz.policy_file import Tool
+from authz.values import same
+
+MAX_RECORDED_REFUSALS = 100
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def claimed(
+    revision: int, claim_id: str, tool: Tool, decision: Decision | None = None
+) -> events.Claimed:
+    return events.Claimed(
+        "running", revision, _hash(claim_id), tool.lease // _MILLISECOND, decision
+    )
+
+
+def claim(action: Action, call: Call | None, command: Claim, context: Context) -> Iterator[Step]:
+    """Ends without a `Refusal` only if the caller may run the action."""
+    resent = action.status == "running" and action.claim_hash == _hash(command.claim_id)
+    if action.claim_hash and not resent:
+        raise Conflict("already_claimed", "The action was claimed before. Do not run it.")
+    if action.status != "approved" and not resent:
+        raise Conflict("not_approved", f"The action is {action.status}. Do not run it.")
+    if call is None or not same(call.arguments, command.arguments):
+        if action.refused_claims < MAX_RECORDED_REFUSALS:
+            yield Step(events.ClaimRefused("arguments_differ"), {"arguments": command.arguments})
+        raise Conflict(
+            "arguments_differ",
+            "These are not the approved arguments. Claim with the action's `arguments`.",
+        )
+
+    policy, now = context.policy, context.now
+    ballots = standing_votes(action, policy)
+
+    def allows(decision: Decision) -> bool:
+        return decision.status in ("approved", "pending") and suffice(
+            decision.requirements, ballots, policy
+        )
+
+    assessment = assess(policy, call, context.holds, now)
+    decision = judge(assessment, context, action, claim=True)
+    hold = next((reason for reason in decision.reasons if reason.code == "hold"), None)
+    if hold and not allows(decision):
+        assessment = assess(policy, call, (), now)
+        decision = judge(assessment, context, action, claim=True)
+        if resent or hold.effect != "review" or allows(decision):
+            raise Conflict("held", "A hold blocks this action. Claim it again once that is lifted.")
+    if resent:
+        return
+
+    tool = assessment.tool
+    if tool is not None and allows(decision):
+        changed = decision if decision != action.decision else None
+        yield Step(claimed(action.revision, command.claim_id, tool, changed))
+        return
+    voters = tuple(ballot.voter for ballot in ballots)
+    if tool is not None and decision.status == "pending":
+        event = events.Reassessed("pending", decision, voters, now + tool.expires_after)
+    else:
+        event = events.Reassessed("denied", decision, voters)
+    yield Step(event, {"details": assessment.details} if assessment.details else None)
+    raise Conflict(
+        "not_approved",
+        f"Under the policy now in force the action is {event.status}. Do not run it.",
+    )
+
+
+def heartbeat(action: Action, command: Heartbeat, context: Context) -> Step:
+    _require_claimant(action, command.claim_id)
+    if action.status != "running" or action.lease_ms is None:
+        raise Conflict(
+            "not_running", f"The action is {action.status} and has no lease. Report its result."
+        )
+    return Step(events.LeaseRenewed(context.now + action.lease_ms * _MILLISECOND))
+
+
+def report(action: Action, call: Call | None, command: Report, context: Context) -> Iterator[Step]:
+    _require_claimant(action, command.claim_id)
+    outcome = command.outcome
+    if action.reported == outcome:
+        return
+    if action.reported in ("succeeded", "failed"):
+        raise Conflict(
+            "already_reported", f"The action was reported as {action.reported}, and that stands."
+        )
+    status: Outcome = outcome
+    if action.status == "succeeded":
+        status = "succeeded"
+    elif outcome == "unknown" and (action.status == "failed" or action.decision.risk == "read"):
+        status = "failed"
+    flagged = action.resolved_by is not None and outcome not in (action.status, "unknown")
+    related = ids_in_result(context.policy, call, command.result, context.now) if call else ()
+    late = action.status != "running"
+    yield Step(
+        events.Reported(status, outcome, command.duration_ms, related, late, flagged),
+        {"result": command.result},
+    )
+
+
+def _require_claimant(action: Action, claim_id: str) -> None:
+    if action.claim_hash != _hash(claim_id):
+        raise Conflict("wrong_claim", "That `claim_id` did not win this action. Send the winner's.")
+
+
+def _hash(claim_id: str) -> str:
+    """The id lets its holder report, so the ledger, which many may read, keeps only its hash."""
+    return sha256(claim_id.encode()).hexdigest()[:32]

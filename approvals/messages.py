@@ -1,0 +1,46 @@
+"""The sentence for the model: what happened, and whether to wait, correct the call or stop."""
+
+from collections.abc import Sequence
+
+from approvals.action import Action, Status
+
+_FIXED: dict[Status, str] = {
+    "suggested": (
+        "The call was recorded as a suggestion, and will not run. Do not retry it. "
+        "Tell the user that a person has to do this."
+    ),
+    "approved": "The call is approved and has not run yet.",
+    "expired": "The call expired, and did not run. Tell the user. Retry only if they ask.",
+    "running": "The call is running. Wait for its result, and do not propose it again.",
+    "succeeded": "The call succeeded. Do not repeat it.",
+    "failed": "The call failed and had no effect. Correct it, or tell the user.",
+    "unknown": (
+        "The call may or may not have taken effect, and a person will check. Do not retry it. "
+        "Tell the user that it is being checked."
+    ),
+}
+_EDITED = " A reviewer changed its arguments: go by the new ones."
+
+
+def message(action: Action, details: Sequence[str], comment: str | None) -> str:
+    if action.status in _FIXED:
+        edited = action.revision > 1 and action.status != "expired"
+        return _FIXED[action.status] + (_EDITED if edited else "")
+    said = f" The reason given: {_sentence(comment)}" if comment else ""
+    if action.status == "rejected":
+        return f"A person rejected the call, and it did not run.{said} Do not propose it again."
+    if action.status == "cancelled":
+        return f"The call was cancelled, and did not run.{said} Propose it again only if asked."
+    reasons = action.decision.reasons
+    if action.status == "pending":
+        causes = "".join(f" {_sentence(reason.message)}" for reason in reasons)
+        return f"The call is waiting for a person.{causes} Wait, and do not propose it again."
+    blocking = [reason for reason in reasons if reason.effect != "review"]
+    causes = " ".join(map(_sentence, [*(reason.message for reason in blocking), *details]))
+    if all(reason.code in ("schema", "unknown_tool") or reason.unevaluable for reason in blocking):
+        return f"The call was denied, and did not run. {causes} Correct it and try again."
+    return f"The call was denied, and did not run. {causes} Do not retry it."
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "。", "！", "？")) else f"{text}."
