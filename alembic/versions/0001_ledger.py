@@ -1,0 +1,140 @@
+"""The ledger and its projections."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+def upgrade() -> None:
+    _create_ledger()
+    _forbid_changes_to_events()
+    _create_projections()
+
+
+def _create_ledger() -> None:
+    op.create_table(
+        "heads",
+        _key("tenant"),
+        _required("size", sa.BigInteger),
+        _required("peaks", sa.Text),
+        _required("time", sa.BigInteger),
+        _required("generation", sa.BigInteger),
+    )
+    op.create_table(
+        "events",
+        _key("tenant"),
+        _key("seq", sa.BigInteger),
+        _required("envelope", sa.Text),
+        _required("nodes", sa.Text),
+        _required("time", sa.BigInteger),
+        _required("type"),
+        _required("actor"),
+        *(
+            sa.Column(name, NAME)
+            for name in ("owner", "on_behalf_of", "request_id", "action_id", "tool")
+        ),
+    )
+    _index("events_by_type", "tenant", "type", "seq")
+    _index("events_by_actor", "tenant", "actor", "seq")
+    _index("events_by_request", "tenant", "request_id", "seq")
+    _index("events_by_tool", "tenant", "tool", "seq", having="tool")
+    _index("events_by_user", "tenant", "on_behalf_of", "seq", having="on_behalf_of")
+    op.create_table(
+        "payloads",
+        _key("tenant"),
+        _key("seq", sa.BigInteger),
+        _required("salt", sa.Text),
+        _required("body", sa.Text),
+        sa.Column("fingerprint", NAME),
+    )
+    _index("payloads_by_fingerprint", "fingerprint", having="fingerprint")
+    op.create_table(
+        "checkpoints",
+        _key("tenant"),
+        _key("size", sa.BigInteger),
+        _required("time", sa.BigInteger),
+        _required("note", sa.Text),
+    )
+
+
+def _forbid_changes_to_events() -> None:
+    message = "events are append-only"
+    if op.get_bind().dialect.name == "sqlite":
+        for change in ("UPDATE", "DELETE"):
+            op.execute(
+                f"CREATE TRIGGER events_no_{change.lower()} BEFORE {change} ON events "
+                f"BEGIN SELECT RAISE(ABORT, '{message}'); END"
+            )
+        return
+    op.execute(
+        "CREATE FUNCTION events_refuse_change() RETURNS trigger LANGUAGE plpgsql AS "
+        f"$$ BEGIN RAISE EXCEPTION '{message}'; END $$"
+    )
+    op.execute(
+        "CREATE TRIGGER events_no_change BEFORE UPDATE OR DELETE OR TRUNCATE ON events "
+        "FOR EACH STATEMENT EXECUTE FUNCTION events_refuse_change()"
+    )
+
+
+def _create_projections() -> None:
+    op.create_table(
+        "actions",
+        _key("id"),
+        _required("tenant"),
+        _required("seq", sa.BigInteger),
+        _required("owner"),
+        _required("tool"),
+        _required("request_id"),
+        sa.Column("on_behalf_of", NAME),
+        _required("status"),
+        sa.Column("risk", NAME),
+        _required("policy_version", sa.BigInteger),
+        sa.Column("due", sa.BigInteger),
+        sa.Column("barred", sa.Text),
+        sa.Column("succeeded_at", sa.BigInteger),
+        _required("record", sa.Text),
+    )
+    _index("actions_by_seq", "tenant", "seq")
+    _index("actions_by_status", "tenant", "status", "seq")
+    _index("actions_by_owner", "tenant", "owner", "seq")
+    _index("actions_by_tool", "tenant", "tool", "seq")
+    _index("actions_by_request", "tenant", "request_id", "seq")
+    _index("actions_by_user", "tenant", "on_behalf_of", "seq", having="on_behalf_of")
+    _index("actions_by_due", "tenant", "status", "due", "seq", having="due")
+    op.create_table(
+        "tallies", _key("tenant"), _key("key"), _required("value", sa.Text), sqlite_with_rowid=False
+    )
+    op.create_table(
+        "spends",
+        _key("tenant"),
+        _key("key"),
+        _key("time", sa.BigInteger),
+        _required("total", sa.Text),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "links",
+        _key("tenant"),
+        _key("kind"),
+        _key("value"),
+        _key("seq", sa.BigInteger),
+        sqlite_with_rowid=False,
+    )
+
+
+def _key(name: str, kind: object = NAME) -> sa.Column:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: object = NAME) -> sa.Column:
+    return sa.Column(name, kind, nullable=False)
+
+
+def _index(name: str, *columns: str, having: str | None = None) -> None:
+    where = sa.text(f"{having} IS NOT NULL") if having else None
+    table = name.partition("_")[0]
+    op.create_index(name, table, list(columns), sqlite_where=where, postgresql_where=where)

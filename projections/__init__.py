@@ -1,0 +1,1 @@
+"""Tables derived from events, and their queries. They hold no payload text."""

@@ -1,0 +1,88 @@
+"""Linking events to the ids that find them, so that a page of a trace is one index range."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import select
+
+from approvals import events as action_events
+from approvals.action import Action, Decision
+from approvals.evolve import Subject
+from ledger.envelope import Envelope, decode_envelope
+from ledger.schema import events
+from projections.history import Request
+from projections.workspace import Workspace
+
+MAX_KEPT_IDS = 16
+MAX_KEPT_INTENTS = 32
+
+
+def ids_of(subject: Subject) -> Sequence[str]:
+    if subject.business_id is None:
+        return subject.related_ids
+    return (subject.business_id, *subject.related_ids)
+
+
+def link_action(
+    workspace: Workspace,
+    request: Request,
+    event: action_events.Event,
+    before: Action | None,
+    after: Action,
+) -> bool:
+    """Link the action's newest event. Returns whether `request` changed."""
+    if isinstance(event, action_events.Voted):
+        workspace.links.add((workspace.tenant, "approver", after.votes[-1].voter, after.seq))
+    if after.decision.reasons and (before is None or before.decision is not after.decision):
+        _link(workspace, "rule", _rule_names(after.decision), [after.seq])
+    if before is not None and len(before.related_ids) == len(after.related_ids):
+        _link(workspace, "id", ids_of(after), after.seqs[-1:])
+        return False
+    return _link_in_request(workspace, request, ids_of(after), after.seqs)
+
+
+def link_note(workspace: Workspace, request: Request, envelope: Envelope) -> bool:
+    """Returns whether `request` changed."""
+    changed = _link_in_request(workspace, request, ids_of(envelope), [envelope.seq])
+    if envelope.type != "intent":
+        return changed
+    many = len(request.ids) > MAX_KEPT_IDS
+    _link(workspace, "id", _all_ids(workspace, envelope) if many else request.ids, [envelope.seq])
+    intents = (*request.intents, envelope.seq)
+    request.intents = intents[:1] + intents[1:][-MAX_KEPT_INTENTS:]
+    return True
+
+
+def _link_in_request(
+    workspace: Workspace, request: Request, ids: Sequence[str], seqs: Sequence[int]
+) -> bool:
+    _link(workspace, "id", ids, (*seqs, *request.intents))
+    kept = request.ids
+    if len(kept) <= MAX_KEPT_IDS:
+        request.ids = tuple(dict.fromkeys((*kept, *ids)))[: MAX_KEPT_IDS + 1]
+    return len(request.ids) != len(kept)
+
+
+def _link(workspace: Workspace, kind: str, values: Iterable[str], seqs: Sequence[int]) -> None:
+    for value in values:
+        for seq in seqs:
+            workspace.links.add((workspace.tenant, kind, value, seq))
+
+
+def _all_ids(workspace: Workspace, intent: Envelope) -> set[str]:
+    workspace.flush()
+    earlier = select(events.c.envelope).where(
+        events.c.tenant == intent.tenant,
+        events.c.request_id == intent.request_id,
+        events.c.seq <= intent.seq,
+    )
+    envelopes = map(decode_envelope, workspace.log.connection.scalars(earlier))
+    return {each for envelope in envelopes for each in ids_of(envelope)}
+
+
+def _rule_names(decision: Decision) -> set[str]:
+    """A rule or limit is found by its name, and any other reason by its code."""
+    return {
+        reason.name if reason.name and reason.code in ("rule", "limit") else reason.code
+        for reason in decision.reasons
+        if reason.code != "tier"
+    }

@@ -1,0 +1,124 @@
+"""Applying one event to the derived tables, live and on a rebuild alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from approvals import events
+from approvals.action import Action
+from approvals.evolve import begin, evolve
+from approvals.tallies import SubjectTally
+from authz.policy_file import MAX_DEMOTION_OUTCOMES
+from authz.terms import bare_name
+from ledger.envelope import Envelope
+from projections import control, linking, meters, rollups
+from projections.history import Request, request_key, subject_key, want_history
+from projections.notes import NOTE_TYPES, Noted, Seen, note_key
+from projections.workspace import Workspace
+
+MAX_COMPENSATIONS = 100
+
+
+class DamagedLog(Exception):
+    """An event cannot follow those before it."""
+
+
+def want(workspace: Workspace, envelope: Envelope) -> None:
+    if envelope.action_id:
+        workspace.want_action(envelope.action_id)
+        want_history(workspace, envelope)
+    elif envelope.request_id:
+        workspace.want_tallies([request_key(envelope.request_id)])
+
+
+def event_of(envelope: Envelope) -> events.Event | None:
+    """The data of a stored envelope as its typed event, if anything is derived from that type."""
+    kind = _PROJECTIONS.get(envelope.type)
+    return msgspec.convert(envelope.data, kind[0]) if kind else None
+
+
+def project(workspace: Workspace, envelope: Envelope, event: events.Event | None) -> None:
+    if kind := _PROJECTIONS.get(envelope.type):
+        kind[1](workspace, envelope, event)
+
+
+def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event) -> None:
+    action_id = envelope.action_id or ""
+    before = workspace.action(action_id)
+    if isinstance(event, events.Proposed) and before is None:
+        after = begin(action_id, envelope, event, envelope)
+        _note_compensation(workspace, after)
+    elif before is not None and not isinstance(event, events.Proposed):
+        after = evolve(before, event, envelope)
+    else:
+        raise DamagedLog(f"event {envelope.seq}: {action_id} was not proposed exactly once")
+    workspace.put_action(after)
+    if isinstance(event, events.LeaseRenewed):
+        return
+
+    key = request_key(after.request_id)
+    request = workspace.tally(key, Request)
+    changed = (
+        request.count(before, after)
+        | linking.link_action(workspace, request, event, before, after)
+        | rollups.count_action(workspace, request, event, before, after)
+    )
+    if changed:
+        request.user = request.user or after.on_behalf_of
+        workspace.put_tally(key, request)
+
+    key = subject_key(after)
+    subject = workspace.tally(key, SubjectTally)
+    if subject.count(before, after):
+        workspace.put_tally(key, subject)
+    for running in control.control(workspace).meters.values():
+        if after.tool in running.meter.tools:
+            meters.count(workspace, running, before, after)
+    if before is not None and before.status == "running" and after.status != "running":
+        _note_outcome(workspace, after)
+
+
+def _note_compensation(workspace: Workspace, action: Action) -> None:
+    original = workspace.action(action.compensates) if action.compensates else None
+    if original is not None:
+        undone_by = (*original.compensated_by, action.id)[-MAX_COMPENSATIONS:]
+        workspace.put_action(msgspec.structs.replace(original, compensated_by=undone_by))
+
+
+def _note_outcome(workspace: Workspace, action: Action) -> None:
+    # Reads are most of an agent's calls, and would hide the failures of those that matter.
+    for tool in (action.tool,) if action.decision.risk == "read" else (action.tool, None):
+        key = control.outcomes_key(bare_name(action.owner), tool)
+        outcomes = workspace.tally(key, control.Outcomes)
+        mark = "." if action.status == "succeeded" else "x"
+        # Successes older than every failure tell nothing, so a healthy agent costs no write.
+        recent = (outcomes.recent + mark)[-MAX_DEMOTION_OUTCOMES:].lstrip(".")
+        if recent != outcomes.recent:
+            workspace.put_tally(key, control.Outcomes(recent))
+
+
+def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
+    workspace.put_tally(note_key(envelope.owner, note.id), Seen(envelope.seq))
+    key = request_key(envelope.request_id)
+    request = workspace.tally(key, Request)
+    if linking.link_note(workspace, request, envelope):
+        request.user = request.user or envelope.on_behalf_of
+        workspace.put_tally(key, request)
+    rollups.count_note(workspace, request, envelope, note)
+
+
+_PROJECTIONS: dict[str, tuple[type[events.Event], Callable[[Workspace, Envelope, Any], None]]] = {
+    **{name: (kind, _action_event) for name, kind in events.ACTION_EVENTS.items()},
+    **dict.fromkeys(NOTE_TYPES, (Noted, _note)),
+    **{
+        kind.TYPE: (kind, projection)
+        for kind, projection in (
+            (control.PolicyApplied, control.policy_applied),
+            (control.HoldPlaced, control.hold_placed),
+            (control.HoldLifted, control.hold_lifted),
+            (control.TokenIssued, control.token_issued),
+            (control.TokenRevoked, control.token_revoked),
+        )
+    },
+}

@@ -1,0 +1,107 @@
+"""Counters by hour and by day, from which stats and promotion evidence are read."""
+
+import math
+from datetime import datetime
+
+from approvals import events
+from approvals.action import Action
+from authz.terms import bare_name
+from ledger.envelope import Envelope
+from projections.history import Request
+from projections.notes import Noted
+from projections.workspace import SEPARATOR, Workspace
+
+UNLISTED_TOOL = "(not in the policy)"
+"""All invented tools share one label, so that a model cannot multiply the rows."""
+BUCKETS_PER_DOUBLING = 8
+
+_FIRST_STATUS = {"approved": "automatic", "pending": "reviewed"}
+
+
+def hour_of(time: datetime) -> int:
+    return int(time.timestamp()) // 3600
+
+
+def count_action(
+    workspace: Workspace,
+    request: Request,
+    event: events.Event,
+    before: Action | None,
+    after: Action,
+) -> bool:
+    """Returns whether `request` changed."""
+    agent = bare_name(after.owner)
+    tool = after.tool if after.decision.risk else UNLISTED_TOOL
+    hour = hour_of(after.updated_at)
+    counts = workspace.counts.setdefault(("calls", hour, agent, tool), {})
+    if before is None:
+        _add(counts, "proposed")
+        _add(counts, _FIRST_STATUS.get(after.status, after.status))
+    elif before.status != after.status and after.status not in ("running", "pending"):
+        _add(counts, after.status)
+        if before.status in ("unknown", "failed"):
+            # An outcome that is settled later is still one outcome, in the hour that first had it.
+            earlier = ("calls", hour_of(before.updated_at), agent, tool)
+            _add(workspace.counts.setdefault(earlier, {}), before.status, -1)
+
+    if isinstance(event, events.Reported) and before and after.claimed_at and not before.reported:
+        elapsed_ms = (after.updated_at - after.claimed_at).total_seconds() * 1000
+        _time(counts, "latency", elapsed_ms if event.duration_ms is None else event.duration_ms)
+    elif isinstance(event, events.Approved | events.Rejected):
+        _time(counts, "decision", (after.updated_at - after.created_at).total_seconds() * 1000)
+        agreed = "verdict_edited" if after.revision > 1 else "verdict_agreed"
+        _add(counts, agreed if after.status == "approved" else "verdict_rejected")
+    elif isinstance(event, events.Voted) and after.status == "suggested" and len(after.votes) == 1:
+        _add(counts, "suggestions_rated")
+        _add(counts, "verdict_agreed" if event.decision == "approve" else "verdict_rejected")
+
+    needs_person = after.status in ("pending", "suggested", "unknown")
+    if before is not None and not needs_person:
+        return False
+    request.first_hour = request.first_hour or hour
+    return _count_request(workspace, request, agent, tool, needs_person)
+
+
+def count_note(workspace: Workspace, request: Request, envelope: Envelope, note: Noted) -> None:
+    if note.usage is None and envelope.type != "model_call":
+        return
+    hour = hour_of(note.occurred_at or envelope.time)
+    labels = (bare_name(envelope.owner or ""), note.model or "", note.prompt_version or "")
+    user = envelope.on_behalf_of or request.user or ""
+    # Users are many, so they get rows of their own, which only a query by user reads.
+    for key in (("tokens", hour, *labels), ("user_tokens", hour, *labels, user)):
+        counts = workspace.counts.setdefault(key, {})
+        _add(counts, "calls")
+        for name, tokens in (note.usage or {}).items():
+            _add(counts, name, tokens)
+
+
+def _count_request(
+    workspace: Workspace, request: Request, agent: str, tool: str, needs_person: bool
+) -> bool:
+    """Count a request once for the tenant, once for each agent, and once for each of its tools."""
+    seen, mine = request.needed_person, f"{agent}{SEPARATOR}{tool}"
+    if mine in seen and seen[mine] >= needs_person:
+        return False
+    counts = workspace.counts.setdefault(("calls", request.first_hour, agent, tool), {})
+    of_agent = [needed for key, needed in seen.items() if key.startswith(agent + SEPARATOR)]
+    of_tool = [seen[mine]] if mine in seen else []
+    for name, earlier in (
+        ("requests", list(seen.values())),
+        ("agent_requests", of_agent),
+        ("tool_requests", of_tool),
+    ):
+        if not earlier:
+            _add(counts, name)
+        if needs_person and not any(earlier):
+            _add(counts, f"{name}_with_person")
+    seen[mine] = needs_person
+    return True
+
+
+def _add(counts: dict[str, int], name: str, amount: int = 1) -> None:
+    counts[name] = counts.get(name, 0) + amount
+
+
+def _time(counts: dict[str, int], name: str, milliseconds: float) -> None:
+    _add(counts, f"{name}:{round(BUCKETS_PER_DOUBLING * math.log2(milliseconds + 1))}")

@@ -1,0 +1,74 @@
+"""The derived tables. `foureyes rebuild` empties them and replays the ledger."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Index, MetaData, Table, Text
+
+from ledger.schema import Name, partial_index
+
+metadata = MetaData()
+_FIXED: dict[str, Any] = {"info": {"fixed": True}}
+
+# `record` is the action as `evolve` returned it. The other columns are for finding it.
+actions = Table(
+    "actions",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("tenant", Name, nullable=False, **_FIXED),
+    Column("seq", BigInteger, nullable=False, **_FIXED),
+    Column("owner", Name, nullable=False, **_FIXED),
+    Column("tool", Name, nullable=False, **_FIXED),
+    Column("request_id", Name, nullable=False, **_FIXED),
+    Column("on_behalf_of", Name, **_FIXED),
+    Column("status", Name, nullable=False),
+    Column("risk", Name),
+    Column("policy_version", BigInteger, nullable=False),
+    # The deadline or, for what waits on a person without one, when the wait began.
+    Column("due", BigInteger),
+    # Those who may not vote now, each between line feeds.
+    Column("barred", Text),
+    Column("succeeded_at", BigInteger),
+    Column("record", Text, nullable=False),
+    Index("actions_by_seq", "tenant", "seq"),
+    Index("actions_by_status", "tenant", "status", "seq"),
+    Index("actions_by_owner", "tenant", "owner", "seq"),
+    Index("actions_by_tool", "tenant", "tool", "seq"),
+    Index("actions_by_request", "tenant", "request_id", "seq"),
+    partial_index(
+        "actions_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL"
+    ),
+    partial_index("actions_by_due", "tenant", "status", "due", "seq", where="due IS NOT NULL"),
+)
+
+# Small JSON documents by key: the policy in force, tokens, guard tallies, meters and rollups.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("key", Name, primary_key=True),
+    Column("value", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# A meter's running total after each success. Two rows give the total of any window.
+spends = Table(
+    "spends",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("key", Name, primary_key=True),
+    Column("time", BigInteger, primary_key=True, autoincrement=False),
+    Column("total", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Kind `id` leads from a business or related id to each event of its trace. Kinds `approver` and
+# `rule` lead to the first event of an action.
+links = Table(
+    "links",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("kind", Name, primary_key=True),
+    Column("value", Name, primary_key=True),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,71 @@
+"""The one rule of who sees what, as SQL conditions."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
+
+from approvals.action import Action
+from authz.scope import Scope
+from authz.terms import BUILT_IN_TOOLS
+from ledger.schema import events
+from projections.notes import NOTE_TYPES
+from projections.schema import actions
+from projections.workspace import Workspace
+
+Condition = ColumnElement[bool]
+
+_neighbour = actions.alias("neighbour")
+
+
+def approvable(scope: Scope, tool: ColumnElement[Any] = actions.c.tool) -> Condition:
+    # An expression, so that no planner prefers the index on tools to the one that gives the order.
+    name = tool.concat("")
+    fits = [name.like(_like(pattern), escape="\\") for pattern in scope.approves if "*" in pattern]
+    if exact := [pattern for pattern in scope.approves if "*" not in pattern]:
+        fits.append(name.in_(exact))
+    listed = and_(or_(false(), *fits), name.not_in(BUILT_IN_TOOLS))
+    return listed | name.in_(BUILT_IN_TOOLS) if "admin" in scope.grants else listed
+
+
+def visible_actions(scope: Scope) -> Condition:
+    """Your own; those you may approve, and the reads of their requests; for `audit`, all."""
+    if scope.sees_everything:
+        return true()
+    own = actions.c.owner == scope.principal
+    if not scope.may_vote:
+        return own
+    context = (actions.c.risk == "read") & _request_is_approvable(scope, actions)
+    return or_(own, approvable(scope), context)
+
+
+def visible_events(scope: Scope) -> Condition:
+    """The events of visible actions, your own notes, and those of requests you may approve in."""
+    if scope.sees_everything:
+        return true()
+    own = events.c.owner == scope.principal
+    if not scope.may_vote:
+        return own
+    of_action = select(visible_actions(scope)).where(actions.c.id == events.c.action_id)
+    note = events.c.type.in_(NOTE_TYPES) & _request_is_approvable(scope, events)
+    return or_(own, of_action.correlate(events).scalar_subquery(), note)
+
+
+def sees(workspace: Workspace, scope: Scope, action: Action) -> bool:
+    if action.owner == scope.principal or scope.sees_everything:
+        return True
+    workspace.flush()
+    query = select(visible_actions(scope)).where(actions.c.id == action.id)
+    return bool(workspace.connection.scalar(query))
+
+
+def _request_is_approvable(scope: Scope, table: Any) -> Condition:
+    return (
+        exists()
+        .where(_neighbour.c.tenant == table.c.tenant, _neighbour.c.request_id == table.c.request_id)
+        .where(approvable(scope, _neighbour.c.tool))
+        .correlate_except(_neighbour)
+    )
+
+
+def _like(pattern: str) -> str:
+    return pattern.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_").replace("*", "%")

@@ -1,0 +1,215 @@
+"""One tenant's derived tables, with a cache in front and the changes that are not stored yet."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import Connection, bindparam, literal_column, select, union_all
+
+from approvals.action import Action
+from approvals.votes import barred_voters
+from ledger import bulk
+from ledger.envelope import to_micros
+from ledger.log import Log
+from ledger.schema import payloads
+from projections.schema import actions, links, spends, tallies
+
+SEPARATOR = "\x1f"
+"""Joins the parts of a tally's key. No id holds a control character."""
+
+Tally = TypeVar("Tally")
+
+_encode = msgspec.json.Encoder().encode
+_decoder: Callable[[Any], Callable[[str], Any]] = cache(
+    lambda kind: msgspec.json.Decoder(kind).decode
+)
+decode_action = msgspec.json.Decoder(Action).decode
+
+_LOAD = union_all(
+    select(literal_column("0"), tallies.c.key, tallies.c.value).where(
+        tallies.c.tenant == bindparam("tenant"), bulk.among(tallies.c.key, "keys")
+    ),
+    # Ids and fingerprints are hashed with the tenant. Naming it too would offer a worse index.
+    select(literal_column("1"), actions.c.tenant, actions.c.record).where(
+        bulk.among(actions.c.id, "ids")
+    ),
+    select(literal_column("2"), payloads.c.fingerprint, payloads.c.fingerprint).where(
+        bulk.among(payloads.c.fingerprint, "fingerprints")
+    ),
+)
+
+
+class Workspace:
+    """Whatever is asked for is loaded at once. To save round trips, `want` it first.
+
+    The cache is true for as long as nobody else appends to the tenant's log.
+    """
+
+    def __init__(self, connection: Connection, log: Log) -> None:
+        self.connection = connection
+        self.log = log
+        self.tenant = log.tenant
+        self.unstored_events: Callable[[], list[bulk.Write]] = list
+        self.links: set[bulk.Row] = set()
+        self.spends: dict[tuple[str, int], str] = {}
+        self.counts: dict[tuple[Any, ...], dict[str, int]] = {}
+        self._tallies: dict[str, Any] = {}
+        self._actions: dict[str, Action | None] = {}
+        self._fingerprints: dict[str, bool] = {}
+        self._wanted: tuple[set[str], set[str], set[str]] = set(), set(), set()
+        self._changed_tallies: set[str] = set()
+        self._changed_actions: dict[str, Action] = {}
+
+    @property
+    def cached(self) -> int:
+        return len(self._tallies) + len(self._actions) + len(self._fingerprints)
+
+    def want_tallies(self, keys: Iterable[str]) -> None:
+        self._wanted[0].update([key for key in keys if key not in self._tallies])
+
+    def want_action(self, action_id: str) -> Action | None:
+        """The action, if it is cached already."""
+        if action_id not in self._actions:
+            self._wanted[1].add(action_id)
+        return self._actions.get(action_id)
+
+    def want_fingerprint(self, fingerprint: str) -> None:
+        if fingerprint not in self._fingerprints:
+            self._wanted[2].add(fingerprint)
+
+    def load(self) -> bool:
+        """Fetch all that is wanted, in one statement. Returns whether that found any action."""
+        keys, ids, fingerprints = self._wanted
+        if not (keys or ids or fingerprints):
+            return False
+        self._wanted = set(), set(), set()
+        parameters = {
+            "tenant": self.tenant,
+            "keys": bulk.json_list(keys),
+            "ids": bulk.json_list(ids),
+            "fingerprints": bulk.json_list(fingerprints),
+        }
+        self._tallies.update(dict.fromkeys(keys))
+        self._actions.update(dict.fromkeys(ids))
+        self._fingerprints.update(dict.fromkeys(fingerprints, False))
+        found_action = False
+        for kind, key, value in self.connection.execute(_LOAD, parameters).all():
+            if kind == 0:
+                self._tallies[key] = value
+            elif kind == 2:
+                self._fingerprints[key] = True
+            elif key == self.tenant:
+                action = decode_action(value)
+                self._actions[action.id], found_action = action, True
+        return found_action
+
+    def tally(self, key: str, kind: type[Tally]) -> Tally:
+        """The tally, or an empty one. Whoever changes it must `put_tally` it."""
+        if key not in self._tallies:
+            self._wanted[0].add(key)
+            self.load()
+        value = self._tallies[key]
+        if value is None or type(value) is str:
+            value = self._tallies[key] = kind() if value is None else _decoder(kind)(value)
+        return value  # type: ignore[no-any-return]
+
+    def put_tally(self, key: str, value: object) -> None:
+        self._tallies[key] = value
+        self._wanted[0].discard(key)
+        self._changed_tallies.add(key)
+
+    def scan(self, first: str, end: str, kind: type[Tally]) -> Iterator[tuple[list[str], Tally]]:
+        """The stored tallies with `first <= key < end`, in order, each with its key's parts."""
+        query = select(tallies.c.key, tallies.c.value).order_by(tallies.c.key)
+        query = query.where(tallies.c.tenant == self.tenant, tallies.c.key >= first)
+        for key, value in self.connection.execute(query.where(tallies.c.key < end)):
+            yield key.split(SEPARATOR), _decoder(kind)(value)
+
+    def action(self, action_id: str) -> Action | None:
+        if action_id not in self._actions:
+            self._wanted[1].add(action_id)
+            self.load()
+        return self._actions[action_id]
+
+    def put_action(self, action: Action) -> None:
+        self._actions[action.id] = self._changed_actions[action.id] = action
+        self._wanted[1].discard(action.id)
+
+    def has_fingerprint(self, fingerprint: str) -> bool:
+        self.want_fingerprint(fingerprint)
+        if fingerprint not in self._fingerprints:
+            self.load()
+        return self._fingerprints[fingerprint]
+
+    def put_fingerprint(self, fingerprint: str) -> None:
+        self._fingerprints[fingerprint] = True
+        self._wanted[2].discard(fingerprint)
+
+    def flush(self) -> None:
+        """Store every change, and the events that made it. Do so before any query of your own."""
+        tenant = self.tenant
+        if self.counts:
+            self._add_counts()
+        tally_rows = [
+            (tenant, key, _encode(self._tallies[key]).decode()) for key in self._changed_tallies
+        ]
+        action_rows = [_action_row(tenant, action) for action in self._changed_actions.values()]
+        spend_rows = [(tenant, key, time, total) for (key, time), total in self.spends.items()]
+        writes: list[bulk.Write] = [
+            *self.unstored_events(),
+            (actions, "upsert", action_rows),
+            (tallies, "upsert", tally_rows),
+            (spends, "upsert", spend_rows),
+            (links, "ignore", list(self.links)),
+        ]
+        self._changed_tallies, self._changed_actions = set(), {}
+        self.links, self.spends = set(), {}
+        bulk.write(self.connection, writes)
+
+    def _add_counts(self) -> None:
+        targets = [
+            (rollup_key(series, grain, hour - hour % hours, *labels), counts)
+            for (series, hour, *labels), counts in self.counts.items()
+            for grain, hours in GRAIN_HOURS.items()
+        ]
+        self.counts = {}
+        self.want_tallies(key for key, _ in targets)
+        for key, counts in targets:
+            totals = self.tally(key, dict)
+            fields = len(totals)
+            for name, count in counts.items():
+                totals[name] = totals.get(name, 0) + count
+            # In one order, however the events fell into batches, so that a rebuild is identical.
+            self.put_tally(key, totals if len(totals) == fields else dict(sorted(totals.items())))
+
+
+GRAIN_HOURS = {"hour": 1, "day": 24}
+
+
+def rollup_key(series: str, grain: str, hour: int, *labels: str) -> str:
+    return SEPARATOR.join((series, grain, f"{hour:08}", *labels))
+
+
+def _action_row(tenant: str, action: Action) -> bulk.Row:
+    due, barred = action.expires_at, None
+    if action.status == "unknown" or (action.status == "suggested" and not action.votes):
+        due = action.updated_at
+    if action.status in ("pending", "unknown", "suggested"):
+        barred = "".join(f"\n{name}\n" for name in barred_voters(action))
+    return (
+        action.id,
+        tenant,
+        action.seq,
+        action.owner,
+        action.tool,
+        action.request_id,
+        action.on_behalf_of,
+        action.status,
+        action.decision.risk,
+        action.decision.policy_version,
+        due and to_micros(due),
+        barred,
+        action.succeeded_at and to_micros(action.succeeded_at),
+        _encode(action).decode(),
+    )
