@@ -1,0 +1,1 @@
+"""foureyes: an event-sourced audit and approval backend for AI agents."""

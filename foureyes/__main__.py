@@ -1,0 +1,3 @@
+from foureyes.cli.main import main
+
+main()

@@ -1,0 +1,5 @@
+"""Routes for policy."""
+
+from foureyes.api.routing import v1_router
+
+router = v1_router("policy")

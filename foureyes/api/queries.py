@@ -1,0 +1,87 @@
+"""Routes that read actions, the queue, events, traces and tools."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from authz.errors import Invalid
+from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.service import policies, queries
+from foureyes.service.policies import ToolView
+from foureyes.service.views import ActionView, EventView, Page
+from projections.filters import ActionFilter, EventFilter, Id, Paging, QueueFilter
+
+router = v1_router("queries")
+
+
+class Wait(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    wait: float = Field(
+        0,
+        ge=0,
+        le=queries.MAX_WAIT_SECONDS,
+        description="Seconds to wait for the action to stop being pending.",
+    )
+
+
+class TraceFilter(Paging):
+    request_id: Id | None = None
+    business_id: Id | None = Field(None, description="A business id or a related id.")
+    action_id: Id | None = None
+
+
+class ToolFilter(Paging):
+    limit: int = Field(1000, ge=1, le=1000)
+    on_behalf_of: Id | None = None
+
+
+@router.get("/actions/{id}", response_model=ActionView)
+async def get_action(
+    service: TheService, caller: TheCaller, id: PathId, query: Annotated[Wait, Query()]
+) -> Json:
+    return Json(await queries.wait_for_action(service, caller, id, query.wait))
+
+
+@router.get("/actions", response_model=Page[ActionView])
+async def list_actions(
+    service: TheService, caller: TheCaller, wanted: Annotated[ActionFilter, Query()]
+) -> Json:
+    return await service.query(caller, lambda reader: Json(queries.list_actions(reader, wanted)))
+
+
+@router.get("/approvals", response_model=Page[ActionView])
+async def list_approvals(
+    service: TheService, caller: TheCaller, wanted: Annotated[QueueFilter, Query()]
+) -> Json:
+    """What the caller may decide: unknown outcomes first, then pending actions by deadline."""
+    return await service.query(caller, lambda reader: Json(queries.list_queue(reader, wanted)))
+
+
+@router.get("/events", response_model=Page[EventView])
+async def list_events(
+    service: TheService, caller: TheCaller, wanted: Annotated[EventFilter, Query()]
+) -> Json:
+    return await service.query(caller, lambda reader: Json(queries.list_events(reader, wanted)))
+
+
+@router.get("/traces", response_model=Page[EventView])
+async def get_trace(
+    service: TheService, caller: TheCaller, trace: Annotated[TraceFilter, Query()]
+) -> Json:
+    """The whole chain of a request, a business id or an action, oldest first."""
+    if not (trace.request_id or trace.business_id or trace.action_id):
+        raise Invalid("invalid_input", "Name a `request_id`, a `business_id` or an `action_id`.")
+    return await list_events(service, caller, EventFilter(**dict(trace)))
+
+
+@router.get("/tools", response_model=Page[ToolView])
+async def list_tools(
+    service: TheService, caller: TheCaller, wanted: Annotated[ToolFilter, Query()]
+) -> Json:
+    """The tools that the caller may call."""
+    tools = await service.query(caller, lambda r: policies.callable_tools(r, wanted.on_behalf_of))
+    start = int((wanted.cursor or "0").partition(".")[0])
+    end = start + wanted.limit
+    return Json({"items": tools[start:end], "next_cursor": str(end) if end < len(tools) else None})

@@ -1,0 +1,70 @@
+"""What every route under /v1 shares: a bearer token, exact JSON both ways, and problems."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.routing import APIRoute
+
+from authz.terms import ID_PATTERN
+from authz.tokens import Caller
+from foureyes.api import problems
+from foureyes.api.reading import bearer, parse_body, read_body
+from foureyes.service.service import Service
+from ledger import codec
+
+
+class Json(Response):
+    """Routes return this themselves: FastAPI's own encoder would round decimals."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return codec.dumps(content)
+
+
+def problem_response(body: dict[str, Any], headers: dict[str, str] | None = None) -> Json:
+    headers = problems.problem_headers(body["status"]) | (headers or {})
+    return Json(body, body["status"], headers, problems.MEDIA_TYPE)
+
+
+class _ReadRequest(Request):
+    def __init__(self, request: Request, body: bytes) -> None:
+        # The body is JSON whatever `curl -d` calls it. A bearer token leaves no room for CSRF.
+        headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+        request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self._body, self._json = body or b"{}", parse_body(body)
+
+
+class ApiRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def admit(request: Request) -> Response:
+            headers = dict(request.scope["headers"])
+            request.state.caller = bearer(request.app.state.service, headers)
+            if request.method in ("POST", "PUT"):
+                request = _ReadRequest(request, await read_body(headers, request.receive))
+            return await handle(request)
+
+        return admit
+
+
+def v1_router(tag: str) -> APIRouter:
+    return APIRouter(prefix="/v1", tags=[tag], route_class=ApiRoute, responses=problems.DOCUMENTED)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+TheService = Annotated[Service, Depends(_service)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+PathId = Annotated[str, Path(max_length=256, pattern=ID_PATTERN)]

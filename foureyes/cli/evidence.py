@@ -1,0 +1,5 @@
+"""Commands for evidence."""
+
+import typer
+
+app = typer.Typer()

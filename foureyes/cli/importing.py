@@ -1,0 +1,5 @@
+"""Commands for importing."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for login."""
+
+import typer
+
+app = typer.Typer()

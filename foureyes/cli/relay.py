@@ -1,0 +1,5 @@
+"""Commands for relay."""
+
+import typer
+
+app = typer.Typer()

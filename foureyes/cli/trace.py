@@ -1,0 +1,102 @@
+"""`foureyes trace`."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from authz.errors import NotFound
+from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json
+from foureyes.visible_text import visible
+
+if TYPE_CHECKING:
+    from foureyes.service.views import EventView
+
+FOLD_CHARACTERS = 160
+
+app = typer.Typer()
+
+
+@app.command()
+def trace(
+    any_id: Annotated[str, typer.Argument(metavar="ID", help="A request, business or action id.")],
+    full: Annotated[bool, typer.Option("--full", help="Fold no long value.")] = False,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Show the whole chain of an id: intents, calls, votes and results."""
+    from foureyes.service.queries import all_events, trace_filters
+
+    with connected(tenant) as (service, caller), service.read(caller, snapshot=True) as reader:
+        found = (all_events(reader, wanted) for wanted in trace_filters(reader, any_id))
+        by_seq = {event["seq"]: event for events in found for event in events}
+    if not by_seq:
+        raise NotFound("not_found", f"Nothing in tenant {tenant} has that id. Check both.")
+    events = [by_seq[seq] for seq in sorted(by_seq)]
+    if as_json:
+        say_json({"items": events, "next_cursor": None})
+    else:
+        say("\n".join(tree(events, full=full)))
+
+
+def tree(events: Iterable["EventView"], *, full: bool = False) -> Iterator[str]:
+    """Lines that nest events under their action, and actions and notes under their request."""
+    requests: dict[str | None, dict[str | int, list[EventView]]] = {}
+    for event in events:
+        branches = requests.setdefault(event["request_id"], {})
+        branches.setdefault(event["action_id"] or event["seq"], []).append(event)
+    for request_id, branches in requests.items():
+        started = next(iter(branches.values()))[0]["time"]
+        yield visible(f"request {request_id}  ({started:%Y-%m-%d} UTC)")
+        for (stem, indent), branch in zip(_stems(len(branches)), branches.values(), strict=True):
+            first = branch[0]
+            if first["action_id"] is None:
+                yield stem + _line(first, full)
+                continue
+            statuses = [each["data"]["status"] for each in branch if "status" in each["data"]]
+            about = f" on {first['business_id']}" if first["business_id"] else ""
+            yield stem + visible(f"{first['tool']}{about}: {statuses[-1]}  {first['action_id']}")
+            for (twig, _), event in zip(_stems(len(branch)), branch, strict=True):
+                yield indent + twig + _line(event, full)
+
+
+def _stems(count: int) -> list[tuple[str, str]]:
+    return [("├─ ", "│  ")] * (count - 1) + [("└─ ", "   ")]
+
+
+def _line(event: "EventView", full: bool) -> str:
+    data = event["data"]
+    parts = [
+        f"{event['time']:%H:%M:%S} {event['type'].removeprefix('action.')} by {event['actor']}"
+    ]
+    if isinstance(decision := data.get("decision"), dict):
+        reasons = (each.get("name") or each["code"] for each in decision.get("reasons", ()))
+        because = ", ".join([f"policy {decision['policy_version']}", *reasons])
+        parts.append(f"{data.get('status', 'pending')} ({because})")
+    parts += [
+        value
+        for name in ("decision", "outcome", "code", "name", "model")
+        if isinstance(value := data.get(name), str)
+    ]
+    if event["type"] in ("action.resolved", "action.lost"):
+        parts.append(data["status"])
+    if "duration_ms" in data:
+        parts.append(f"{data['duration_ms']:,.0f} ms")
+    if "usage" in data:
+        parts.append(f"{data['usage']['total_tokens']:,} tokens")
+    if "compensates" in data:
+        parts.append(f"undoes {data['compensates']}")
+    parts += [flag for flag in ("late", "flagged") if data.get(flag)]
+    parts += ["(erased)"] if event["erased"] else []
+    for name, value in (event["payload"] or {}).items():
+        parts.append(_folded(value, full) if name == "body" else f"{name} {_folded(value, full)}")
+    return visible("  ".join(parts))
+
+
+def _folded(value: Any, full: bool) -> str:
+    from ledger import codec
+
+    text = codec.dumps(value).decode()
+    if full or len(text) <= FOLD_CHARACTERS:
+        return text
+    return f"{text[:FOLD_CHARACTERS]}... [{len(text) - FOLD_CHARACTERS:,} more: use --full]"

@@ -1,0 +1,1 @@
+"""Carrying the log to other systems, and notes from them."""

@@ -1,0 +1,235 @@
+"""Proposing an action, and everything that is asked of it afterwards."""
+
+import secrets
+from collections.abc import Iterable
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+from msgspec.structs import replace
+
+from approvals import commands, events
+from approvals.action import Action
+from approvals.decide import decide, propose
+from authz.assess import Call, identify
+from authz.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
+from authz.policy import Policy
+from authz.tokens import Caller
+from authz.values import same
+from foureyes.service import holds
+from foureyes.service.committer import Command
+from foureyes.service.inputs import Proposal
+from foureyes.service.session import Reader, Transaction
+from foureyes.service.views import ActionView, action_view, payload_seqs
+from ledger import codec
+from projections.history import want_history
+
+MAX_ARGUMENT_BYTES = 1 << 20
+CLOCK = "system:clock"
+
+
+def action_id_for(caller: Caller, idempotency_key: str) -> str:
+    """The id follows from the key, so it is the same even after a database is restored."""
+    name = f"{caller.tenant}\n{caller.principal}\n{idempotency_key}"
+    return "act_" + sha256(name.encode()).hexdigest()[:32]
+
+
+def new_claim_id() -> str:
+    return secrets.token_hex(16)
+
+
+def check_size(name: str, value: object) -> None:
+    if value and len(codec.dumps(value)) > MAX_ARGUMENT_BYTES:
+        raise TooLarge("too_large", f"`{name}` is over 1 MiB. Send a reference to the large part.")
+
+
+class Propose(Command[tuple[ActionView, bool]]):
+    """Gives the action, and whether it is new."""
+
+    def __init__(self, caller: Caller, proposal: Proposal) -> None:
+        if proposal.idempotency_key is None:
+            raise Invalid(
+                "invalid_input",
+                "idempotency_key: missing. Add it, or the Idempotency-Key header, so that a retry "
+                "cannot run twice.",
+            )
+        check_size("arguments", proposal.arguments)
+        check_size("facts", proposal.facts)
+        self._proposal, self._key = proposal, proposal.idempotency_key
+        self._id = action_id_for(caller, self._key)
+        self._claim_id = (proposal.claim_id or new_claim_id()) if proposal.claim else None
+        self._sent = self._call = Call(
+            caller.principal,
+            proposal.tool,
+            proposal.arguments,
+            proposal.request_id,
+            proposal.facts or {},
+            proposal.on_behalf_of,
+            proposal.business_id,
+            tuple(dict.fromkeys(proposal.related_ids or ())),
+            caller.groups,
+        )
+        self._identified_under: Policy | None = None
+
+    def want(self, transaction: Transaction) -> None:
+        call, workspace = self._identified(transaction), transaction.workspace
+        workspace.want_action(self._id)
+        want_history(workspace, call)
+        tool = transaction.policy.tools.get(call.tool)
+        if tool is not None and tool.risk != "read" and tool.duplicates != "none":
+            workspace.want_fingerprint(transaction.history.fingerprint(call.tool, call.arguments))
+
+    def __call__(self, transaction: Transaction) -> tuple[ActionView, bool]:
+        if existing := transaction.workspace.action(self._id):
+            return self._repeat(transaction, existing), False
+        proposal, call = self._proposal, self._identified(transaction)
+        if proposal.compensates:
+            call = _with_original(transaction, call, proposal.compensates)
+        command = commands.Propose(
+            call,
+            self._key,
+            proposal.reason,
+            proposal.compensates,
+            proposal.callback_url,
+            self._claim_id,
+        )
+        _record(transaction, self._id, call, propose(command, transaction.context()))
+        action = transaction.visible_action(self._id)
+        granted = self._claim_id if action.status == "running" else None
+        return action_view(transaction, action, granted), True
+
+    def _identified(self, transaction: Transaction) -> Call:
+        if (policy := transaction.policy) is not self._identified_under:
+            self._call, self._identified_under = (
+                identify(policy, self._sent, transaction.now),
+                policy,
+            )
+        return self._call
+
+    def _repeat(self, transaction: Transaction, action: Action) -> ActionView:
+        call, first = self._sent, transaction.payload(action.seq)
+        differing = [
+            name
+            for name in ("tool", "request_id", "on_behalf_of")
+            if getattr(call, name) != getattr(action, name)
+        ]
+        if first is not None and not same(first["arguments"], call.arguments):
+            differing.append("arguments")
+        if differing:
+            raise Invalid(
+                "idempotency_key_reused",
+                f"This key was used for a call that differs in {', '.join(differing)}. "
+                "Give each call a key of its own.",
+            )
+        granted = None
+        # After an edit the caller is about to run arguments that nobody approved.
+        if self._claim_id and action.revision == 1:
+            with suppress(Conflict):
+                act(transaction, action, commands.Claim(call.arguments, self._claim_id))
+                granted = self._claim_id
+        return action_view(transaction, latest(transaction, action), granted)
+
+
+class Act(Command[ActionView]):
+    """One command on one action. A `Conflict` carries the action as it stands."""
+
+    def __init__(self, action_id: str, command: commands.Command) -> None:
+        check_size("arguments", getattr(command, "arguments", None))
+        self._id, self._command = action_id, command
+
+    def want(self, transaction: Transaction) -> None:
+        if action := transaction.workspace.want_action(self._id):
+            want_history(transaction.workspace, action)
+            transaction.want_payloads(payload_seqs(action))
+
+    def __call__(self, transaction: Transaction) -> ActionView:
+        command = self._command
+        action = self._authorised(transaction)
+        try:
+            self.perform(transaction, action, command)
+        except Conflict as conflict:
+            conflict.extra["action"] = action_view(transaction, latest(transaction, action))
+            raise
+        granted = command.claim_id if isinstance(command, commands.Claim) else None
+        return action_view(transaction, latest(transaction, action), granted)
+
+    def perform(self, transaction: Transaction, action: Action, command: commands.Command) -> None:
+        act(transaction, action, command)
+
+    def _authorised(self, transaction: Transaction) -> Action:
+        caller, command = transaction.caller, self._command
+        if isinstance(command, commands.Vote | commands.Resolve):
+            # Said before the action is looked up, so that it tells a stranger nothing.
+            if not transaction.scope.may_vote:
+                code = "not_an_approver" if caller.is_person else "not_a_person"
+                raise Forbidden(code, "Only a person with `approve` in the policy may decide.")
+            action = transaction.workspace.action(self._id)
+            permissions = transaction.policy.permissions
+            if action and permissions.may_approve(caller.principal, action.tool, caller.groups):
+                return action
+        action = transaction.visible_action(self._id)
+        by_runtime = isinstance(command, commands.Claim | commands.Report | commands.Heartbeat)
+        if by_runtime and not (caller.is_agent and caller.principal == action.owner):
+            raise Forbidden("not_the_owner", "Only the agent that proposed an action runs it.")
+        return action
+
+
+def act(transaction: Transaction, action: Action, command: commands.Command) -> None:
+    """Decide and record a command whose caller is known to be allowed to send it."""
+    call = current_call(transaction, action)
+    _record(transaction, action.id, action, decide(action, call, command, transaction.context()))
+
+
+def latest(reader: Reader, action: Action) -> Action:
+    return reader.workspace.action(action.id) or action
+
+
+def current_call(reader: Reader, action: Action) -> Call | None:
+    proposal, current = reader.payload(action.seq), reader.payload(action.arguments_seq)
+    if proposal is None or current is None:
+        return None
+    return commands.call_of(action, current["arguments"], proposal.get("facts", {}))
+
+
+def _record(
+    transaction: Transaction, action_id: str, about: Call | Action, steps: Iterable[events.Step]
+) -> None:
+    for event, payload in steps:
+        before = transaction.workspace.action(action_id)
+        transaction.record(
+            event,
+            payload,
+            about=before or about,
+            action_id=action_id,
+            actor=CLOCK if isinstance(event, events.Expired | events.Lost) else None,
+            fingerprint=_fingerprint(transaction, about.tool, event, payload),
+        )
+        status = getattr(event, "status", None)
+        if before is not None and status is not None:
+            if before.status == "pending":
+                transaction.left_pending.append(action_id)
+            elif before.status == "running" and status != "succeeded":
+                holds.demote_if_failing(transaction, before)
+
+
+def _fingerprint(
+    transaction: Transaction, tool: str, event: events.Event, payload: dict[str, Any] | None
+) -> str | None:
+    """Only for calls that a guard may later look for."""
+    if payload is None or not isinstance(event, events.Proposed | events.Edited):
+        return None
+    status = event.decision.status
+    if status == "pending" or (status == "approved" and event.decision.risk != "read"):
+        return transaction.history.fingerprint(tool, payload["arguments"])
+    return None
+
+
+def _with_original(transaction: Transaction, call: Call, original_id: str) -> Call:
+    try:
+        original = transaction.visible_action(original_id)
+    except NotFound:
+        raise Invalid(
+            "unknown_compensated", "`compensates` names no action of yours. Check the id."
+        ) from None
+    ids = dict.fromkeys([*call.related_ids, original.id, original.business_id or original.id])
+    return replace(call, related_ids=tuple(each for each in ids if each != call.business_id))

@@ -1,0 +1,135 @@
+"""Waking those who wait on the log, whichever process wrote to it."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import select
+
+from approvals import events as action_events
+from authz.tokens import Caller
+from foureyes.service.views import ActionView
+from ledger import log
+from ledger.database import Database, DatabaseUnavailable
+from ledger.envelope import Envelope, decode_envelope
+from ledger.schema import events
+from projections.control import PolicyApplied, TokenRevoked
+
+POLL_SECONDS = 0.05
+
+Wake = asyncio.Future[ActionView | None]
+"""Gives the action if this process committed it, and None if the waiter must read again."""
+
+_WAKING_TYPES = [
+    kind.TYPE
+    for kind in (
+        action_events.Approved,
+        action_events.Rejected,
+        action_events.Cancelled,
+        action_events.Expired,
+        PolicyApplied,
+        TokenRevoked,
+    )
+]
+
+
+class Feed:
+    """Nobody who waits here holds a connection: one task polls the heads for all of them."""
+
+    def __init__(self, database: Database) -> None:
+        self.sizes: dict[str, int] = {}
+        """How many events each tenant had at the last poll."""
+        self.closing = False
+        self._database = database
+        self._waiters: dict[str, dict[Wake, Caller]] = {}
+        self._grown = asyncio.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def run(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        while True:
+            with suppress(DatabaseUnavailable):
+                sizes, waking = await asyncio.to_thread(self._poll)
+                for envelope in waking:
+                    self._wake_for(envelope)
+                if sizes != self.sizes:
+                    self.sizes = sizes
+                    self._announce()
+            await asyncio.sleep(POLL_SECONDS)
+
+    def close(self) -> None:
+        """End every wait, so that a server can shut down."""
+        self.closing = True
+        self._announce()
+        for waiters in self._waiters.values():
+            for wake in waiters:
+                _resolve(wake, None)
+
+    async def grown(self, tenant: str, size: int, timeout_seconds: float) -> int:
+        """Wait until the tenant has more than `size` events, or time is up. Gives the size."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_seconds):
+                while self.sizes.get(tenant, 0) <= size and not self.closing:
+                    await self._grown.wait()
+        return self.sizes.get(tenant, 0)
+
+    @contextmanager
+    def watching(self, caller: Caller, action_id: str) -> Iterator[Wake]:
+        """Enter before reading the action, so that no change can fall in between."""
+        wake: Wake = asyncio.get_running_loop().create_future()
+        waiters = self._waiters.setdefault(action_id, {})
+        waiters[wake] = caller
+        try:
+            yield wake
+        finally:
+            del waiters[wake]
+            if not waiters:
+                del self._waiters[action_id]
+
+    def is_awaited(self, action_id: str) -> bool:
+        return action_id in self._waiters
+
+    def deliver(self, actions: list[ActionView]) -> None:
+        """From any thread, after a commit: spare the waiters of these actions a read."""
+        if self._loop is not None:
+            self._loop.call_soon_threadsafe(self._deliver, actions)
+
+    def _deliver(self, actions: list[ActionView]) -> None:
+        for action in actions:
+            for wake, caller in self._waiters.get(action["id"], {}).items():
+                _resolve(wake, action if caller.principal == action["proposed_by"] else None)
+
+    def _announce(self) -> None:
+        self._grown.set()
+        self._grown = asyncio.Event()
+
+    def _poll(self) -> tuple[dict[str, int], list[Envelope]]:
+        waking: list[Envelope] = []
+        with self._database.connect() as connection:
+            sizes = log.sizes(connection)
+            for tenant, size in sizes.items():
+                if self._waiters and size > (seen := self.sizes.get(tenant, 0)):
+                    query = select(events.c.envelope).where(
+                        events.c.tenant == tenant,
+                        events.c.type.in_(_WAKING_TYPES),
+                        events.c.seq.between(seen, size - 1),
+                    )
+                    waking += map(decode_envelope, connection.scalars(query))
+        return sizes, waking
+
+    def _wake_for(self, envelope: Envelope) -> None:
+        if envelope.action_id:
+            for wake in self._waiters.get(envelope.action_id, ()):
+                _resolve(wake, None)
+            return
+        for waiters in self._waiters.values():
+            for wake, caller in waiters.items():
+                revoked = caller.token_id == envelope.data.get("id")
+                # An agent sees its own actions under every policy. A person may lose sight of one.
+                if revoked or (envelope.type == PolicyApplied.TYPE and not caller.is_agent):
+                    _resolve(wake, None)
+
+
+def _resolve(wake: Wake, action: ActionView | None) -> None:
+    if not wake.done():
+        wake.set_result(action)

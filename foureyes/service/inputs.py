@@ -1,0 +1,154 @@
+"""What callers send. The HTTP API, Kafka and the dashboard all validate with these."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from approvals.action import Outcome, Verdict
+from authz.errors import Invalid
+from authz.terms import MAX_RELATED_IDS, Cap
+from projections.filters import Id, Time
+from projections.notes import NoteType
+
+MAX_NOTES = 1000
+MAX_REPORTED_ERRORS = 20
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+BusinessId = Annotated[Id, BeforeValidator(_number_as_text)]
+RelatedIds = Annotated[list[BusinessId], Field(max_length=MAX_RELATED_IDS)]
+Comment = Annotated[str, Field(max_length=10_000)]
+Explanation = Annotated[str, Field(min_length=1, max_length=10_000)]
+Milliseconds = Annotated[float, Field(strict=False, ge=0, le=1e12)]
+Tokens = Annotated[int, Field(ge=0, le=10**12)]
+JsonObject = dict[str, Any]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Proposal(Input):
+    tool: Id
+    arguments: JsonObject
+    request_id: Id = Field(description="One user request or agent run.")
+    idempotency_key: Id | None = Field(
+        None, description="Required, here or as the `Idempotency-Key` header."
+    )
+    business_id: BusinessId | None = Field(None, description="What the action is about.")
+    related_ids: RelatedIds | None = None
+    on_behalf_of: Id | None = Field(None, description="The bare name of the agent's user.")
+    facts: JsonObject | None = Field(None, description="Looked up by code, not by the model.")
+    reason: Comment | None = None
+    compensates: Id | None = Field(None, description="The id of the action that this undoes.")
+    callback_url: Annotated[str, Field(max_length=2000)] | None = None
+    claim: bool = Field(False, description="Also claim the action, if the policy lets it run.")
+    claim_id: Id | None = Field(None, description="Random, for one attempt, and never saved.")
+
+
+class VoteInput(Input):
+    decision: Verdict
+    revision: int = Field(ge=1, description="The revision that the voter saw.")
+    comment: Comment | None = None
+    arguments: JsonObject | None = Field(None, description="To edit: all the new arguments.")
+
+
+class ClaimInput(Input):
+    arguments: JsonObject = Field(description="What is about to run.")
+    claim_id: Id | None = Field(None, description="Random, for one attempt, and never saved.")
+
+
+class HeartbeatInput(Input):
+    claim_id: Id
+
+
+class ResultInput(Input):
+    claim_id: Id
+    outcome: Outcome = Field(description="`failed` only if the call certainly had no effect.")
+    result: Any = None
+    duration_ms: Milliseconds | None = None
+
+
+class CancelInput(Input):
+    comment: Comment | None = None
+
+
+class ResolveInput(Input):
+    outcome: Literal["succeeded", "failed"]
+    comment: Explanation = Field(description="How you found out.")
+
+
+class Usage(Input):
+    """Counts of tokens. OpenAI's `prompt_tokens` and `completion_tokens` are understood too."""
+
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    prompt_tokens: Tokens | None = None
+    completion_tokens: Tokens | None = None
+    total_tokens: Tokens | None = None
+
+
+class Note(Input):
+    id: Id = Field(description="Unique for the agent. A note whose id is known is dropped.")
+    type: NoteType
+    request_id: Id
+    business_id: BusinessId | None = None
+    related_ids: RelatedIds | None = None
+    on_behalf_of: Id | None = None
+    occurred_at: Time | None = None
+    name: Id | None = None
+    status: Id | None = None
+    duration_ms: Milliseconds | None = None
+    model: Id | None = None
+    prompt_version: Id | None = None
+    usage: Usage | None = None
+    body: Any = Field(None, description="Any JSON. It is the only part that can be erased.")
+
+
+class Notes(Input):
+    events: list[Note] = Field(max_length=MAX_NOTES)
+
+
+class HoldInput(Input):
+    cap: Cap
+    reason: Explanation
+    agent: Id | None = Field(None, description="The agent's bare name. Every agent if absent.")
+    tool: Id | None = Field(None, description="Every tool if absent.")
+
+
+def validate(model: type[Model], data: object) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise invalid_input(error.errors(include_input=False, include_url=False)) from None
+
+
+def invalid_input(errors: Sequence[Any]) -> Invalid:
+    """From pydantic's errors. It names fields and never repeats their values."""
+    found = [
+        {"field": ".".join(map(str, error["loc"]))[:300] or "body", "message": _explain(error)}
+        for error in errors[:MAX_REPORTED_ERRORS]
+    ]
+    detail = " ".join(f"{each['field']}: {each['message']}" for each in found)
+    return Invalid("invalid_input", detail, errors=found)
+
+
+def _explain(error: Any) -> str:
+    match error["type"]:
+        case "extra_forbidden":
+            return "unknown field. Remove it, or correct its spelling."
+        case "missing":
+            return "missing. Add it."
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return "should be a JSON object."
+        case "string_pattern_mismatch" if error["loc"][-1] == "cursor":
+            return "send the `next_cursor` of the page before."
+        case "string_pattern_mismatch":
+            return "may not be empty or hold a control character."
+    return f"{error['msg']}."

@@ -1,0 +1,72 @@
+"""Recording notes: intents, model calls, steps, messages, and tool calls made elsewhere."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from typing_extensions import TypedDict
+
+from foureyes.service.committer import Command
+from foureyes.service.inputs import Note, Usage
+from foureyes.service.session import Transaction
+from projections.history import request_key
+from projections.notes import Noted, Seen, note_key
+
+
+class Recorded(TypedDict):
+    recorded: int
+    duplicates: int
+
+
+class _About(NamedTuple):
+    owner: str
+    tool: str | None
+    request_id: str
+    business_id: str | None
+    related_ids: Sequence[str]
+    on_behalf_of: str | None
+
+
+class RecordNotes(Command[Recorded]):
+    """`owner` is the agent whose notes they are."""
+
+    def __init__(self, owner: str, notes: Sequence[Note]) -> None:
+        self._owner, self._notes = owner, notes
+        self._keys = [note_key(owner, note.id) for note in notes]
+
+    def want(self, transaction: Transaction) -> None:
+        requests = {note.request_id for note in self._notes}
+        transaction.workspace.want_tallies([*self._keys, *map(request_key, requests)])
+
+    def __call__(self, transaction: Transaction) -> Recorded:
+        recorded = 0
+        for key, note in zip(self._keys, self._notes, strict=True):
+            if transaction.workspace.tally(key, Seen).seq is not None:
+                continue
+            tool = note.name if note.type == "tool_call" else None
+            related = note.related_ids or ()
+            transaction.record(
+                Noted(
+                    note.id,
+                    note.occurred_at,
+                    note.name,
+                    note.status,
+                    note.duration_ms,
+                    note.model,
+                    note.prompt_version,
+                    _tokens(note.usage) if note.usage else None,
+                ),
+                None if note.body is None else {"body": note.body},
+                about=_About(
+                    self._owner, tool, note.request_id, note.business_id, related, note.on_behalf_of
+                ),
+                kind=note.type,
+            )
+            recorded += 1
+        return {"recorded": recorded, "duplicates": len(self._notes) - recorded}
+
+
+def _tokens(usage: Usage) -> dict[str, int]:
+    sent = usage.input_tokens or usage.prompt_tokens or 0
+    received = usage.output_tokens or usage.completion_tokens or 0
+    total = usage.total_tokens or sent + received
+    return {"input_tokens": sent, "output_tokens": received, "total_tokens": total}

@@ -1,0 +1,96 @@
+"""Applying a policy, and reading its versions."""
+
+from datetime import datetime
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from authz.autonomy import binding_hold
+from authz.errors import Conflict, NotFound
+from authz.policy_reader import read_policy
+from authz.terms import Cap, Risk, bare_name
+from foureyes.service.session import Reader, Transaction
+from projections.control import PolicyApplied, PolicyVersion, policy_key
+
+
+class PolicyView(TypedDict):
+    version: int
+    text: str
+    applied_at: datetime
+    applied_by: str
+    approved_in: str | None
+
+
+class ToolView(TypedDict):
+    name: str
+    description: str | None
+    risk: Risk
+    tier: Cap
+    schema: dict[str, Any] | None
+
+
+def apply_policy(transaction: Transaction, text: str, approved_in: str | None = None) -> int:
+    """Gives the version now in force. The same text again makes no new version."""
+    policy, version = read_policy(text), transaction.control.policy_version
+    if text == transaction.policy.text:
+        return version
+    meters = tuple(policy.meters.values())
+    transaction.record(PolicyApplied(version + 1, text, meters, approved_in))
+    return version + 1
+
+
+def check_change(transaction: Transaction, arguments: dict[str, Any]) -> None:
+    if arguments["base_version"] != (version := transaction.control.policy_version):
+        raise Conflict(
+            "policy_changed",
+            f"This change was written against version {arguments['base_version']}, and version "
+            f"{version} is in force. Propose it again from that one.",
+        )
+
+
+def apply_change(transaction: Transaction, arguments: dict[str, Any], action_id: str) -> Any:
+    return {"version": apply_policy(transaction, arguments["text"], action_id)}
+
+
+def policy_version(reader: Reader, version: int | None = None) -> PolicyView:
+    """A version of the policy, by default the one in force."""
+    reader.scope.require("admin", "audit")
+    newest = reader.control.policy_version
+    seq = reader.workspace.tally(policy_key(version or newest), PolicyVersion).seq
+    if seq is None:
+        remedy = f"The newest is {newest}." if newest else "Run `foureyes policy apply FILE`."
+        raise NotFound("not_found", f"There is no such version of the policy. {remedy}")
+    envelope = reader.log.envelopes([seq])[seq]
+    return {
+        "version": envelope.data["version"],
+        "text": envelope.data["text"],
+        "applied_at": envelope.time,
+        "applied_by": envelope.actor,
+        "approved_in": envelope.data.get("approved_in"),
+    }
+
+
+def callable_tools(reader: Reader, on_behalf_of: str | None) -> list[ToolView]:
+    """`tier` is the agent's outside any canary, after holds."""
+    policy, principal = reader.policy, reader.caller.principal
+    may_call, agent = policy.permissions.may_call, bare_name(principal)
+    rollout = policy.file.rollout.get(agent)
+    tools: list[ToolView] = []
+    for name, tool in policy.file.tools.items():
+        if not may_call(principal, name, reader.caller.groups):
+            continue
+        if on_behalf_of and not may_call(f"user:{on_behalf_of}", name):
+            continue
+        entry = rollout.tools.get(name) if rollout else None
+        tier = entry.tier if entry and entry.percent == 100 else rollout.tier if rollout else None
+        hold = binding_hold(reader.control.holds, agent, name, tier or "read_only")
+        tools.append(
+            {
+                "name": name,
+                "description": tool.description,
+                "risk": tool.risk,
+                "tier": hold.cap if hold else tier or "read_only",
+                "schema": tool.arguments_schema,
+            }
+        )
+    return tools

@@ -1,0 +1,32 @@
+"""Rebuilding the derived tables."""
+
+import msgspec
+
+from authz.errors import Conflict
+from foureyes.service.committer import unavailable
+from foureyes.service.service import Service
+from ledger.appender import Appender
+from ledger.database import DatabaseUnavailable
+from ledger.log import Log
+from projections.projector import DamagedLog
+from projections.replay import Progress, replay
+
+
+def rebuild(service: Service, tenant: str, progress: Progress = lambda done, total: None) -> int:
+    """One transaction under the head lock: writes wait, and reads see the old tables until it ends.
+
+    Gives the number of events replayed.
+    """
+    try:
+        with service.database.transaction() as connection:
+            head = Appender(connection, tenant, service.clock)
+            replay(Log(connection, tenant), head.tree.size, connection, progress)
+            head.outdate_caches()
+    except DatabaseUnavailable as error:
+        raise unavailable(error) from None
+    except (DamagedLog, msgspec.DecodeError) as error:
+        raise Conflict(
+            "damaged_log",
+            f"The log is damaged, and nothing changed: {error}. Run `foureyes verify`.",
+        ) from None
+    return head.tree.size

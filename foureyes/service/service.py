@@ -1,0 +1,131 @@
+"""The door through which every adapter reaches the ledger."""
+
+import asyncio
+import getpass
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TypeVar
+
+from authz.errors import Invalid, Unavailable
+from authz.tokens import Caller, TokenKind, check_tenant, read_token
+from foureyes.service import keys
+from foureyes.service.committer import Committer, Job, unavailable
+from foureyes.service.feed import Feed
+from foureyes.service.session import Cache, Reader, Transaction
+from foureyes.service.storage import open_database
+from foureyes.settings import Settings
+from ledger import log
+from ledger.database import DatabaseUnavailable
+from ledger.writer import QueueFull, Writer
+
+MAX_COMMITTING_TENANTS = 16
+
+Result = TypeVar("Result")
+
+
+def wall_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def operator(tenant: str) -> Caller:
+    """Whoever runs a command on a machine that has the keys."""
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):
+        name = "unknown"
+    return Caller(check_tenant(tenant), f"cli:{name}")
+
+
+def system(tenant: str, part: str) -> Caller:
+    return Caller(tenant, f"system:{part}")
+
+
+class Service:
+    """`write` and `read` block. `submit` and `query` are the same two for an event loop."""
+
+    def __init__(self, settings: Settings, clock: Callable[[], datetime] = wall_clock) -> None:
+        self.settings = settings
+        self.clock = clock
+        try:
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.token_secret = keys.token_secret(settings.home)
+            self.database = open_database(settings)
+        except OSError as error:
+            raise Invalid(
+                "bad_home",
+                f"{error.filename}: {error.strerror}. Set FOUREYES_HOME to a folder you can write.",
+            ) from None
+        self.feed = Feed(self.database)
+        self.authenticate = lru_cache(maxsize=16384)(self._authenticate)
+        self._committers: dict[str, Committer] = {}
+        self._writers: dict[str, Writer[Job]] = {}
+        self._threads = ThreadPoolExecutor(MAX_COMMITTING_TENANTS, "commit")
+
+    def write(self, caller: Caller, command: Callable[[Transaction], Result]) -> Result:
+        [outcome] = self._committer(caller.tenant).commit([Job(caller, command)])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome  # type: ignore[no-any-return]
+
+    def submit(
+        self, caller: Caller, command: Callable[[Transaction], Result], size_bytes: int = 0
+    ) -> Awaitable[Result]:
+        """Join the tenant's next group commit. The answer comes once that is durable."""
+        writer = self._writers.get(caller.tenant)
+        if writer is None:
+            commit = self._committer(caller.tenant).commit
+            writer = self._writers[caller.tenant] = Writer(commit, self._threads)
+        try:
+            return writer.submit(Job(caller, command), size_bytes)
+        except QueueFull:
+            raise Unavailable(
+                "overloaded", "Too many writes are waiting. Nothing was done: try again soon."
+            ) from None
+
+    @contextmanager
+    def read(self, caller: Caller, *, snapshot: bool = False) -> Iterator[Reader]:
+        """With `snapshot`, every query sees the same moment."""
+        try:
+            with self.database.snapshot() if snapshot else self.database.connect() as connection:
+                reader = Reader(connection, caller, self.clock(), Cache(connection, caller.tenant))
+                reader.want_admission(caller)
+                reader.admit(caller)
+                yield reader
+        except DatabaseUnavailable as error:
+            raise unavailable(error) from None
+
+    async def query(self, caller: Caller, query: Callable[[Reader], Result]) -> Result:
+        def run() -> Result:
+            with self.read(caller) as reader:
+                return query(reader)
+
+        return await asyncio.to_thread(run)
+
+    def tenants(self) -> dict[str, int]:
+        """Each tenant, and how many events it has."""
+        try:
+            with self.database.connect() as connection:
+                return log.sizes(connection)
+        except DatabaseUnavailable as error:
+            raise unavailable(error) from None
+
+    async def finish(self) -> None:
+        """Wait until every accepted command is committed."""
+        for writer in list(self._writers.values()):
+            await writer.finish()
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self.database.close()
+
+    def _authenticate(self, token: str, kind: TokenKind = "api") -> Caller:
+        return read_token(token, kind, self.token_secret)
+
+    def _committer(self, tenant: str) -> Committer:
+        if tenant not in self._committers:
+            new = Committer(self.database, tenant, lambda: self.clock(), self.feed)
+            self._committers.setdefault(tenant, new)
+        return self._committers[tenant]

@@ -1,0 +1,174 @@
+"""What a use case works with: a `Reader` for queries, a `Transaction` for commands."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from approvals.action import Action
+from approvals.context import Context
+from approvals.events import Event
+from approvals.evolve import Subject
+from authz.errors import NotFound, Unauthenticated
+from authz.policy import NO_POLICY, Policy
+from authz.policy_reader import read_policy
+from authz.scope import Scope, scope
+from authz.tokens import Caller
+from ledger import codec
+from ledger.appender import Appender, Payload
+from ledger.envelope import FORMAT_VERSION, Envelope
+from ledger.log import Log
+from projections import projector, visibility
+from projections.control import CONTROL_KEY, Control, Token, control, token_key
+from projections.history import StoredHistory
+from projections.workspace import Workspace
+
+MAX_KEPT_POLICIES = 256
+
+_policies: dict[str, Policy] = {}
+"""Compiled policies, by the digest of their text."""
+
+
+class Cache:
+    """A tenant's derived rows and payloads, true while its head is in `head_state`."""
+
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self.workspace = Workspace(connection, Log(connection, tenant))
+        self.payloads: dict[int, Any] = {}
+        self.payload_bytes = 0
+        self.head_state: object = None
+
+
+class Reader:
+    def __init__(self, connection: Connection, caller: Caller, now: datetime, cache: Cache) -> None:
+        self.connection = cache.workspace.connection = cache.workspace.log.connection = connection
+        self.caller = caller
+        self.now = now
+        self.cache = cache
+        self.workspace = cache.workspace
+        self.log = cache.workspace.log
+        self.tenant = cache.workspace.tenant
+        self._wanted_payloads: set[int] = set()
+
+    @property
+    def control(self) -> Control:
+        return control(self.workspace)
+
+    @property
+    def policy(self) -> Policy:
+        in_force = self.control
+        if not in_force.policy_version:
+            return NO_POLICY
+        policy = _policies.get(in_force.policy_digest)
+        if policy is None:
+            self.workspace.flush()
+            seq = in_force.policy_seq
+            policy = read_policy(self.log.envelopes([seq])[seq].data["text"])
+            for oldest in list(_policies)[:-MAX_KEPT_POLICIES]:
+                _policies.pop(oldest, None)
+            _policies[in_force.policy_digest] = policy
+        return policy
+
+    @property
+    def scope(self) -> Scope:
+        return scope(self.policy, self.caller)
+
+    def want_admission(self, caller: Caller) -> None:
+        self.workspace.want_tallies([CONTROL_KEY, token_key(caller.token_id or "")])
+
+    def admit(self, caller: Caller) -> None:
+        """Act for `caller` from now on, if the ledger still honours their token."""
+        if not caller.holds_keys:
+            token = self.workspace.tally(token_key(caller.token_id or ""), Token)
+            remedy = "Get a new one with `foureyes token create`."
+            if token.principal != caller.principal or token.expires_at is None:
+                raise Unauthenticated("bad_token", f"This ledger has no such token. {remedy}")
+            if token.revoked_at:
+                raise Unauthenticated("token_revoked", f"The token was revoked. {remedy}")
+            if token.expires_at <= self.now:
+                raise Unauthenticated("token_expired", f"The token has expired. {remedy}")
+        self.caller = caller
+
+    def visible_action(self, action_id: str) -> Action:
+        action = self.workspace.action(action_id)
+        if action is None or not (
+            action.owner == self.caller.principal
+            or visibility.sees(self.workspace, self.scope, action)
+        ):
+            raise NotFound("not_found", "There is no such action that you may see. Check the id.")
+        return action
+
+    def want_payloads(self, seqs: Iterable[int | None]) -> None:
+        known = self.cache.payloads
+        self._wanted_payloads.update([seq for seq in seqs if seq is not None and seq not in known])
+
+    def payload(self, seq: int | None) -> Any:
+        """An event's payload, or None if it has none or was erased. It must not be changed."""
+        if seq is None:
+            return None
+        known = self.cache.payloads
+        if seq not in known:
+            wanted, self._wanted_payloads = self._wanted_payloads | {seq}, set()
+            known.update(dict.fromkeys(wanted))
+            for found, body in self.log.payloads(wanted):
+                known[found] = codec.loads(body)
+                self.cache.payload_bytes += len(body)
+        return known[seq]
+
+
+class Transaction(Reader):
+    """Holds the tenant's head lock. What is recorded is seen at once by the commands after it.
+
+    Events recorded before a `Refusal` are kept. Any other exception undoes the command.
+    """
+
+    def __init__(
+        self, connection: Connection, caller: Caller, head: Appender, cache: Cache
+    ) -> None:
+        super().__init__(connection, caller, head.now, cache)
+        self.head = head
+        self.history = StoredHistory(self.workspace)
+        self.left_pending: list[str] = []
+        self.workspace.unstored_events = head.drain
+
+    def context(self) -> Context:
+        in_force = self.control
+        return Context(self.policy, in_force.policy_version, in_force.holds, self.history, self.now)
+
+    def record(
+        self,
+        event: Event,
+        payload: dict[str, Any] | None = None,
+        *,
+        about: Subject | None = None,
+        action_id: str | None = None,
+        kind: str | None = None,
+        actor: str | None = None,
+        fingerprint: str | None = None,
+    ) -> Envelope:
+        """Append and project an event. `kind` and `actor` default to its own and the caller."""
+        envelope = Envelope(
+            FORMAT_VERSION,
+            self.tenant,
+            self.head.tree.size,
+            self.now,
+            kind or event.TYPE,
+            actor or self.caller.principal,
+            event,
+        )
+        if about is not None:
+            envelope.owner, envelope.on_behalf_of = about.owner, about.on_behalf_of
+            envelope.request_id, envelope.action_id = about.request_id, action_id
+            envelope.tool, envelope.business_id = about.tool, about.business_id
+            envelope.related_ids = (*about.related_ids, *getattr(event, "related_ids", ()))
+        stored = None
+        if payload is not None:
+            stored = Payload(codec.dumps(payload), fingerprint)
+            self.cache.payload_bytes += len(stored.body)
+            if fingerprint:
+                self.workspace.put_fingerprint(fingerprint)
+        self.cache.payloads[envelope.seq] = payload
+        self.head.append(envelope, stored)
+        projector.project(self.workspace, envelope, event)
+        return envelope

@@ -1,0 +1,247 @@
+"""Actions and events as callers see them, with their payloads joined in."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from typing_extensions import TypedDict
+
+from approvals import votes
+from approvals.action import Action, Status, Verdict
+from approvals.evolve import as_of
+from approvals.messages import message
+from authz.terms import Cap, Effect, Risk, bare_name
+from foureyes.service.session import Reader
+from ledger.envelope import Envelope
+from projections.search import Found
+
+MAX_PAGE_PAYLOAD_BYTES = 16 << 20
+_PAYLOADS_AT_ONCE = 25
+
+Item = TypeVar("Item")
+View = TypeVar("View")
+
+
+class Page(TypedDict, Generic[View]):
+    items: list[View]
+    next_cursor: str | None
+
+
+class ReasonView(TypedDict):
+    code: str
+    effect: Effect
+    name: str | None
+    message: str
+    action_id: str | None
+    unevaluable: bool
+
+
+class RequirementView(TypedDict):
+    name: str
+    role: str | None
+    quorum: int
+    votes: int
+
+
+class VoteView(TypedDict):
+    voter: str
+    decision: Verdict
+    revision: int
+    comment: str | None
+    time: datetime
+
+
+class ActionView(TypedDict):
+    """`execute: true` is the only permission to run. `message` is a sentence for the model."""
+
+    id: str
+    status: Status
+    execute: bool
+    claim_id: str | None
+    revision: int
+    tool: str
+    arguments: dict[str, Any] | None
+    request_id: str
+    business_id: str | None
+    related_ids: Sequence[str]
+    agent: str
+    proposed_by: str
+    on_behalf_of: str | None
+    facts: dict[str, Any] | None
+    reason: str | None
+    risk: Risk | None
+    tier: Cap
+    policy_version: int
+    reasons: list[ReasonView]
+    requirements: list[RequirementView]
+    votes: list[VoteView]
+    message: str
+    result: Any
+    duration_ms: float | None
+    edited: bool
+    erased: bool
+    flagged: bool
+    resolved_by: str | None
+    compensates: str | None
+    compensated_by: Sequence[str]
+    lease_seconds: float | None
+    created_at: datetime
+    updated_at: datetime
+    expires_at: datetime | None
+
+
+class EventView(TypedDict):
+    seq: int
+    time: datetime
+    type: str
+    actor: str
+    request_id: str | None
+    action_id: str | None
+    business_id: str | None
+    related_ids: Sequence[str]
+    tool: str | None
+    on_behalf_of: str | None
+    data: dict[str, Any]
+    payload: dict[str, Any] | None
+    erased: bool
+
+
+def payload_seqs(action: Action) -> list[int | None]:
+    seqs = [action.seq, action.arguments_seq, action.decision_seq, action.result_seq]
+    return [*seqs, action.comment_seq, *(ballot.seq for ballot in action.votes)]
+
+
+def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> ActionView:
+    """`claim_id` is given only in answer to the winning claim."""
+    action = as_of(action, reader.now)
+    decision = action.decision
+
+    def field(seq: int | None, name: str) -> Any:
+        payload = reader.payload(seq)
+        return payload.get(name) if payload else None
+
+    reader.want_payloads(payload_seqs(action))
+    proposal = reader.payload(action.seq) or {}
+    details = field(action.decision_seq, "details") or ()
+    return {
+        "id": action.id,
+        "status": action.status,
+        "execute": claim_id is not None,
+        "claim_id": claim_id,
+        "revision": action.revision,
+        "tool": action.tool,
+        "arguments": field(action.arguments_seq, "arguments"),
+        "request_id": action.request_id,
+        "business_id": action.business_id,
+        "related_ids": action.related_ids,
+        "agent": bare_name(action.owner),
+        "proposed_by": action.owner,
+        "on_behalf_of": action.on_behalf_of,
+        "facts": proposal.get("facts"),
+        "reason": proposal.get("reason"),
+        "risk": decision.risk,
+        "tier": decision.tier,
+        "policy_version": decision.policy_version,
+        "reasons": [
+            {
+                "code": reason.code,
+                "effect": reason.effect,
+                "name": reason.name,
+                "message": " ".join(
+                    [reason.message, *(details if reason.code == "schema" else ())]
+                ),
+                "action_id": reason.action_id,
+                "unevaluable": reason.unevaluable,
+            }
+            for reason in decision.reasons
+        ],
+        "requirements": _requirements(reader, action) if decision.requirements else [],
+        "votes": [
+            {
+                "voter": ballot.voter,
+                "decision": ballot.decision,
+                "revision": action.revision,
+                "comment": field(ballot.seq, "comment"),
+                "time": ballot.time,
+            }
+            for ballot in action.votes
+        ],
+        "message": message(action, details, field(action.comment_seq, "comment")),
+        "result": field(action.result_seq, "result"),
+        "duration_ms": action.duration_ms,
+        "edited": action.revision > 1,
+        "erased": not proposal,
+        "flagged": action.flagged,
+        "resolved_by": action.resolved_by,
+        "compensates": action.compensates,
+        "compensated_by": action.compensated_by,
+        "lease_seconds": action.lease_ms and action.lease_ms / 1000,
+        "created_at": action.created_at,
+        "updated_at": action.updated_at,
+        "expires_at": action.expires_at,
+    }
+
+
+def event_view(reader: Reader, envelope: Envelope) -> EventView:
+    payload = reader.payload(envelope.seq) if envelope.payload_hash else None
+    return {
+        "seq": envelope.seq,
+        "time": envelope.time,
+        "type": envelope.type,
+        "actor": envelope.actor,
+        "request_id": envelope.request_id,
+        "action_id": envelope.action_id,
+        "business_id": envelope.business_id,
+        "related_ids": envelope.related_ids,
+        "tool": envelope.tool,
+        "on_behalf_of": envelope.on_behalf_of,
+        "data": envelope.data,
+        "payload": payload,
+        "erased": envelope.payload_hash is not None and payload is None,
+    }
+
+
+def action_page(reader: Reader, found: list[Found[Action]], limit: int) -> Page[ActionView]:
+    return _page(reader, found, limit, payload_seqs, action_view)
+
+
+def event_page(reader: Reader, found: list[Found[Envelope]], limit: int) -> Page[EventView]:
+    return _page(reader, found, limit, lambda envelope: [envelope.seq], event_view)
+
+
+def _page(
+    reader: Reader,
+    found: list[Found[Item]],
+    limit: int,
+    seqs: Callable[[Item], Iterable[int | None]],
+    view: Callable[[Reader, Item], View],
+) -> Page[View]:
+    """A page ends early once its payloads are large. The cursor leads on from there."""
+    items: list[View] = []
+    most_bytes = reader.cache.payload_bytes + MAX_PAGE_PAYLOAD_BYTES
+    for start in range(0, min(limit, len(found)), _PAYLOADS_AT_ONCE):
+        chunk = found[start : min(start + _PAYLOADS_AT_ONCE, limit)]
+        reader.want_payloads(seq for each in chunk for seq in seqs(each.item))
+        items += [view(reader, each.item) for each in chunk]
+        if reader.cache.payload_bytes > most_bytes:
+            break
+    more = len(items) < len(found)
+    return {"items": items, "next_cursor": found[len(items) - 1].cursor if more else None}
+
+
+def _requirements(reader: Reader, action: Action) -> list[RequirementView]:
+    policy = reader.policy
+    # Once it is decided, the record stands as it was, whoever has left since.
+    ballots = votes.standing_votes(action, policy) if action.status == "pending" else None
+    passed = action.status not in ("rejected", "expired", "cancelled")
+    return [
+        {
+            "name": each.name,
+            "role": each.role,
+            "quorum": each.quorum,
+            "votes": each.quorum * passed
+            if ballots is None
+            else votes.counted(each, ballots, policy),
+        }
+        for each in action.decision.requirements
+    ]

@@ -1,0 +1,92 @@
+"""Fixtures for every suite. `site` and `tenant` run a test once on each database."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support.postgres import HOW_TO_GET_IT, Postgres, binaries
+from tests.support.site import Site
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+def missing(reason):
+    """Skip for want of a program, unless this is CI, which must install it."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's recordings and test vectors, kept beside the repository."""
+    if not SHARED.is_dir():
+        pytest.skip("the recordings and test vectors are not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if binaries() is None:
+        missing(HOW_TO_GET_IT)
+    server = Postgres("max_connections=300")
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def new_site(request, tmp_path_factory):
+    """Makes an empty installation on a database. The caller closes it."""
+
+    def make(dialect):
+        url = request.getfixturevalue("postgres").create_database() if dialect != "sqlite" else None
+        return Site(tmp_path_factory.mktemp("home"), url)
+
+    return make
+
+
+@pytest.fixture
+def site(new_site, dialect):
+    """An empty installation of the test's own, with no policy and no server yet."""
+    site = new_site(dialect)
+    yield site
+    site.close()
+
+
+@pytest.fixture(scope="session")
+def running_site(new_site):
+    """Gives the one installation on a database whose server all tests share."""
+    sites = {}
+
+    def get(dialect):
+        if dialect not in sites:
+            sites[dialect] = new_site(dialect)
+            sites[dialect].serve()
+        return sites[dialect]
+
+    yield get
+    for site in sites.values():
+        site.close()
+
+
+def _new_tenant(site):
+    tenant = site.for_tenant(f"t{uuid.uuid4().hex[:12]}")
+    tenant.apply()
+    return tenant
+
+
+@pytest.fixture
+def tenant(running_site, dialect):
+    """A new tenant with the standard policy, on the shared server. Far quicker than `site`."""
+    return _new_tenant(running_site(dialect))
+
+
+@pytest.fixture
+def sqlite_tenant(running_site):
+    """As `tenant`, for tests to which the database makes no difference."""
+    return _new_tenant(running_site("sqlite"))
