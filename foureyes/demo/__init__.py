@@ -1,0 +1,1 @@
+"""A small web shop with an after-sales agent, for `foureyes demo`."""
