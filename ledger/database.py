@@ -1,14 +1,18 @@
 """Connections to SQLite or PostgreSQL, set up to be durable and to fail fast."""
 
+import socket
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, create_engine, event, exc, make_url
+from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
 
 LOCK_WAIT_SECONDS = 10
 # Shorter than the wait, so that those queued behind a frozen process outlast its lock.
 IDLE_TRANSACTION_SECONDS = 8
+MAX_CONNECTIONS = 32
 
 _SQLITE_SETUP = (
     f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}",
@@ -20,56 +24,67 @@ _SQLITE_SETUP = (
 )
 _POSTGRESQL_SETUP = (
     "SET synchronous_commit = on",
+    # Whatever the database's default, a statement must see what was committed before the lock.
+    "SET default_transaction_isolation = 'read committed'",
     f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'",
     f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'",
     # A statement prepared while a table was small would go on scanning it once it is large.
     "SET enable_seqscan = off",
     "SET jit = off",
 )
+_POSTGRESQL_OPTIONS = {
+    "application_name": "foureyes",
+    "client_encoding": "utf8",
+    "connect_timeout": 3,
+    "keepalives_idle": 5,
+    "keepalives_interval": 1,
+    "tcp_user_timeout": 10_000,
+}
+# PostgreSQL's idle timeout does not run for a client that froze in the middle of a statement.
+_END_FROZEN_WRITERS = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name = 'foureyes' AND usename = current_user
+      AND datname = current_database() AND backend_xid IS NOT NULL
+      AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+      AND state_change < now() - interval '{IDLE_TRANSACTION_SECONDS} seconds'
+"""
+_LOCK_NOT_AVAILABLE, _READ_ONLY, _NO_PRIVILEGE, _PAST_A_LIMIT = "55P03", "25006", "42501", "54"
 
 
 class DatabaseUnavailable(Exception):
     """The database is away, full or locked. A write may or may not have been committed."""
 
 
+class Locked(DatabaseUnavailable):
+    """Someone else holds the lock. Nothing was committed."""
+
+
 class Database:
     def __init__(self, url: str) -> None:
         self.url = make_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        # Transactions are begun by hand below, so that a plain read costs one round trip.
-        self.engine = create_engine(
-            self.url,
-            isolation_level="AUTOCOMMIT",
-            pool_size=16,
-            max_overflow=16,
-            pool_timeout=5,
-            pool_use_lifo=True,
-            hide_parameters=True,
-            connect_args={}
-            if self.is_sqlite
-            else {"connect_timeout": 3, "client_encoding": "utf8"},
-        )
-        event.listen(self.engine, "connect", self._set_up)
+        self.hung = False
+        self._sockets: WeakKeyDictionary[Any, socket.socket] = WeakKeyDictionary()
+        self._sqlite_writer = threading.Lock()
+        self.engine = self._new_engine(MAX_CONNECTIONS // 2)
+        self._probe = self._new_engine(1)
 
-    @contextmanager
-    def connect(self) -> Iterator[Connection]:
+    def connect(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement stands alone."""
-        try:
-            with self.engine.connect() as connection:
-                yield connection
-        except (exc.DBAPIError, exc.TimeoutError) as error:
-            if isinstance(error, exc.DBAPIError) and not (
-                isinstance(error, exc.OperationalError) or error.connection_invalidated
-            ):
-                raise
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise DatabaseUnavailable(cause) from error
+        if self.hung:
+            raise DatabaseUnavailable("it has stopped answering")
+        return _connected(self.engine)
+
+    def probe(self) -> AbstractContextManager[Connection]:
+        """For the one who watches the database. It waits for no pool, and ignores `hung`."""
+        return _connected(self._probe)
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, lock_wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[Connection]:
         """A write transaction. It is durable when the block ends without an exception."""
-        with self.connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        turn = self._sqlite_turn if self.is_sqlite else self._postgresql_turn
+        with turn(lock_wait_seconds) as begin, self.connect() as connection:
+            connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
 
@@ -84,10 +99,93 @@ class Database:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
 
+    def give_up(self) -> None:
+        """Fail every statement under way, and every new one until `hung` is cleared."""
+        self.hung = True
+        for reference in self._sockets.keyrefs():
+            with suppress(OSError, KeyError, TypeError):
+                self._sockets[reference()].shutdown(socket.SHUT_RDWR)
+
     def close(self) -> None:
+        """Close the idle connections. New ones are made if they are needed."""
         self.engine.dispose()
+        self._probe.dispose()
+
+    @contextmanager
+    def _sqlite_turn(self, seconds: float) -> Iterator[str]:
+        # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
+        with held(self._sqlite_writer, seconds):
+            yield "BEGIN IMMEDIATE"
+
+    @contextmanager
+    def _postgresql_turn(self, seconds: float) -> Iterator[str]:
+        try:
+            yield f"BEGIN; SET LOCAL lock_timeout = {round(seconds * 1000)}"
+        except Locked:
+            with self.connect() as connection:
+                connection.exec_driver_sql(_END_FROZEN_WRITERS)
+            raise
+
+    def _new_engine(self, kept_connections: int) -> Engine:
+        options = {k: v for k, v in _POSTGRESQL_OPTIONS.items() if k not in self.url.query}
+        # Transactions are begun by hand above, so that a plain read costs one round trip.
+        engine = create_engine(
+            self.url,
+            isolation_level="AUTOCOMMIT",
+            pool_size=kept_connections,
+            max_overflow=kept_connections,
+            pool_timeout=5,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            connect_args={} if self.is_sqlite else options,
+        )
+        event.listen(engine, "connect", self._set_up, insert=not self.is_sqlite)
+        if not self.is_sqlite:
+            event.listen(engine, "close", self._forget)
+        return engine
 
     def _set_up(self, connection: Any, _record: object) -> None:
-        for statement in _SQLITE_SETUP if self.is_sqlite else _POSTGRESQL_SETUP:
-            connection.execute(statement)
+        if self.is_sqlite:
+            for statement in _SQLITE_SETUP:
+                connection.execute(statement)
+        else:
+            # A duplicate, so that `give_up` cannot hit a descriptor that was closed and reused.
+            self._sockets[connection] = socket.socket(fileno=socket.dup(connection.fileno()))
+            connection.execute(";".join(_POSTGRESQL_SETUP))
         connection.commit()
+
+    def _forget(self, connection: Any, _record: object) -> None:
+        if duplicate := self._sockets.pop(connection, None):
+            duplicate.close()
+
+
+@contextmanager
+def held(lock: threading.Lock, seconds: float) -> Iterator[None]:
+    if not lock.acquire(timeout=seconds):
+        raise Locked("another write is taking long")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _connected(engine: Engine) -> Iterator[Connection]:
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except exc.TimeoutError as error:
+        raise DatabaseUnavailable("every connection is in use") from error
+    except exc.DBAPIError as error:
+        state = getattr(error.orig, "sqlstate", None) or ""
+        if state == _READ_ONLY:
+            # After a failover these connections lead to the old primary.
+            engine.dispose()
+        elif state.startswith(_PAST_A_LIMIT) or not (
+            isinstance(error, exc.OperationalError)
+            or error.connection_invalidated
+            or state == _NO_PRIVILEGE
+        ):
+            raise
+        cause = str(error.orig).strip().partition("\n")[0]
+        raise (Locked if state == _LOCK_NOT_AVAILABLE else DatabaseUnavailable)(cause) from error

@@ -2,20 +2,28 @@
 
 import logging
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from approvals.events import Proposed
 from authz.errors import Refusal, Unavailable
 from authz.tokens import Caller
 from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Transaction
 from foureyes.service.views import action_view
+from ledger import bulk
 from ledger.appender import Appender
-from ledger.database import Database, DatabaseUnavailable
+from ledger.database import LOCK_WAIT_SECONDS, Database, DatabaseUnavailable, Locked, held
+from ledger.schema import events
 
 MAX_CACHED_ROWS = 30_000
 MAX_CACHED_PAYLOAD_BYTES = 8 << 20
+TURN_SECONDS = 0.5
+
+_TYPE, _ACTION_ID = (events.c.keys().index(name) for name in ("type", "action_id"))
 
 Result = TypeVar("Result")
 logger = logging.getLogger("foureyes")
@@ -37,8 +45,17 @@ class Job(NamedTuple):
     command: Callable[[Transaction], Any]
 
 
+class Committed(NamedTuple):
+    """What a batch did, for metrics."""
+
+    commands: int
+    seconds: float
+    event_types: Counter[str]
+    decisions: Counter[str]
+
+
 def unavailable(error: DatabaseUnavailable) -> Unavailable:
-    logger.warning("the database is unavailable: %s", error)
+    logger.warning("the database is unavailable", extra={"cause": str(error)})
     return Unavailable(
         "database_unavailable",
         "The database is away, full or locked. Run nothing, and send the same request again soon.",
@@ -47,8 +64,14 @@ def unavailable(error: DatabaseUnavailable) -> Unavailable:
 
 class Committer:
     def __init__(
-        self, database: Database, tenant: str, clock: Callable[[], datetime], feed: Feed
+        self,
+        database: Database,
+        tenant: str,
+        clock: Callable[[], datetime],
+        feed: Feed,
+        observers: list[Callable[[Committed], None]],
     ) -> None:
+        self._observers = observers
         self._database = database
         self._tenant = tenant
         self._clock = clock
@@ -56,12 +79,18 @@ class Committer:
         self._lock = threading.Lock()
         self._cache: Cache | None = None
 
-    def commit(self, jobs: list[Job]) -> list[Any]:
-        """Blocks until the batch is durable. Gives each job's result or exception."""
+    def commit(self, jobs: list[Job], *, patient: bool = True) -> list[Any]:
+        """Blocks until the batch is durable. Gives each job's result or exception.
+
+        Unless `patient`, it soon raises `Locked` if another holds the head, having done nothing.
+        """
+        seconds = LOCK_WAIT_SECONDS if patient else TURN_SECONDS
         try:
-            with self._lock:
-                return self._attempt(jobs)
+            with held(self._lock, seconds):
+                return self._attempt(jobs, seconds)
         except DatabaseUnavailable as error:
+            if isinstance(error, Locked) and not patient:
+                raise
             return [unavailable(error)] * len(jobs)
         except Exception as error:
             if len(jobs) == 1:
@@ -69,13 +98,15 @@ class Committer:
             # Nothing was committed. Halve the batch until the bad command stands alone.
             return self.commit(jobs[: len(jobs) // 2]) + self.commit(jobs[len(jobs) // 2 :])
 
-    def _attempt(self, jobs: list[Job]) -> list[Any]:
+    def _attempt(self, jobs: list[Job], lock_wait_seconds: float) -> list[Any]:
         cache, self._cache = self._cache, None
-        with self._database.transaction() as connection:
+        started = time.monotonic()
+        with self._database.transaction(lock_wait_seconds) as connection:
             head = Appender(connection, self._tenant, self._clock)
             if cache is None or cache.head_state != head.state():
                 cache = Cache(connection, self._tenant)
             transaction = Transaction(connection, jobs[0].caller, head, cache)
+            types, decisions = _count_events(transaction)
             _prefetch(transaction, jobs)
             outcomes = [_run(transaction, job) for job in jobs]
             awaited = [
@@ -87,10 +118,30 @@ class Committer:
             transaction.workspace.flush()
         if awaited:
             self._feed.deliver(awaited)
+        for observe in self._observers:
+            observe(Committed(len(jobs), time.monotonic() - started, types, decisions))
         rows = cache.workspace.cached + len(cache.payloads)
         if rows < MAX_CACHED_ROWS and cache.payload_bytes < MAX_CACHED_PAYLOAD_BYTES:
             cache.head_state, self._cache = head.state(), cache
         return outcomes
+
+
+def _count_events(transaction: Transaction) -> tuple[Counter[str], Counter[str]]:
+    """Counters of types and decisions, which fill as the transaction's events are stored."""
+    types: Counter[str] = Counter()
+    decisions: Counter[str] = Counter()
+    workspace, drain = transaction.workspace, transaction.head.drain
+
+    def counted() -> list[bulk.Write]:
+        writes = drain()
+        rows = next((rows for table, _, rows in writes if table is events), ())
+        types.update([row[_TYPE] for row in rows])
+        proposed = [workspace.action(r[_ACTION_ID]) for r in rows if r[_TYPE] == Proposed.TYPE]
+        decisions.update([action.decision.status for action in proposed if action])
+        return writes
+
+    workspace.unstored_events = counted
+    return types, decisions
 
 
 def _prefetch(transaction: Transaction, jobs: list[Job]) -> None:

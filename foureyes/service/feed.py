@@ -1,8 +1,11 @@
 """Waking those who wait on the log, whichever process wrote to it."""
 
 import asyncio
+import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from sqlalchemy import select
 
@@ -16,6 +19,10 @@ from ledger.schema import events
 from projections.control import PolicyApplied, TokenRevoked
 
 POLL_SECONDS = 0.05
+HUNG_SECONDS = 3
+TICKS_UNTIL_HUNG = 12
+
+logger = logging.getLogger("foureyes")
 
 Wake = asyncio.Future[ActionView | None]
 """Gives the action if this process committed it, and None if the waiter must read again."""
@@ -34,12 +41,17 @@ _WAKING_TYPES = [
 
 
 class Feed:
-    """Nobody who waits here holds a connection: one task polls the heads for all of them."""
+    """Nobody who waits here holds a connection: one task polls the heads for all of them.
+
+    That poll is also the process's watch on the database.
+    """
 
     def __init__(self, database: Database) -> None:
         self.sizes: dict[str, int] = {}
         """How many events each tenant had at the last poll."""
         self.closing = False
+        self.connected = False
+        """Whether the database answered the last poll."""
         self._database = database
         self._waiters: dict[str, dict[Wake, Caller]] = {}
         self._grown = asyncio.Event()
@@ -47,15 +59,23 @@ class Feed:
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
-        while True:
-            with suppress(DatabaseUnavailable):
-                sizes, waking = await asyncio.to_thread(self._poll)
-                for envelope in waking:
-                    self._wake_for(envelope)
-                if sizes != self.sizes:
-                    self.sizes = sizes
-                    self._announce()
-            await asyncio.sleep(POLL_SECONDS)
+        # A thread of its own, so that no number of slow reads can delay it.
+        thread = ThreadPoolExecutor(1, "feed")
+        try:
+            while True:
+                try:
+                    await self._follow(self._loop.run_in_executor(thread, self._poll))
+                except DatabaseUnavailable as error:
+                    self._lose(str(error))
+                    # The pooled connections died with this one. No caller should find that out.
+                    await self._loop.run_in_executor(thread, self._database.close)
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            thread.shutdown(wait=False)
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._waiters.values()))
 
     def close(self) -> None:
         """End every wait, so that a server can shut down."""
@@ -99,13 +119,35 @@ class Feed:
             for wake, caller in self._waiters.get(action["id"], {}).items():
                 _resolve(wake, action if caller.principal == action["proposed_by"] else None)
 
+    async def _follow(self, poll: asyncio.Future[tuple[dict[str, int], list[Envelope]]]) -> None:
+        try:
+            while not await _ends_in_time(poll):
+                self._lose(f"no answer for {HUNG_SECONDS} seconds")
+                self._database.give_up()
+        finally:
+            poll.cancel()
+        sizes, waking = poll.result()
+        if not self.connected:
+            logger.info("connected to the database")
+        self.connected, self._database.hung = True, False
+        for envelope in waking:
+            self._wake_for(envelope)
+        if sizes != self.sizes:
+            self.sizes = sizes
+            self._announce()
+
+    def _lose(self, cause: str) -> None:
+        if self.connected:
+            logger.warning("lost the database", extra={"cause": cause})
+        self.connected = False
+
     def _announce(self) -> None:
         self._grown.set()
         self._grown = asyncio.Event()
 
     def _poll(self) -> tuple[dict[str, int], list[Envelope]]:
         waking: list[Envelope] = []
-        with self._database.connect() as connection:
+        with self._database.probe() as connection:
             sizes = log.sizes(connection)
             for tenant, size in sizes.items():
                 if self._waiters and size > (seen := self.sizes.get(tenant, 0)):
@@ -128,6 +170,15 @@ class Feed:
                 # An agent sees its own actions under every policy. A person may lose sight of one.
                 if revoked or (envelope.type == PolicyApplied.TYPE and not caller.is_agent):
                     _resolve(wake, None)
+
+
+async def _ends_in_time(work: asyncio.Future[Any]) -> bool:
+    # Counted in ticks, so that a pause of this process is not blamed on the database.
+    for _ in range(TICKS_UNTIL_HUNG):
+        await asyncio.wait([work], timeout=HUNG_SECONDS / TICKS_UNTIL_HUNG)
+        if work.done():
+            return True
+    return False
 
 
 def _resolve(wake: Wake, action: ActionView | None) -> None:

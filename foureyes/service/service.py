@@ -2,17 +2,18 @@
 
 import asyncio
 import getpass
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from authz.errors import Invalid, Unavailable
 from authz.tokens import Caller, TokenKind, check_tenant, read_token
 from foureyes.service import keys
-from foureyes.service.committer import Committer, Job, unavailable
+from foureyes.service.committer import Committed, Committer, Job, unavailable
 from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Reader, Transaction
 from foureyes.service.storage import open_database
@@ -22,6 +23,8 @@ from ledger.database import DatabaseUnavailable
 from ledger.writer import QueueFull, Writer
 
 MAX_COMMITTING_TENANTS = 16
+MAX_READS = 12
+MAX_READS_PER_TENANT = 4
 
 Result = TypeVar("Result")
 
@@ -41,6 +44,10 @@ def operator(tenant: str) -> Caller:
 
 def system(tenant: str, part: str) -> Caller:
     return Caller(tenant, f"system:{part}")
+
+
+def _overdue() -> Unavailable:
+    return unavailable(DatabaseUnavailable("a write waited too long for its tenant's lock or disk"))
 
 
 class Service:
@@ -63,6 +70,19 @@ class Service:
         self._committers: dict[str, Committer] = {}
         self._writers: dict[str, Writer[Job]] = {}
         self._threads = ThreadPoolExecutor(MAX_COMMITTING_TENANTS, "commit")
+        self._read_threads = ThreadPoolExecutor(MAX_READS, "read")
+        self._read_turns: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(MAX_READS_PER_TENANT)
+        )
+        self.observers: list[Callable[[Committed], None]] = []
+        """Told of each batch, in the thread that committed it."""
+
+    def key(self, name: str, make: Callable[[], bytes]) -> bytes:
+        return keys.read_or_create(self.settings.home / "keys" / name, make)
+
+    @property
+    def waiting_writes(self) -> int:
+        return sum(writer.waiting for writer in self._writers.values())
 
     def write(self, caller: Caller, command: Callable[[Transaction], Result]) -> Result:
         [outcome] = self._committer(caller.tenant).commit([Job(caller, command)])
@@ -76,8 +96,8 @@ class Service:
         """Join the tenant's next group commit. The answer comes once that is durable."""
         writer = self._writers.get(caller.tenant)
         if writer is None:
-            commit = self._committer(caller.tenant).commit
-            writer = self._writers[caller.tenant] = Writer(commit, self._threads)
+            commit = partial(self._committer(caller.tenant).commit, patient=False)
+            writer = self._writers[caller.tenant] = Writer(commit, self._threads, _overdue)
         try:
             return writer.submit(Job(caller, command), size_bytes)
         except QueueFull:
@@ -102,7 +122,8 @@ class Service:
             with self.read(caller) as reader:
                 return query(reader)
 
-        return await asyncio.to_thread(run)
+        async with self._read_turns[caller.tenant]:
+            return await asyncio.get_running_loop().run_in_executor(self._read_threads, run)
 
     def tenants(self) -> dict[str, int]:
         """Each tenant, and how many events it has."""
@@ -119,6 +140,7 @@ class Service:
 
     def close(self) -> None:
         self._threads.shutdown()
+        self._read_threads.shutdown(cancel_futures=True)
         self.database.close()
 
     def _authenticate(self, token: str, kind: TokenKind = "api") -> Caller:
@@ -126,6 +148,6 @@ class Service:
 
     def _committer(self, tenant: str) -> Committer:
         if tenant not in self._committers:
-            new = Committer(self.database, tenant, lambda: self.clock(), self.feed)
+            new = Committer(self.database, tenant, lambda: self.clock(), self.feed, self.observers)
             self._committers.setdefault(tenant, new)
         return self._committers[tenant]
