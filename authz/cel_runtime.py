@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any
 
 from cel_expr_python import cel
+from cel_expr_python.ext import ext_strings
 
 _T = cel.Type
 _OBJECT = _T.Map(_T.STRING, _T.DYN)
@@ -22,6 +23,7 @@ _VARIABLES = {
     "agent": _T.STRING,
     "now": _T.TIMESTAMP,
 }
+_EXTENSIONS = [ext_strings.ExtStrings()]
 _NUMBERS = list(product([_T.INT, _T.DOUBLE], repeat=2))
 _MIXED = [(_T.INT, _T.DOUBLE), (_T.DOUBLE, _T.INT)]
 _SCALARS = [_T.INT, _T.DOUBLE, _T.STRING, _T.BOOL]
@@ -62,14 +64,15 @@ def _declare(name: str, result: Any, pairs: list[Any], function: Callable[..., A
 
 
 _checkers = {
-    False: cel.NewEnv(variables=_VARIABLES),
-    True: cel.NewEnv(variables={**_VARIABLES, "result": _T.DYN}),
+    False: cel.NewEnv(variables=_VARIABLES, extensions=_EXTENSIONS),
+    True: cel.NewEnv(variables={**_VARIABLES, "result": _T.DYN}, extensions=_EXTENSIONS),
 }
 _runtime = cel.NewEnv(
     config=cel.NewEnvConfigFromYaml(
         "stdlib: {exclude_functions: [{name: _+_}, {name: _-_}, {name: _*_}]}"
     ),
     variables={**_VARIABLES, "result": _T.DYN},
+    extensions=_EXTENSIONS,
     functions=[
         _declare("_eq_", _T.BOOL, _COMPARABLE, operator.eq),
         _declare("_ne_", _T.BOOL, _COMPARABLE, operator.ne),

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from approvals.action import Outcome, Verdict
 from authz.errors import Invalid
@@ -12,6 +20,7 @@ from projections.filters import Id, Time
 from projections.notes import NoteType
 
 MAX_NOTES = 1000
+MAX_COMMENT_CHARACTERS = 10_000
 MAX_REPORTED_ERRORS = 20
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -21,10 +30,22 @@ def _number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _text(shortest: int) -> tuple[AfterValidator, WithJsonSchema]:
+    """Counted by hand, because pydantic's own limits refuse half an emoji."""
+
+    def check(text: str) -> str:
+        if len(text.strip()) < shortest or len(text) > MAX_COMMENT_CHARACTERS:
+            raise ValueError(f"write {shortest} to {MAX_COMMENT_CHARACTERS:,} characters")
+        return text
+
+    schema = {"type": "string", "minLength": shortest, "maxLength": MAX_COMMENT_CHARACTERS}
+    return AfterValidator(check), WithJsonSchema(schema)
+
+
 BusinessId = Annotated[Id, BeforeValidator(_number_as_text)]
 RelatedIds = Annotated[list[BusinessId], Field(max_length=MAX_RELATED_IDS)]
-Comment = Annotated[str, Field(max_length=10_000)]
-Explanation = Annotated[str, Field(min_length=1, max_length=10_000)]
+Comment = Annotated[str, *_text(0)]
+Explanation = Annotated[str, *_text(1)]
 Milliseconds = Annotated[float, Field(strict=False, ge=0, le=1e12)]
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
 JsonObject = dict[str, Any]
@@ -151,4 +172,4 @@ def _explain(error: Any) -> str:
             return "send the `next_cursor` of the page before."
         case "string_pattern_mismatch":
             return "may not be empty or hold a control character."
-    return f"{error['msg']}."
+    return f"{error['msg'].removeprefix('Value error, ')}."

@@ -1,0 +1,66 @@
+import pytest
+
+from tests.support.desk import codes
+from tests.support.site import POLICY
+
+
+@pytest.mark.parametrize(
+    ("cap", "read", "write"),
+    [
+        ("stopped", "denied", "denied"),
+        ("read_only", "succeeded", "suggested"),
+        ("supervised", "succeeded", "pending"),
+        ("medium_risk", "succeeded", "succeeded"),
+    ],
+)
+def test_a_hold_caps_the_tier_and_outlives_the_policy(desk, cap, read, write):
+    desk.hold(cap)
+    desk.site.apply(POLICY + "\n")
+
+    assert [desk.call(tool, {})["status"] for tool in ("get_order", "add_tag")] == [read, write]
+    assert desk.call("refund_order", {"order_id": "A", "amount": 1})["status"] != "succeeded"
+
+
+def test_a_hold_binds_only_its_agent_and_tool(desk):
+    desk.hold(agent="bot", tool="add_tag")
+
+    assert codes(desk.call("add_tag", {})) == ["denied", "hold"]
+    assert desk.call("get_order", {})["status"] == "succeeded"
+    assert desk.call("add_tag", {}, by="agent:other")["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("cap", ["stopped", "read_only", "supervised"])
+def test_a_held_claim_loses_nothing(desk, cap):
+    action, running = desk.propose("add_tag", {"n": 1}), desk.propose("add_tag", {}, claim=True)
+    hold = desk.hold(cap)
+
+    assert desk.claim(action)["refused"] == "held"
+    assert desk.report(running)["status"] == "succeeded"
+    desk.lift(hold)
+    assert desk.claim(action)["execute"]
+
+
+def test_what_a_person_approved_runs_under_a_supervised_hold(desk):
+    desk.hold("supervised")
+
+    assert desk.claim(desk.vote(desk.propose("add_tag", {})))["execute"]
+
+
+def test_failures_demote_an_agent_until_a_person_lifts_the_hold(desk):
+    rule = "bot: {tier: low_risk, demote: {failure_rate: 0.2, last: 10}}"
+    desk.site.apply(POLICY.replace("bot: {tier: low_risk}", rule))
+    outcomes = ["failed", "failed", *["succeeded"] * 9, "failed", "unknown"]
+    for number, outcome in enumerate(outcomes):
+        desk.call("add_tag", {"n": number}, outcome)
+        desk.call("get_order", {}, "failed")
+    assert desk.holds() == []
+
+    desk.call("add_tag", {"n": "last"}, "failed")
+
+    [hold] = desk.holds()
+    assert (hold["cap"], hold["agent"]) == ("supervised", "bot")
+    assert hold["reason"].startswith("3 of the last 10")
+    assert codes(desk.call("add_tag", {"n": "held"})) == ["pending", "hold"]
+    desk.lift(hold)
+    assert desk.call("add_tag", {"n": "afresh"}, "failed")["status"] == "failed"
+    assert desk.holds() == []

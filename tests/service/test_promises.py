@@ -1,0 +1,184 @@
+"""Random commands, policies, holds and clock jumps, checked against the product's promises."""
+
+import uuid
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    multiple,
+    rule,
+    run_state_machine_as_test,
+)
+
+from authz.terms import CAPS, TIERS
+from foureyes.service.rebuild import rebuild
+from tests.support.desk import Desk, derived_tables
+
+LIMIT = 250
+LIVE = {"pending", "approved", "running", "unknown", "succeeded"}
+PEOPLE = ["user:mei", "user:omar", "user:raj"]
+NEXT = {
+    "pending": {"approved", "rejected", "expired", "cancelled"},
+    "approved": {"running", "expired", "cancelled", "pending", "denied"},
+    "running": {"succeeded", "failed", "unknown"},
+    "unknown": {"succeeded", "failed"},
+}
+
+
+def policy(tier="low_risk", quorum=1, approvers=PEOPLE, canary=0):
+    tool = f"quorum: {quorum}, editable: [amount], business_id: args.order"
+    return f"""
+tools:
+  low: {{risk: low, {tool}}}
+  medium: {{risk: medium, {tool}}}
+  high: {{risk: high, {tool}}}
+limits: [{{name: cap, tools: [low, medium], sum: args.amount, per: tenant, max: {LIMIT}, then: deny}}]
+roles: {{caller: {{call: ["*"]}}, approver: {{approve: ["*"]}}}}
+members: {{"agent:bot": [caller], "user:*": [caller], {", ".join(f'"{each}": [approver]' for each in approvers)}}}
+rollout: {{bot: {{tier: {tier}, tools: {{high: {{tier: medium_risk, percent: {canary}}}}}}}}}
+"""  # noqa: E501
+
+
+class Promises(RuleBasedStateMachine):
+    actions = Bundle("actions")
+
+    def __init__(self, site, seen):
+        super().__init__()
+        self.desk, self.seen = Desk(site.for_tenant(f"t{uuid.uuid4().hex[:12]}")), seen
+        self.desk.clock.offset *= 0
+        self.known, self.grants, self.approvals = {}, {}, {}
+        self.change_policy("low_risk", 1, PEOPLE, 0)
+
+    def note(self, answer):
+        """Check a grant against what this test saw, not against what the ledger says."""
+        if not answer.get("execute"):
+            return
+        action_id, tool = answer["id"], answer["tool"]
+        assert action_id not in self.grants, "granted twice"
+        self.grants[action_id] = answer
+        tiers = [self.tier, *(hold["cap"] for hold in self.desk.holds())]
+        tier = min(tiers, key=CAPS.index)
+        assert tier != "stopped"
+        automatic = {"low_risk": ["low"], "medium_risk": ["low", "medium"]}.get(tier, [])
+        if tool not in automatic:
+            voters = self.approvals.get((action_id, str(answer["arguments"])), set())
+            voters = (voters & set(self.approvers)) - {f"user:{answer['on_behalf_of']}"}
+            assert len(voters) >= self.quorum, "ran without its votes"
+        self.seen.add(f"{tool} ran")
+
+    @initialize(target=actions)
+    def start_with_one_of_each(self):
+        tools = ["low", "medium", "high"]
+        return multiple(*(self.propose(tool, 0, 10, 0, claim=True) for tool in tools))
+
+    @rule(
+        target=actions,
+        tool=st.sampled_from(["low", "medium", "high"]),
+        order=st.integers(0, 5),
+        amount=st.sampled_from([10, 100]),
+        key=st.integers(0, 30),
+        claim=st.booleans(),
+    )
+    def propose(self, tool, order, amount, key, claim):
+        arguments = {"order": order, "amount": amount}
+        ids = {"request_id": f"r{key % 2}", "idempotency_key": f"{tool}{key}{arguments}"}
+        answer = self.desk.propose(tool, arguments, on_behalf_of="raj", claim=claim, **ids)
+        self.note(answer)
+        self.known.setdefault(answer["id"], answer)
+        self.every_step_is_allowed()
+        return answer["id"]
+
+    @rule(
+        action=actions,
+        voters=st.lists(st.sampled_from(PEOPLE), min_size=1, max_size=3),
+        amount=st.sampled_from([None, None, None, 20, 200]),
+        then_claim=st.booleans(),
+    )
+    def approve(self, action, voters, amount, then_claim):
+        for voter in voters:
+            current = self.known[action]
+            edit = amount and current["arguments"] | {"amount": amount}
+            answer = self.desk.vote(current, voter, arguments=edit)
+            if "refused" not in answer:
+                self.approvals.setdefault((action, str(answer["arguments"])), set()).add(voter)
+            self.every_step_is_allowed()
+        if then_claim:
+            self.claim(action, tamper=False)
+
+    @rule(action=actions, tamper=st.sampled_from([False, False, True]))
+    def claim(self, action, tamper):
+        answer = self.desk.claim(self.known[action], {"amount": 1} if tamper else None)
+        assert not (tamper and answer.get("execute"))
+        self.note(answer)
+
+    @rule(action=actions, how=st.sampled_from(["reject", "cancel", "succeeded", "failed"]))
+    def end(self, action, how):
+        if how == "reject":
+            self.desk.vote(self.known[action], "user:mei", "reject")
+        elif how == "cancel":
+            self.desk.cancel(self.known[action])
+        else:
+            self.desk.resolve(self.known[action], "succeeded", "user:omar")
+
+    @rule(action=actions, outcome=st.sampled_from(["succeeded", "failed", "unknown"]))
+    def report(self, action, outcome):
+        if action in self.grants:
+            self.desk.report(self.grants[action], outcome)
+
+    @rule(minutes=st.sampled_from([1, 6, 25 * 60]))
+    def wait(self, minutes):
+        self.desk.clock.skip(minutes=minutes)
+
+    @rule(
+        tier=st.sampled_from([*TIERS, "low_risk", "medium_risk"]),
+        quorum=st.integers(1, 2),
+        approvers=st.sampled_from([PEOPLE, PEOPLE[1:]]),
+        canary=st.sampled_from([0, 50, 100]),
+    )
+    def change_policy(self, tier, quorum, approvers, canary):
+        self.desk.site.apply(policy(tier, quorum, approvers, canary))
+        self.tier, self.quorum, self.approvers = tier, quorum, approvers
+
+    @rule(cap=st.sampled_from(CAPS))
+    def place_or_lift_a_hold(self, cap):
+        if holds := self.desk.holds():
+            self.desk.lift(holds[0])
+        else:
+            self.desk.hold(cap)
+
+    @invariant()
+    def every_step_is_allowed(self):
+        for action_id, before in self.known.items():
+            now = self.known[action_id] = self.desk.read(before)
+            assert now["status"] in {before["status"], *NEXT.get(before["status"], ())}
+            assert (now["lease_seconds"] is not None) == (action_id in self.grants)
+            self.seen.add(now["status"])
+        counted = [each for each in self.known.values() if each["tool"] != "high"]
+        assert sum(e["arguments"]["amount"] for e in counted if e["status"] in LIVE) <= LIMIT
+
+    def teardown(self):
+        live = derived_tables(self.desk.site)
+        rebuild(self.desk.service, self.desk.site.tenant)
+        assert derived_tables(self.desk.site) == live
+
+
+def test_no_sequence_of_commands_breaks_a_promise(serverless_site):
+    seen = set()
+
+    run_state_machine_as_test(
+        lambda: Promises(serverless_site, seen),
+        settings=settings(
+            max_examples=80,
+            stateful_step_count=30,
+            derandomize=True,
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+    assert seen >= {"high ran", "low ran", "unknown", "expired"}
