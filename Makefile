@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint chaos bench
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml sdk/pyproject.toml uv.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv sync --quiet --locked --inexact --compile-bytecode --python $(BIN)/python
+	touch $@
+
+# Without npm, the browser tests that need these packages skip and say so.
+tests/dashboard/node_modules: tests/dashboard/package-lock.json
+	if command -v npm >/dev/null; then npm ci --silent --prefix tests/dashboard && touch $@; fi
+
+demo: install
+	$(BIN)/foureyes demo
+
+test: install tests/dashboard/node_modules
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: install
+	$(BIN)/python -m tests.operations.chaos
+
+bench: install
+	$(BIN)/uv sync --quiet --locked --inexact --group bench --python $(BIN)/python
+	$(BIN)/python -m benchmarks.compare
