@@ -3,14 +3,26 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
 
-from authz.errors import Refusal
+from authz.errors import Invalid, Refusal
+from foureyes import logs, metrics
 from foureyes.api.app import create_app
+from foureyes.api.protocol import BoundedProtocol
+from foureyes.api.settings import ServerSettings
 from foureyes.relay.runner import relay_forever
 from foureyes.service.checkpoints import check_for_restore, checkpoint_forever
 from foureyes.service.retention import retain_forever
@@ -18,31 +30,55 @@ from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
 from foureyes.settings import Settings
 
-SHUTDOWN_SECONDS = 10
+SHUTDOWN_SECONDS = 15
 RESTART_SECONDS = 1
+BACKLOG = 4096
+MAX_OPEN_FILES = 65_536
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 Duty = Callable[[Service], Awaitable[None]]
 logger = logging.getLogger("foureyes")
 
 
-def serve(host: str, port: int, workers: int = 1) -> None:
-    """Blocks until a signal ends the server."""
-    uvicorn.run(
-        "foureyes.server:application",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        access_log=False,
-        server_header=False,
-        log_level="warning",
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
+def serve(
+    host: str, port: int, workers: int = 1, ready: Callable[[Service], None] = lambda service: None
+) -> None:
+    """Blocks until a signal ends the server. Whatever would stop a worker is raised here, first."""
+    logs.configure(ServerSettings.load().log_level)
+    _allow_many_connections()
+    with closing(Service(Settings.load())) as service:
+        app = _application(service)
+        with _bind(host, port) as listener:
+            ready(service)
+            if workers == 1:
+                # uvicorn raises the signal again once it has shut down, and that is no failure.
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
+                with suppress(KeyboardInterrupt):
+                    uvicorn.Server(_config(app)).run([listener])
+                return
+            service.close()
+            # In memory where that is possible: a mapped file on a full disk kills its writer.
+            in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+            with tempfile.TemporaryDirectory(prefix="foureyes-", dir=in_memory) as folder:
+                os.environ[metrics.FOLDER_VARIABLE] = folder
+                Multiprocess(_config("foureyes.server:worker", workers), [listener]).run()
 
 
-def application() -> ASGIApp:
-    service = Service(Settings.load())
+def worker() -> ASGIApp:
+    """The application of one worker among several. If it exits, its parent starts another."""
+    logs.configure(ServerSettings.load().log_level)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        return _application(Service(Settings.load()))
+    except Refusal as refusal:
+        logger.error("a worker could not start", extra={"cause": refusal.detail})
+        logging.shutdown()
+        sys.exit(1)
+
+
+def _application(service: Service) -> ASGIApp:
+    service.token_secret  # noqa: B018 (raises if it is not the database's key)
+    service.observers.append(metrics.observe)
     check_for_restore(service)
 
     @asynccontextmanager
@@ -53,19 +89,86 @@ def application() -> ASGIApp:
             checkpoint_forever,
             retain_forever,
             relay_forever,
+            metrics.sample_forever,
         ]
         tasks = [asyncio.create_task(_keep_running(duty, service)) for duty in duties]
+        _on_stop_signal(service.feed.close)
+        await service.feed.first_poll.wait()
         # What is loaded by now lives forever, and requests leave few cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
         yield
+        await service.finish()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await service.finish()
         service.close()
+        logging.shutdown()
 
     return create_app(service, lifespan)
+
+
+def _config(app: ASGIApp | str, workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=BoundedProtocol,
+        ws="none",
+        lifespan="on",
+        backlog=BACKLOG,
+        access_log=False,
+        server_header=False,
+        log_config=None,
+        log_level="warning",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_worker_healthcheck=30,
+        workers=workers,
+        factory=isinstance(app, str),
+    )
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
+        raise Invalid(
+            "bad_address",
+            f"Cannot listen on {host}:{port}: {cause}. "
+            "Stop the program that uses it, or choose another --port or --host.",
+        ) from None
+
+
+def _allow_many_connections() -> None:
+    """Each waiting request is an open file, and the usual soft limit is 1,024."""
+    with suppress(ImportError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
+def _on_stop_signal(callback: Callable[[], None]) -> None:
+    """uvicorn tells the application of a shutdown only after its requests have ended."""
+    loop = asyncio.get_running_loop()
+    uvicorns: dict[int, Any] = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+
+    def handle(number: int, frame: object) -> None:
+        uvicorns[number](number, frame)
+        loop.call_soon_threadsafe(callback)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, handle)
+
+
+def _stop_with_parent() -> None:
+    """A worker that outlived a killed parent would keep the port from the next server."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 async def _feed(service: Service) -> None:
@@ -77,10 +180,10 @@ async def _keep_running(duty: Duty, service: Service) -> None:
         try:
             return await duty(service)
         except Exception as error:
+            cause = error.detail if isinstance(error, Refusal) else None
             logger.error(
-                "%s stopped, and will start again: %s",
-                duty.__name__,
-                error if isinstance(error, Refusal) else type(error).__name__,
-                exc_info=not isinstance(error, Refusal),
+                "a background task stopped, and will start again",
+                extra={"task": duty.__name__, "cause": cause},
+                exc_info=cause is None,
             )
             await asyncio.sleep(RESTART_SECONDS)

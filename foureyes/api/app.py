@@ -1,5 +1,6 @@
 """The application: every route, and how errors become answers."""
 
+import logging
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -20,10 +21,13 @@ from foureyes.api import (
     policy,
     problems,
     queries,
+    request_log,
     stats,
     webhooks,
 )
+from foureyes.api.rate_limit import RateLimit
 from foureyes.api.routing import problem_response
+from foureyes.api.settings import ServerSettings
 from foureyes.dashboard.app import mount_dashboard
 from foureyes.service.inputs import invalid_input
 from foureyes.service.service import Service
@@ -42,22 +46,29 @@ def create_app(service: Service, lifespan: Any = None) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.service = service
+    app.state.service, app.state.settings = service, ServerSettings.load()
+    app.state.rate_limit = RateLimit(app.state.settings.rate_limit)
     for part in (queries, commands, lane, controls, policy, stats, evidence, webhooks, health):
         app.include_router(part.router)
     mount_dashboard(app, service)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_problem)
-    return lane.Lane(app, service)
+    served = lane.Lane(app)
+    if request_log.logger.isEnabledFor(logging.DEBUG):
+        return request_log.log_every_request(served)
+    return served
 
 
-async def _as_problem(_request: Request, error: Exception) -> Response:
+async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "bad_request")
         detail = f"{error.detail}. The routes are listed at /openapi.json."
         problem = problems.problem(error.status_code, code, detail)
-        return problem_response(problem, dict(error.headers or {}))
+        return problem_response(
+            problem, request_log.failed(request.scope, problem, error) | dict(error.headers or {})
+        )
     if isinstance(error, RequestValidationError):
         error = invalid_input([{**each, "loc": each["loc"][1:]} for each in error.errors()])
-    return problem_response(problems.problem_for(error))
+    problem = problems.problem_for(error)
+    return problem_response(problem, request_log.failed(request.scope, problem, error))

@@ -2,85 +2,112 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
+from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from authz.errors import Invalid, NotFound
-from foureyes.api import commands, problems
+from authz.tokens import Caller
+from foureyes.api import commands, problems, request_log
 from foureyes.api.commands import Batch, BatchAnswers, Sender
-from foureyes.api.reading import Headers, bearer, parse_body, read_body
+from foureyes.api.reading import Headers, bearer, parse_body, parsed_size, read_body
 from foureyes.api.routing import v1_router
 from foureyes.service.inputs import validate
 from foureyes.service.service import Service
 from ledger import codec
 
 Answer = tuple[int, Any]
-Handler = tuple[Callable[..., Awaitable[Any]], Any]
+Handler = tuple[Callable[..., Awaitable[Any]], Any, APIRoute]
+TheScope = Annotated[Scope, Depends(lambda: None)]
 
 router = v1_router("runtimes")
 
 _ACTION_PATH = re.compile(r"/v1/actions/([\w-]{1,256})/([a-z]+)", re.ASCII)
-_JSON = [(b"content-type", b"application/json")]
+_JSON = (b"content-type", b"application/json")
 _WRAPPING_LEVELS = {"/v1/batch": 4, "/v1/events": 3}
 
 
 @router.post("/batch", response_model=BatchAnswers)
-async def batch(sender: commands.From, body: Batch) -> Any:
+async def batch(sender: commands.From, body: Batch, scope: TheScope) -> Any:
     """Several calls in one request. They are decided in order, and each stands or falls alone."""
     each = sender._replace(size_bytes=sender.size_bytes // max(len(body.calls), 1))
+    count = scope["app"].state.rate_limit.count
     started: list[Awaitable[Any] | Exception] = []
     for call in body.calls:
         try:
             found = None if call.path == "/v1/batch" else _find(call.path)
             if found is None:
                 raise NotFound("not_found", "A batch takes the POST routes of actions and events.")
-            (function, model), path_arguments = found
+            (function, model, _), path_arguments = found
+            if function not in _NEVER_LIMITED:
+                count(sender.caller)
             started.append(function(each, validate(model, call.body), *path_arguments))
         except Exception as error:
             started.append(error)
-    answers = [await _answer(call) for call in started]
-    return {"answers": [{"status": status, "body": answer} for status, answer in answers]}
+    answers = []
+    for pending in started:
+        try:
+            if isinstance(pending, Exception):
+                raise pending
+            status, answer = _success(await pending)
+        except Exception as error:
+            answer = problems.problem_for(error)
+            status = answer["status"]
+            request_log.failed(scope, answer, error)
+        answers.append({"status": status, "body": answer})
+    return {"answers": answers}
 
 
 _HANDLERS: dict[str, Handler] = {
-    route.path: (route.endpoint, get_type_hints(route.endpoint)["body"])
+    route.path: (route.endpoint, get_type_hints(route.endpoint)["body"], route)
     for route in (*commands.router.routes, *router.routes)
     if isinstance(route, APIRoute)
 }
+# A result or heartbeat that is turned away makes an outcome unknown. A batch's calls count singly.
+_NEVER_LIMITED = {commands.report, commands.heartbeat, batch}
 
 
 class Lane:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
+    def __init__(self, app: FastAPI) -> None:
+        self._app = app
+        self._service: Service = app.state.service
+        self._count: Callable[[Caller], None] = app.state.rate_limit.count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         found = _find(scope["path"]) if scope.get("method") == "POST" else None
         if found is None:
             await self._app(scope, receive, send)
             return
-        (function, model), arguments = found
+        (function, model, scope["route"]), arguments = found
+        scope["app"], state = self._app, scope.setdefault("state", {})
         headers = dict(scope["headers"])
-        started: Awaitable[Any] | Exception
         try:
-            caller = bearer(self._service, headers)
-            text = await read_body(headers, receive)
+            caller = state["caller"] = bearer(self._service, headers)
+            if function not in _NEVER_LIMITED:
+                self._count(caller)
+            text = await read_body(scope, receive)
             body = validate(model, parse_body(text, _WRAPPING_LEVELS.get(scope["path"], 1)))
+            sender = Sender(self._service, caller, parsed_size(text))
             if function is commands.propose:
-                arguments = _idempotency_key(headers)
-            started = function(Sender(self._service, caller, len(text)), body, *arguments)
+                state["request_id"], arguments = body.request_id, _idempotency_key(headers)
+            elif function is batch:
+                arguments = (scope,)
+            status, answer = _success(await function(sender, body, *arguments))
+            reply = [_JSON]
         except Exception as error:
-            started = error
-        status, answer = await _answer(started)
+            answer = problems.problem_for(error)
+            status = answer["status"]
+            named = {"content-type": problems.MEDIA_TYPE} | request_log.failed(scope, answer, error)
+            reply = [(name.encode(), value.encode()) for name, value in named.items()]
         content = codec.dumps(answer)
-        reply = [*(_JSON if status < 400 else _problem_headers(status))]
         reply.append((b"content-length", b"%d" % len(content)))
         await send({"type": "http.response.start", "status": status, "headers": reply})
         await send({"type": "http.response.body", "body": content})
 
 
-def _find(path: str) -> tuple[Handler, tuple[str, ...]] | None:
+def _find(path: str) -> tuple[Handler, tuple[Any, ...]] | None:
     if not path.startswith("/v1/actions/"):
         handler = _HANDLERS.get(path)
         return handler and (handler, ())
@@ -92,14 +119,7 @@ def _find(path: str) -> tuple[Handler, tuple[str, ...]] | None:
     return handler, (match[1] if match else "",)
 
 
-async def _answer(started: Awaitable[Any] | Exception) -> Answer:
-    try:
-        if isinstance(started, Exception):
-            raise started
-        outcome = await started
-    except Exception as error:
-        problem = problems.problem_for(error)
-        return problem["status"], problem
+def _success(outcome: Any) -> Answer:
     if isinstance(outcome, tuple):
         action, created = outcome
         return 201 if created else 200, action
@@ -113,8 +133,3 @@ def _idempotency_key(headers: Headers) -> tuple[str, ...]:
         raise Invalid(
             "invalid_input", "Idempotency-Key is not UTF-8. Send it in the body."
         ) from None
-
-
-def _problem_headers(status: int) -> list[tuple[bytes, bytes]]:
-    headers = {"content-type": problems.MEDIA_TYPE, **problems.problem_headers(status)}
-    return [(name.encode(), value.encode()) for name, value in headers.items()]

@@ -1,6 +1,5 @@
 """Errors as RFC 9457 problems."""
 
-import logging
 from http import HTTPStatus
 from typing import Any, NotRequired
 
@@ -10,8 +9,6 @@ from authz import errors
 from foureyes.service.views import ActionView
 
 MEDIA_TYPE = "application/problem+json"
-
-logger = logging.getLogger("foureyes")
 
 
 class RateLimited(errors.Refusal):
@@ -60,14 +57,13 @@ def problem_for(error: Exception) -> dict[str, Any]:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return problem(status, error.code, error.detail, **error.extra)
-    logger.error("a request failed", exc_info=error)
     return problem(500, "internal_error", "The server failed. Run nothing, and tell its operator.")
 
 
 def problem_headers(status: int) -> dict[str, str]:
     if status == 401:
         return {"www-authenticate": "Bearer"}
-    if status in (408, 413):
+    if status == 408:
         return {"connection": "close"}
     return {"retry-after": "1"} if status in (429, 503) else {}
 

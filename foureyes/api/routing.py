@@ -42,10 +42,11 @@ class ApiRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def admit(request: Request) -> Response:
-            headers = dict(request.scope["headers"])
-            request.state.caller = bearer(request.app.state.service, headers)
+            state = request.app.state
+            request.state.caller = bearer(state.service, dict(request.scope["headers"]))
+            state.rate_limit.count(request.state.caller)
             if request.method in ("POST", "PUT"):
-                request = _ReadRequest(request, await read_body(headers, request.receive))
+                request = _ReadRequest(request, await read_body(request.scope, request.receive))
             return await handle(request)
 
         return admit

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import Tenant, connected, progress, say, tell
+from foureyes.cli.terminal import Tenant, connected, progress, say
 
 app = typer.Typer()
 
@@ -20,9 +20,13 @@ def serve(
     """Run the API and the dashboard. Migrates the database first."""
     from foureyes import server
 
-    with connected("default") as (service, _):
-        tell(f"foureyes is at http://{host}:{port}, on {service.database.url}")
-    server.serve(host, port, workers)
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    server.serve(
+        host,
+        port,
+        workers,
+        lambda service: print(f"foureyes is at {address}, on {service.database.url}", flush=True),
+    )
 
 
 @app.command()

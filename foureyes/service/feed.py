@@ -52,6 +52,8 @@ class Feed:
         self.closing = False
         self.connected = False
         """Whether the database answered the last poll."""
+        self.first_poll = asyncio.Event()
+        """Set once `connected` and `sizes` mean something."""
         self._database = database
         self._waiters: dict[str, dict[Wake, Caller]] = {}
         self._grown = asyncio.Event()
@@ -69,6 +71,7 @@ class Feed:
                     self._lose(str(error))
                     # The pooled connections died with this one. No caller should find that out.
                     await self._loop.run_in_executor(thread, self._database.close)
+                self.first_poll.set()
                 await asyncio.sleep(POLL_SECONDS)
         finally:
             thread.shutdown(wait=False)
@@ -127,8 +130,8 @@ class Feed:
         finally:
             poll.cancel()
         sizes, waking = poll.result()
-        if not self.connected:
-            logger.info("connected to the database")
+        if not self.connected and self.first_poll.is_set():
+            logger.info("the database is back")
         self.connected, self._database.hung = True, False
         for envelope in waking:
             self._wake_for(envelope)

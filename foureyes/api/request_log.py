@@ -1,0 +1,74 @@
+"""Log lines and counts for requests: for each that fails, and at level debug for all."""
+
+import logging
+import re
+import secrets
+import time
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from foureyes import metrics
+from foureyes.api import problems
+
+ID_HEADER = "x-request-id"
+_ID = re.compile(rb"[\w.:-]{1,128}")
+
+logger = logging.getLogger("foureyes.http")
+
+
+def failed(scope: Scope, problem: dict[str, Any], error: Exception) -> dict[str, str]:
+    """Gives the headers of the answer. The problem's `detail` may quote input, and is left out."""
+    status, state = problem["status"], scope.setdefault("state", {})
+    metrics.PROBLEMS.labels(status, problem["code"]).inc()
+    if status == 401 and (caller := state.get("caller")):
+        scope["app"].state.rate_limit.disown(caller)
+    fields = _fields(scope) | {"status": status, "code": problem["code"]}
+    if status == 500:
+        logger.error("a request failed", extra=fields, exc_info=error)
+    else:
+        level = logging.WARNING if status > 500 else logging.INFO
+        logger.log(level, "a request was refused", extra=fields)
+    state["logged"] = True
+    return problems.problem_headers(status) | {ID_HEADER: _id(scope)}
+
+
+def log_every_request(app: ASGIApp) -> ASGIApp:
+    async def logged(scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.monotonic()
+
+        async def watch(message: Message) -> None:
+            if message["type"] == "http.response.start" and "logged" not in scope["state"]:
+                header = ID_HEADER.encode(), _id(scope).encode()
+                message["headers"] = [*message.get("headers", ()), header]
+                outcome = {
+                    "status": message["status"],
+                    "duration_ms": round((time.monotonic() - started) * 1000, 1),
+                }
+                logger.debug("a request was answered", extra=_fields(scope) | outcome)
+            await send(message)
+
+        await app(scope, receive, watch)
+
+    return logged
+
+
+def _fields(scope: Scope) -> dict[str, Any]:
+    caller = scope["state"].get("caller")
+    return {
+        "http_request_id": _id(scope),
+        "request_id": scope["state"].get("request_id"),
+        "method": scope["method"],
+        # The route's pattern, not the URL: a sign-in link or a query may hold a secret.
+        "route": getattr(scope.get("route"), "path", None),
+        "tenant": caller and caller.tenant,
+        "principal": caller and caller.principal,
+    }
+
+
+def _id(scope: Scope) -> str:
+    if "http_request_id" not in (state := scope["state"]):
+        sent = dict(scope["headers"]).get(ID_HEADER.encode(), b"")
+        state["http_request_id"] = sent.decode() if _ID.fullmatch(sent) else secrets.token_hex(8)
+    known: str = state["http_request_id"]
+    return known
