@@ -31,5 +31,6 @@ chaos: install
 	$(BIN)/python -m tests.operations.chaos
 
 bench: install
-	$(BIN)/uv sync --quiet --locked --inexact --group bench --python $(BIN)/python
+	test -d .venv/peers || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/peers
+	$(BIN)/uv pip install --quiet --python .venv/peers/bin/python -r benchmarks/peers/requirements.txt
 	$(BIN)/python -m benchmarks.compare

@@ -61,6 +61,13 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def drop_databases(self):
+        """So that cleaning up after one benchmark does not slow the next."""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            ours = "SELECT datname FROM pg_database WHERE datname LIKE 'test%'"
+            for (name,) in connection.execute(ours).fetchall():
+                connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
     def close(self):
         if (self.folder / "data" / "postmaster.pid").exists():
             self.stop()
