@@ -13,6 +13,8 @@ def upgrade() -> None:
     _create_ledger()
     _forbid_changes_to_events()
     _create_projections()
+    _create_followers()
+    op.create_table("key_fingerprints", _key("name"), _required("fingerprint", sa.Text))
 
 
 def _create_ledger() -> None:
@@ -124,6 +126,33 @@ def _create_projections() -> None:
         _key("seq", sa.BigInteger),
         sqlite_with_rowid=False,
     )
+
+
+def _create_followers() -> None:
+    op.create_table(
+        "cursors",
+        _key("tenant"),
+        _key("name"),
+        _required("position", sa.BigInteger),
+        _required("checkpoint", sa.BigInteger),
+        sa.Column("holder", NAME),
+        _required("held_until", sa.BigInteger),
+        _required("failures", sa.BigInteger),
+        sa.Column("error", sa.Text),
+    )
+    op.create_table(
+        "deliveries",
+        _key("tenant"),
+        _key("follower"),
+        _key("seq", sa.BigInteger),
+        _key("kind"),
+        sa.Column("due", sa.BigInteger),
+        _required("attempts", sa.BigInteger),
+        sa.Column("tried_at", sa.BigInteger),
+        sa.Column("error", sa.Text),
+    )
+    _index("deliveries_by_due", "tenant", "follower", "due", having="due")
+    op.create_table("webhooks", _key("tenant"), _key("id"), _required("record", sa.Text))
 
 
 def _key(name: str, kind: object = NAME) -> sa.Column:

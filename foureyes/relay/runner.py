@@ -1,7 +1,109 @@
-"""Running the relays that the settings ask for."""
+"""Running the followers. Every server may: whichever sees work first takes the turn."""
 
+import asyncio
+import signal
+import time
+from contextlib import suppress
+from functools import partial
+
+from authz.errors import Unavailable
+from foureyes.relay.follower import Follower, follow
+from foureyes.relay.plan import Plan
+from foureyes.relay.settings import RelaySettings
+from foureyes.service import following
 from foureyes.service.service import Service
+from foureyes.service.session import Reader
+from foureyes.service.webhooks import all_subscriptions
+from ledger.cursors import Standing
+
+TICK_SECONDS = 0.2
+QUIET_SECONDS = 1
+
+
+def check_relay_settings(service: Service) -> None:
+    """Raises `Invalid`, so that a server with a wrong setting can refuse to start."""
+    Plan(service)
 
 
 async def relay_forever(service: Service) -> None:
-    """Run until cancelled."""
+    """A server's share of the relay. Runs until cancelled, beside `service.feed.run`."""
+    if RelaySettings.load().relay_in_server:
+        await run_relay(service)
+
+
+async def relay_alone(service: Service) -> None:
+    """The relay as a process of its own. Runs until SIGTERM or SIGINT."""
+    check_relay_settings(service)
+    async with asyncio.TaskGroup() as group:
+        feed, relay = group.create_task(service.feed.run()), group.create_task(run_relay(service))
+        relay.add_done_callback(lambda _: feed.cancel())
+        for each in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(each, relay.cancel)
+
+
+async def run_relay(service: Service) -> None:
+    plan = await asyncio.to_thread(Plan, service)
+    try:
+        plan.start_consumers()
+        async with asyncio.TaskGroup() as group:
+            await _Scheduler(plan, group).run()
+    finally:
+        await plan.close()
+
+
+class _Scheduler:
+    def __init__(self, plan: Plan, group: asyncio.TaskGroup) -> None:
+        self._plan, self._group = plan, group
+        self._running: set[tuple[str, str]] = set()
+        self._has_followers = False
+        self._turn_ended = False
+
+    async def run(self) -> None:
+        """With no follower it reads only if the log grew, which a new subscription makes it do."""
+        seen: dict[str, int] = {}
+        looked_at = 0.0
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            sizes = dict(self._plan.store.service.feed.sizes)
+            news = sizes != seen or self._turn_ended
+            is_time = time.monotonic() - looked_at >= QUIET_SECONDS
+            if (news or is_time) if self._has_followers else (news and is_time):
+                self._turn_ended, looked_at = False, time.monotonic()
+                with suppress(Unavailable):
+                    await self._look(list(sizes))
+                    seen = sizes
+
+    async def _look(self, tenants: list[str]) -> None:
+        store = self._plan.store
+        found = await store.call(self._survey, tenants)
+        self._has_followers, now = bool(found), store.now()
+        for follower, standing in found:
+            key = (follower.tenant, follower.name)
+            is_ready = standing is None or (
+                standing.cursor.held_until <= now and follower.has_work(standing, now)
+            )
+            if is_ready and key not in self._running:
+                self._running.add(key)
+                self._group.create_task(self._follow(follower, is_new=standing is None))
+
+    def _survey(
+        self, service: Service, tenants: list[str]
+    ) -> list[tuple[Follower, Standing | None]]:
+        followers = list(self._plan.followers(tenants, all_subscriptions(service)))
+        standings = following.survey(service) if followers else []
+        by_name = {(each.cursor.tenant, each.cursor.name): each for each in standings}
+        return [(each, by_name.get((each.tenant, each.name))) for each in followers]
+
+    async def _follow(self, follower: Follower, is_new: bool) -> None:
+        try:
+            with suppress(Unavailable):
+                if is_new:
+                    await follower.store.read(follower.tenant, partial(_begin, follower))
+                await follow(follower, self._plan.settings.relay_lease)
+        finally:
+            self._running.discard((follower.tenant, follower.name))
+            self._turn_ended = True
+
+
+def _begin(follower: Follower, reader: Reader) -> None:
+    following.begin(reader, follower.name, follower.first_position(reader))

@@ -1,0 +1,99 @@
+"""Writing records to Kafka, and knowing that they are there."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka import KafkaProducer
+from kafka.errors import KafkaError
+
+from authz.errors import Unavailable
+from foureyes.relay.kafka_settings import KafkaSettings
+
+ACKNOWLEDGE_SECONDS = 10
+MAX_RECORD_BYTES = 32 << 20
+COMPLAINT_SECONDS = 30
+
+
+class _Complaints(logging.Handler):
+    """The client logs each failed connection, many times a second. Only it knows the cause."""
+
+    quiet_until = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if time.monotonic() >= self.quiet_until:
+            self.quiet_until = time.monotonic() + COMPLAINT_SECONDS
+            extra = {"cause": record.getMessage()[:300]}
+            logging.getLogger("foureyes").warning("the Kafka client has trouble", extra=extra)
+
+
+logging.getLogger("kafka").addHandler(_Complaints(logging.ERROR))
+logging.getLogger("kafka").propagate = False
+
+
+class Record(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes]]
+
+
+class Producer:
+    """For one thread at a time. It connects when it is first used, and anew after a failure."""
+
+    def __init__(self, settings: KafkaSettings, stopping: threading.Event) -> None:
+        self._settings, self._stopping = settings, stopping
+        self._client: Any = None
+
+    def publish(self, records: Sequence[Record]) -> None:
+        """Blocks until every in-sync replica has every record, or raises `Unavailable`."""
+        if not records:
+            return
+        try:
+            client = self._client = self._client or self._connect()
+            sent = [
+                client.send(topic, value, key, headers) for topic, key, value, headers in records
+            ]
+            self._await(sent)
+        except (KafkaError, OSError) as error:
+            # What is still buffered must not overtake the records that will be sent again.
+            self.close()
+            raise Unavailable(
+                "kafka_unavailable",
+                f"Kafka did not take the records ({type(error).__name__}). Check the brokers, "
+                f"the FOUREYES_KAFKA_* settings and the topic {records[0].topic}.",
+                cause=type(error).__name__,
+            ) from None
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            # Closing flushes, and with no time to do so it may raise before it has stopped.
+            client._sender.force_close()
+            with suppress(KafkaError):
+                client.close(timeout=0)
+
+    def _connect(self) -> Any:
+        return KafkaProducer(
+            **self._settings.client_options(),
+            acks="all",
+            # One request at a time, retried until we give up, keeps each partition in order.
+            max_in_flight_requests_per_connection=1,
+            compression_type="gzip",
+            batch_size=256 << 10,
+            linger_ms=10,
+            max_request_size=MAX_RECORD_BYTES,
+            max_block_ms=5000,
+        )
+
+    def _await(self, sent: list[Any]) -> None:
+        give_up = time.monotonic() + ACKNOWLEDGE_SECONDS
+        for future in sent:
+            while not future.is_done:
+                if self._stopping.wait(0.005) or time.monotonic() > give_up:
+                    raise TimeoutError
+            if future.failed():
+                raise future.exception

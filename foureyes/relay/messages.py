@@ -1,0 +1,138 @@
+"""Messages to reviewers, through Apprise: new waits, reminders and escalations, as digests."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import apprise
+
+from approvals.action import Action
+from authz.errors import Invalid
+from foureyes.relay.follower import Follower, Store
+from foureyes.relay.settings import Destination, RelaySettings
+from foureyes.relay.wording import Item, Message, compose
+from foureyes.service import following, waits
+from foureyes.service.following import Progress
+from foureyes.service.sealing import derive
+from foureyes.service.session import Reader
+from ledger.cursors import Cursor
+from ledger.deliveries import Delivery
+from ledger.envelope import Envelope, decode_envelope, to_micros
+
+EVENTS_A_TURN = 2000
+MAX_DIGEST = 5000
+SEND_SECONDS = 30
+NOT_SENT = "The service did not take the message. Check its URL with `foureyes relay test`."
+
+# Its messages quote URLs and answers, which hold the services' tokens.
+logging.getLogger("apprise").setLevel(logging.CRITICAL)
+
+
+class Channel:
+    """One Apprise URL, with a thread of its own so that a slow service delays no other."""
+
+    def __init__(self, destination: Destination, secret: bytes) -> None:
+        self.destination = destination
+        asset = apprise.AppriseAsset(
+            app_id="foureyes", app_desc="foureyes", image_url_mask="", image_url_logo=""
+        )
+        self._apprise = apprise.Apprise(asset=asset)
+        if not self._apprise.add([destination.url]):
+            setting = "ESCALATE" if destination.is_escalation else "NOTIFY"
+            raise Invalid(
+                "bad_setting",
+                f"FOUREYES_{setting}_URLS holds a URL that Apprise cannot use. Write each as "
+                "URL or TENANT=URL, with spaces between them.",
+            )
+        role = "escalation" if destination.is_escalation else "review"
+        scheme = destination.url.partition(":")[0]
+        self.name = f"messages:{role}:{scheme}:{derive(secret, 'name', destination.url).hex()[:8]}"
+        self._thread = ThreadPoolExecutor(1, "messages")
+
+    def serves(self, tenant: str) -> bool:
+        return self.destination.tenant in ("*", tenant)
+
+    def send_now(self, message: Message) -> bool:
+        text = apprise.NotifyFormat.TEXT
+        return bool(
+            self._apprise.notify(
+                message.body, message.title, body_format=text, timeout=SEND_SECONDS
+            )
+        )
+
+    async def send(self, message: Message) -> bool:
+        return await asyncio.wrap_future(self._thread.submit(self.send_now, message))
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+
+class Messenger(Follower):
+    """Each message is a delivery, due one digest period after its cause.
+
+    When the first falls due it takes along all whose cause has come, so a burst is one message.
+    """
+
+    def __init__(self, store: Store, tenant: str, channel: Channel, times: RelaySettings) -> None:
+        super().__init__(store, tenant, channel.name)
+        self._channel, self._times = channel, times
+
+    def first_position(self, reader: Reader) -> int:
+        return waits.oldest_wait(reader)
+
+    async def turn(self, cursor: Cursor) -> Progress:
+        progress, items = await self.store.read(self.tenant, lambda r: self._read(r, cursor))
+        public_url = self.store.service.settings.public_url or ""
+        if not items or await self._channel.send(compose(self.tenant, public_url, items)):
+            return progress
+        now = self.store.now()
+        failed = [
+            each._replace(attempts=each.attempts + 1, tried_at=now, error=NOT_SENT)
+            for each in progress.settled
+        ]
+        return progress._replace(owed=[*progress.owed, *failed], settled=(), error=NOT_SENT)
+
+    def _read(self, reader: Reader, cursor: Cursor) -> tuple[Progress, list[Item]]:
+        leaves, end, more = following.read_on(
+            reader, cursor.position, EVENTS_A_TURN, waits.STARTS_OF_A_WAIT
+        )
+        starts = {each.seq: each for each in map(decode_envelope, leaves)}
+        planned = [
+            delivery
+            for seq, action in waits.still_waiting(reader, list(starts.values())).items()
+            for delivery in self._plan(starts[seq], action)
+        ]
+        horizon = to_micros(reader.now + self._times.notify_digest)
+        ripe = following.due_deliveries(reader, self.name, horizon, MAX_DIGEST)
+        now = to_micros(reader.now)
+        if more or not any((each.due or 0) <= now for each in (*ripe, *planned)):
+            return Progress(end, owed=planned, more=more), []
+        ripe += [each for each in planned if (each.due or 0) <= horizon]
+        later = [each for each in planned if (each.due or 0) > horizon]
+        return Progress(end, owed=later, settled=ripe), self._items(reader, ripe)
+
+    def _plan(self, start: Envelope, action: Action) -> Iterator[Delivery]:
+        times, lead = self._times, self._times.notify_remind_before
+        causes: dict[str, datetime] = {}
+        if self._channel.destination.is_escalation:
+            causes["escalation"] = start.time + times.escalate_after
+        else:
+            causes[action.status] = start.time
+            if lead and action.expires_at:
+                # A short wait is reminded of halfway.
+                lead = min(lead, (action.expires_at - start.time) / 2)
+                causes["reminder"] = action.expires_at - lead
+        for kind, time in causes.items():
+            gather = times.notify_digest
+            if action.expires_at and action.expires_at > time:
+                gather = min(gather, (action.expires_at - time) / 4)
+            yield Delivery(self.tenant, self.name, start.seq, kind, to_micros(time + gather))
+
+    def _items(self, reader: Reader, ripe: list[Delivery]) -> list[Item]:
+        starts = reader.log.envelopes({each.seq for each in ripe})
+        waiting = waits.still_waiting(reader, list(starts.values()))
+        # After an outage a reminder may be due along with the first message. It replaces it.
+        kinds = {each.seq: each.kind for each in sorted(ripe, key=lambda e: (e.seq, e.due or 0))}
+        return [Item(kind, waiting[seq]) for seq, kind in kinds.items() if seq in waiting]

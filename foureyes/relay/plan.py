@@ -1,0 +1,108 @@
+"""Which followers the settings and subscriptions call for.
+
+The libraries behind them are slow to import, so each is imported only if it is used.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from authz.errors import Invalid
+from foureyes.relay.follower import Follower, Store
+from foureyes.relay.kafka_settings import KafkaSettings
+from foureyes.relay.settings import RelaySettings
+from foureyes.service.service import Service
+from foureyes.service.urls import parse_prefixes
+from foureyes.service.webhooks import Subscription
+
+if TYPE_CHECKING:
+    from foureyes.relay.kafka_in import KafkaIn
+    from foureyes.relay.kafka_out import Outlet
+    from foureyes.relay.messages import Channel
+    from foureyes.relay.posting import Poster
+
+
+class Plan:
+    """Making one checks the settings, and connects to nothing."""
+
+    def __init__(self, service: Service) -> None:
+        self.store = Store(service)
+        self.settings, self._kafka = RelaySettings.load(), KafkaSettings.load()
+        parse_prefixes(self.settings.webhook_prefixes, "FOUREYES_WEBHOOK_PREFIXES")
+        prefixes = parse_prefixes(service.settings.callback_prefixes, "FOUREYES_CALLBACK_PREFIXES")
+        self._callback_origins = {each.origin for each in prefixes}
+        self.channels = self._channels(service)
+        self._consumers: list[KafkaIn] = []
+
+    def start_consumers(self) -> None:
+        for binding in self._kafka.bindings:
+            from foureyes.relay.kafka_in import KafkaIn
+
+            self._consumers.append(KafkaIn(self.store.service, self._kafka, binding))
+            self._consumers[-1].start()
+
+    def followers(
+        self, tenants: Iterable[str], subscriptions: Iterable[Subscription]
+    ) -> Iterator[Follower]:
+        for subscription in subscriptions:
+            from foureyes.relay.webhooks import WebhookCourier
+
+            prefixes = self.settings.webhook_prefixes
+            yield WebhookCourier(self.store, self._poster, subscription, prefixes)
+        for tenant in tenants:
+            yield from self._of_tenant(tenant)
+
+    async def close(self) -> None:
+        for consumer in self._consumers:
+            consumer.close()
+        for channel in self.channels:
+            channel.close()
+        if "_outlet" in vars(self):
+            self._outlet.close()
+        if "_poster" in vars(self):
+            await self._poster.close()
+        self.store.close()
+        for consumer in self._consumers:
+            # Long enough to leave the group, so that another server takes over at once.
+            await asyncio.to_thread(consumer.join, 2)
+
+    def _of_tenant(self, tenant: str) -> Iterator[Follower]:
+        if self._kafka.brokers and self._kafka.out:
+            from foureyes.relay.kafka_out import KafkaOut
+
+            yield KafkaOut(self.store, tenant, self._outlet)
+        for origin in self._callback_origins:
+            from foureyes.relay.callbacks import CallbackCourier
+
+            yield CallbackCourier(self.store, self._poster, tenant, origin)
+        for channel in self.channels:
+            from foureyes.relay.messages import Messenger
+
+            if channel.serves(tenant):
+                yield Messenger(self.store, tenant, channel, self.settings)
+
+    def _channels(self, service: Service) -> list["Channel"]:
+        if not (destinations := self.settings.destinations):
+            return []
+        if not service.settings.public_url:
+            raise Invalid(
+                "bad_setting",
+                "Messages to reviewers hold a link. Set FOUREYES_PUBLIC_URL to the address at "
+                "which people reach the dashboard.",
+            )
+        from foureyes.relay.messages import Channel
+
+        return [Channel(each, service.token_secret) for each in destinations]
+
+    @cached_property
+    def _poster(self) -> "Poster":
+        from foureyes.relay.posting import Poster
+
+        return Poster()
+
+    @cached_property
+    def _outlet(self) -> "Outlet":
+        from foureyes.relay.kafka_out import Outlet
+
+        return Outlet(self._kafka)

@@ -1,0 +1,138 @@
+"""What admins see of the followers, and do to them. None of it takes the head lock."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from typing_extensions import TypedDict
+
+from authz.errors import Invalid, NotFound
+from foureyes.service.following import survey
+from foureyes.service.service import Service
+from foureyes.service.session import Reader
+from foureyes.service.views import Page
+from ledger import cursors, deliveries
+from ledger.cursors import Standing
+from ledger.envelope import from_micros
+from projections.filters import Paging
+
+KAFKA = "kafka"
+WEBHOOK_PREFIX = "wh_"
+
+
+class Lag(NamedTuple):
+    tenant: str
+    follower: str
+    kind: str
+    """`kafka`, `webhook`, `callback` or `messages`. It tells nothing about a tenant."""
+    events: int
+    failing: bool
+
+
+class FollowerView(TypedDict):
+    name: str
+    kind: str
+    position: int
+    lag: int
+    error: str | None
+    has_failed_deliveries: bool
+
+
+class DeliveryView(TypedDict):
+    seq: int
+    type: str
+    action_id: str | None
+    status: Literal["retrying", "given_up"]
+    attempts: int
+    error: str | None
+    tried_at: datetime
+    next_attempt_at: datetime | None
+
+
+def follower_lags(service: Service) -> list[Lag]:
+    """How many events each follower of each tenant has yet to read. Blocks for one query."""
+    return [
+        Lag(each.tenant, each.name, _kind(each.name), size - each.position, each.error is not None)
+        for each, size, *_ in survey(service)
+    ]
+
+
+def list_followers(reader: Reader) -> list[FollowerView]:
+    reader.scope.require("admin", "audit")
+    found = cursors.standings(reader.connection, reader.tenant)
+    return [_view(reader, each) for each in sorted(found, key=lambda each: each.cursor.name)]
+
+
+def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[DeliveryView]:
+    reader.scope.require("admin", "audit")
+    _find(reader, name)
+    first_seq = int((paging.cursor or "0").partition(".")[0])
+    found = deliveries.failed(reader.connection, reader.tenant, name, first_seq, paging.limit + 1)
+    envelopes = reader.log.envelopes(each.seq for each in found)
+    items: list[DeliveryView] = [
+        {
+            "seq": each.seq,
+            "type": envelopes[each.seq].type,
+            "action_id": envelopes[each.seq].action_id,
+            "status": "given_up" if each.due is None else "retrying",
+            "attempts": each.attempts,
+            "error": each.error,
+            "tried_at": from_micros(each.tried_at or 0),
+            "next_attempt_at": None if each.due is None else max(from_micros(each.due), reader.now),
+        }
+        for each in found[: paging.limit]
+    ]
+    return {"items": items, "next_cursor": str(found[-1].seq) if found[paging.limit :] else None}
+
+
+def retry(reader: Reader, name: str) -> int:
+    """Try again now, what was given up too. Gives the number of failed deliveries."""
+    reader.scope.require("admin")
+    _find(reader, name)
+    count = deliveries.retry(reader.connection, reader.tenant, name)
+    cursors.end_pause(reader.connection, reader.tenant, name)
+    return count
+
+
+def replay(reader: Reader, name: str, from_seq: int) -> FollowerView:
+    reader.scope.require("admin")
+    reader.scope.require("audit")
+    standing = _find(reader, name)
+    if _kind(name) not in (KAFKA, "webhook"):
+        raise Invalid("not_replayable", "Only Kafka and webhooks replay. Use `retry` for others.")
+    # Going forward would hide events from those who watch the log from outside.
+    limit = standing.size if reader.caller.holds_keys else standing.cursor.position
+    if not 0 <= from_seq <= limit:
+        raise Invalid("bad_seq", f"A replay starts at a seq from 0 to {limit}. Choose one of them.")
+    cursors.move(reader.connection, reader.tenant, name, from_seq)
+    return _view(reader, _find(reader, name))
+
+
+def forget(reader: Reader, name: str) -> None:
+    """Drop a follower's state. One that is still configured starts afresh."""
+    reader.scope.require("admin")
+    _find(reader, name)
+    cursors.remove(reader.connection, reader.tenant, name)
+
+
+def _find(reader: Reader, name: str) -> Standing:
+    for each in cursors.standings(reader.connection, reader.tenant):
+        if each.cursor.name == name:
+            return each
+    raise NotFound("not_found", "There is no such follower. See `foureyes relay status`.")
+
+
+def _kind(name: str) -> str:
+    return "webhook" if name.startswith(WEBHOOK_PREFIX) else name.partition(":")[0]
+
+
+def _view(reader: Reader, standing: Standing) -> FollowerView:
+    cursor = standing.cursor
+    failed = deliveries.failed(reader.connection, reader.tenant, cursor.name, 0, 1)
+    return {
+        "name": cursor.name,
+        "kind": _kind(cursor.name),
+        "position": cursor.position,
+        "lag": standing.size - cursor.position,
+        "error": cursor.error,
+        "has_failed_deliveries": bool(failed),
+    }

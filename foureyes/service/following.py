@@ -1,0 +1,158 @@
+"""Following a log: take a cursor for one turn, read what is new, and save the outcome.
+
+Nothing here takes a tenant's head lock, so no follower can hold up a write. Every call blocks.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from foureyes.service.committer import unavailable
+from foureyes.service.service import Service
+from foureyes.service.session import Reader
+from ledger import cursors, deliveries
+from ledger.cursors import Cursor, Standing
+from ledger.database import DatabaseUnavailable
+from ledger.deliveries import Delivery
+from ledger.envelope import to_micros
+from ledger.schema import checkpoints, events
+
+SECOND = 1_000_000
+MAX_PAUSE_SECONDS = 30
+KEEP_GIVEN_UP = timedelta(days=30)
+MAX_CHECKPOINTS_AT_ONCE = 100
+
+
+class Progress(NamedTuple):
+    """What a turn did. It is saved whole or not at all."""
+
+    position: int
+    owed: Sequence[Delivery] = ()
+    settled: Sequence[Delivery] = ()
+    error: str | None = None
+    """Why the far side is down. The follower then pauses, for longer each time."""
+    checkpoint: int | None = None
+    more: bool = False
+    """The turn ended at its bound, so the next need not wait."""
+
+
+class Stretch(NamedTuple):
+    """The stored envelopes that were asked for, up to but not including seq `end`."""
+
+    leaves: list[bytes]
+    end: int
+    more: bool
+
+
+class SignedNote(NamedTuple):
+    size: int
+    time: int
+    note: str
+
+
+@contextmanager
+def connected(service: Service, *, atomic: bool = False) -> Iterator[Connection]:
+    database = service.database
+    try:
+        with database.transaction() if atomic else database.connect() as connection:
+            yield connection
+    except DatabaseUnavailable as error:
+        raise unavailable(error) from None
+
+
+def now_micros(service: Service) -> int:
+    return to_micros(service.clock())
+
+
+def backoff_micros(failures: int, max_seconds: int) -> int:
+    return min(SECOND << min(failures - 1, 20), max_seconds * SECOND)
+
+
+def survey(service: Service) -> list[Standing]:
+    with connected(service) as connection:
+        return cursors.standings(connection)
+
+
+def begin(reader: Reader, name: str, position: int) -> None:
+    cursors.create(reader.connection, [Cursor(reader.tenant, name, position)])
+
+
+def take(service: Service, tenant: str, name: str, lease: timedelta) -> Cursor | None:
+    now = service.clock()
+    with connected(service) as connection:
+        holder, until = secrets.token_hex(8), to_micros(now + lease)
+        return cursors.take(connection, tenant, name, holder, to_micros(now), until)
+
+
+def renew(service: Service, taken: Cursor, lease: timedelta) -> bool:
+    with connected(service) as connection:
+        return cursors.change(connection, taken, held_until=to_micros(service.clock() + lease))
+
+
+def release(service: Service, taken: Cursor) -> None:
+    with connected(service) as connection:
+        cursors.change(connection, taken, holder=None, held_until=0)
+
+
+def save(service: Service, taken: Cursor, progress: Progress) -> bool:
+    """End a turn. False, with nothing saved, if the lease has passed to someone else."""
+    now = service.clock()
+    failures = taken.failures + 1 if progress.error else 0
+    resume_at = to_micros(now) + backoff_micros(failures, MAX_PAUSE_SECONDS) if failures else 0
+    with connected(service, atomic=bool(progress.owed or progress.settled)) as connection:
+        if not cursors.change(
+            connection,
+            taken,
+            position=progress.position,
+            checkpoint=progress.checkpoint or taken.checkpoint,
+            holder=None,
+            held_until=resume_at,
+            failures=failures,
+            error=progress.error,
+        ):
+            return False
+        deliveries.put(connection, progress.owed)
+        deliveries.settle(connection, progress.settled)
+        if any(each.due is None for each in progress.owed):
+            deliveries.purge(connection, taken.tenant, taken.name, to_micros(now - KEEP_GIVEN_UP))
+        return True
+
+
+def read_on(reader: Reader, start: int, span: int, types: Sequence[str] = ()) -> Stretch:
+    """Among the next `span` events, those of the given types (`*` is a wildcard), or all."""
+    size = reader.log.head().size
+    end = max(start, min(size, start + span))
+    query = select(events.c.type, events.c.envelope).order_by(events.c.seq)
+    query = query.where(events.c.tenant == reader.tenant, events.c.seq.between(start, end - 1))
+    leaves = [
+        envelope.encode()
+        for kind, envelope in reader.connection.execute(query).all()
+        if not types or any(fnmatchcase(kind, pattern) for pattern in types)
+    ]
+    return Stretch(leaves, end, end < size)
+
+
+def leaves_at(reader: Reader, seqs: Sequence[int]) -> list[bytes]:
+    if not seqs:
+        return []
+    query = select(events.c.envelope).order_by(events.c.seq)
+    query = query.where(events.c.tenant == reader.tenant, events.c.seq.in_(seqs))
+    return [envelope.encode() for envelope in reader.connection.scalars(query)]
+
+
+def checkpoints_between(reader: Reader, after_size: int, up_to_size: int) -> list[SignedNote]:
+    query = select(checkpoints.c.size, checkpoints.c.time, checkpoints.c.note).where(
+        checkpoints.c.tenant == reader.tenant,
+        checkpoints.c.size.between(after_size + 1, up_to_size),
+    )
+    query = query.order_by(checkpoints.c.size).limit(MAX_CHECKPOINTS_AT_ONCE)
+    return [SignedNote(*row) for row in reader.connection.execute(query)]
+
+
+def due_deliveries(reader: Reader, name: str, by: int, limit: int) -> list[Delivery]:
+    return deliveries.due(reader.connection, reader.tenant, name, by, limit)
