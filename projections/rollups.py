@@ -1,25 +1,66 @@
 """Counters by hour and by day, from which stats and promotion evidence are read."""
 
 import math
-from datetime import datetime
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import accumulate
+from typing import Literal
 
 from approvals import events
 from approvals.action import Action
-from authz.terms import bare_name
+from authz.terms import BUILT_IN_TOOLS, bare_name
 from ledger.envelope import Envelope
 from projections.history import Request
 from projections.notes import Noted
-from projections.workspace import SEPARATOR, Workspace
+from projections.workspace import GRAIN_HOURS, SEPARATOR, Workspace, rollup_key
 
 UNLISTED_TOOL = "(not in the policy)"
 """All invented tools share one label, so that a model cannot multiply the rows."""
 BUCKETS_PER_DOUBLING = 8
+
+Grain = Literal["hour", "day"]
 
 _FIRST_STATUS = {"approved": "automatic", "pending": "reviewed"}
 
 
 def hour_of(time: datetime) -> int:
     return int(time.timestamp()) // 3600
+
+
+def start_of(hour: int) -> datetime:
+    return datetime.fromtimestamp(hour * 3600, UTC)
+
+
+def read(
+    workspace: Workspace, series: str, hours: range, grain: Grain
+) -> Iterator[tuple[int, list[str], dict[str, int]]]:
+    """Each stored row's period, labels and counters. Part of a day is read by the hour."""
+    step = GRAIN_HOURS[grain]
+    first = min(hours.start + -hours.start % step, hours.stop)
+    end = max(hours.stop - hours.stop % step, first)
+    for stored, low, high in (
+        ("hour", hours.start, first),
+        (grain, first, end),
+        ("hour", end, hours.stop),
+    ):
+        if low < high:
+            bounds = rollup_key(series, stored, low), rollup_key(series, stored, high)
+            for (_, _, hour, *labels), counts in workspace.scan(*bounds, dict):
+                yield int(hour) // step * step, labels, counts
+
+
+def percentiles(
+    counts: Mapping[str, int], name: str, percents: Sequence[int]
+) -> tuple[int, Sequence[float | None]]:
+    """How many times were counted under `name`, and those percentiles of them in milliseconds."""
+    prefix = f"{name}:"
+    buckets = sorted(int(key.removeprefix(prefix)) for key in counts if key.startswith(prefix))
+    if not buckets:
+        return 0, [None] * len(percents)
+    ranks = list(accumulate(counts[f"{prefix}{bucket}"] for bucket in buckets))
+    found = (buckets[bisect_left(ranks, ranks[-1] * percent / 100)] for percent in percents)
+    return ranks[-1], [round(2 ** (bucket / BUCKETS_PER_DOUBLING) - 1, 1) for bucket in found]
 
 
 def count_action(
@@ -32,17 +73,20 @@ def count_action(
     """Returns whether `request` changed."""
     agent = bare_name(after.owner)
     tool = after.tool if after.decision.risk else UNLISTED_TOOL
+    if tool in BUILT_IN_TOOLS:
+        return False
     hour = hour_of(after.updated_at)
     counts = workspace.counts.setdefault(("calls", hour, agent, tool), {})
     if before is None:
         _add(counts, "proposed")
         _add(counts, _FIRST_STATUS.get(after.status, after.status))
+    elif before.status in ("unknown", "failed"):
+        # An outcome that is settled later is still one outcome, in the hour of its last event.
+        earlier = ("calls", hour_of(before.updated_at), agent, tool)
+        _add(workspace.counts.setdefault(earlier, {}), before.status, -1)
+        _add(counts, after.status)
     elif before.status != after.status and after.status not in ("running", "pending"):
         _add(counts, after.status)
-        if before.status in ("unknown", "failed"):
-            # An outcome that is settled later is still one outcome, in the hour that first had it.
-            earlier = ("calls", hour_of(before.updated_at), agent, tool)
-            _add(workspace.counts.setdefault(earlier, {}), before.status, -1)
 
     if isinstance(event, events.Reported) and before and after.claimed_at and not before.reported:
         elapsed_ms = (after.updated_at - after.claimed_at).total_seconds() * 1000

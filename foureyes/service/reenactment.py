@@ -1,0 +1,266 @@
+"""Playing recorded history again in a sandbox, where another policy makes the decisions.
+
+What people and tools did is taken from the record. Where the record is silent, because the call
+never ran, it is supposed to be approved and to succeed: limits and guards then count the most.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from approvals import commands, events
+from approvals.action import OPEN, Action, Decision, Outcome
+from approvals.events import Step
+from approvals.judge import judge
+from authz.assess import Call, assess, identify
+from authz.policy import Policy
+from authz.reasons import Reason
+from authz.terms import BUILT_IN_TOOLS
+from foureyes.service.holds import DEMOTION
+from foureyes.service.sandbox import Sandbox
+from foureyes.service.simulation_report import Findings
+from ledger.envelope import Envelope
+from projections import projector
+from projections.control import HoldLifted, HoldPlaced
+from projections.workspace import SEPARATOR
+
+_FACT = re.compile(r"\bfacts\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
+_OUTCOMES: dict[str | None, Outcome] = {"failed": "failed", "error": "failed", "unknown": "unknown"}
+
+
+class Recorded(NamedTuple):
+    envelope: Envelope
+    payload: Any
+
+
+class Actions:
+    """Live history. Under the policy that made it, each event is recorded again just as it was."""
+
+    TYPES = frozenset({*events.ACTION_EVENTS, HoldPlaced.TYPE, HoldLifted.TYPE})
+
+    def __init__(
+        self, sandbox: Sandbox, findings: Findings, payload_of: Callable[[int], Any]
+    ) -> None:
+        self._sandbox, self._findings, self._payload_of = sandbox, findings, payload_of
+        self._demotions: dict[str, HoldPlaced] = {}
+
+    def play(self, page: Sequence[Recorded]) -> None:
+        page = [each for each in page if not _is_change(each.envelope)]
+        calls = [self._call(*each) for each in page]
+        for (envelope, _), call in zip(page, calls, strict=True):
+            if envelope.action_id:
+                self._sandbox.want(envelope.action_id, call)
+        for (envelope, payload), call in zip(page, calls, strict=True):
+            self._sandbox.advance(envelope.time)
+            event = projector.event_of(envelope)
+            if isinstance(event, HoldPlaced | HoldLifted):
+                self._hold(envelope, event)
+            elif isinstance(event, events.Proposed) and call:
+                self._propose(envelope, event, call, erased=payload is None)
+            elif event and (action := self._sandbox.action(envelope.action_id or "")):
+                self._follow(action, event, payload)
+
+    def _call(self, envelope: Envelope, payload: Any) -> Call | None:
+        if envelope.type != events.Proposed.TYPE:
+            return None
+        call = _call_of(envelope, payload or {"arguments": {}})
+        return identify(self._sandbox.policy, call, envelope.time) if payload else call
+
+    def _propose(
+        self, envelope: Envelope, recorded: events.Proposed, call: Call, *, erased: bool
+    ) -> None:
+        sandbox, action_id = self._sandbox, envelope.action_id or ""
+        if erased:
+            self._findings.set_apart(envelope, "erased")
+            sandbox.record(action_id, call, [Step(recorded)])
+            return
+        proposed, missing = _consider(sandbox, call, recorded.decision)
+        _report(self._findings, envelope, recorded.decision, proposed.decision, missing)
+        if recorded.status == "pending":
+            # Where to find its facts, should a person go on to edit it.
+            sandbox.transaction.workspace.put_tally(_origin_key(action_id), envelope.seq)
+        sandbox.begin(action_id, call, proposed)
+        if recorded.status not in OPEN:
+            sandbox.finish(action_id)
+
+    def _follow(self, action: Action, event: events.Event, payload: Any) -> None:
+        sandbox, unreviewed = (
+            self._sandbox,
+            action.decision.status == "approved" and not action.reviewed,
+        )
+        rejection = isinstance(event, events.Voted) and event.decision == "reject"
+        if unreviewed and (rejection or isinstance(event, events.Edited)):
+            self._count_refusal(action)
+        if action.status in ("denied", "suggested"):
+            return
+        match event:
+            case events.Edited():
+                if action.status == "pending":
+                    self._edit(action, event, payload)
+                return
+            case events.Rejected() if unreviewed:
+                sandbox.finish(action.id)
+                return
+            case events.Reassessed():
+                event = replace(event, decision=action.decision)
+            case events.Claimed():
+                event = replace(event, decision=None)
+            case events.Reported():
+                event = replace(event, related_ids=())
+            case events.Voted() | events.ClaimRefused() | events.LeaseRenewed():
+                return
+        sandbox.record(action.id, action, [Step(event)])
+
+    def _count_refusal(self, action: Action) -> None:
+        workspace, key = self._sandbox.transaction.workspace, f"refused{SEPARATOR}{action.id}"
+        if not workspace.tally(key, int):
+            workspace.put_tally(key, 1)
+            self._findings.totals["refused"] += 1
+
+    def _edit(self, action: Action, event: events.Edited, payload: Any) -> None:
+        transaction = self._sandbox.transaction
+        origin = transaction.workspace.tally(_origin_key(action.id), int)
+        if payload is not None:
+            facts = ((self._payload_of(origin) if origin else None) or {}).get("facts", {})
+            call, context = (
+                commands.call_of(action, payload["arguments"], facts),
+                transaction.context(),
+            )
+            assessment = assess(context.policy, call, context.holds, context.now)
+            event = replace(event, decision=judge(assessment, context, action))
+        self._sandbox.record(action.id, action, [Step(event, payload)])
+
+    def _hold(self, envelope: Envelope, event: HoldPlaced | HoldLifted) -> None:
+        """People's holds are repeated. The candidate demotes by itself; lifts are as recorded."""
+        transaction = self._sandbox.transaction
+        if isinstance(event, HoldPlaced) and envelope.actor == DEMOTION:
+            self._demotions[event.id] = event
+        elif isinstance(event, HoldLifted) and (lifted := self._demotions.pop(event.id, None)):
+            for hold in transaction.control.holds:
+                if (hold.placed_by, hold.agent, hold.tool) == (DEMOTION, lifted.agent, lifted.tool):
+                    transaction.record(HoldLifted(hold.id))
+                    self._findings.totals["demotions"] += 1
+        else:
+            transaction.record(replace(event, id=f"recorded_{event.id}"), actor="user:recorded")
+
+
+class ImportedCalls:
+    """Calls that ran with no gate. `baseline` decides them too, under the policy in force."""
+
+    def __init__(self, sandbox: Sandbox, baseline: Sandbox | None, findings: Findings) -> None:
+        self._sandbox, self._baseline, self._findings = sandbox, baseline, findings
+
+    def play(self, page: Sequence[Recorded]) -> None:
+        """Each envelope's time is that at which its call was made."""
+        calls = []
+        for envelope, payload in page:
+            body = payload.get("body") if payload else None
+            if payload is None and envelope.payload_hash:
+                self._findings.set_apart(envelope, "erased")
+            elif (
+                envelope.tool and isinstance(body, dict) and isinstance(body.get("arguments"), dict)
+            ):
+                calls.append((envelope, _call_of(envelope, body)))
+            else:
+                self._findings.set_apart(envelope, "unreadable")
+        after = _decide_all(self._sandbox, calls)
+        before = _decide_all(self._baseline, calls) if self._baseline else after
+        for (envelope, _), (old, _), (new, missing) in zip(calls, before, after, strict=True):
+            _report(self._findings, envelope, old, new, missing)
+
+
+def _decide_all(
+    sandbox: Sandbox, calls: Sequence[tuple[Envelope, Call]]
+) -> list[tuple[Decision, set[str]]]:
+    identified = [
+        (f"note_{envelope.seq}", envelope, identify(sandbox.policy, call, envelope.time))
+        for envelope, call in calls
+    ]
+    for action_id, _, call in identified:
+        sandbox.want(action_id, call)
+    decisions = []
+    for action_id, envelope, call in identified:
+        sandbox.advance(envelope.time)
+        proposed, missing = _consider(sandbox, call, None)
+        sandbox.begin(action_id, call, proposed)
+        sandbox.finish(action_id, _OUTCOMES.get(envelope.data.get("status"), "succeeded"))
+        decisions.append((proposed.decision, missing))
+    return decisions
+
+
+def _consider(
+    sandbox: Sandbox, call: Call, recorded: Decision | None
+) -> tuple[events.Proposed, set[str]]:
+    """The proposal without the reasons that only missing facts gave, and those facts.
+
+    A fact that was asked for and missing when the call was really decided is no gap in the record.
+    """
+    proposed = sandbox.consider(call)
+    decision = proposed.decision
+    if not any(reason.unevaluable for reason in decision.reasons):
+        return proposed, set()
+    known = {
+        (each.code, each.name)
+        for each in (recorded.reasons if recorded else ())
+        if each.unevaluable
+    }
+    gaps = {
+        reason: facts
+        for reason in decision.reasons
+        if reason.unevaluable
+        and (reason.code, reason.name) not in known
+        and (facts := _missing_facts(sandbox.policy, call, reason))
+    }
+    if gaps:
+        kept = tuple(reason for reason in decision.reasons if reason not in gaps)
+        decision = replace(
+            decision, reasons=kept, requirements=decision.requirements if kept else ()
+        )
+        proposed = replace(proposed, status=decision.status, decision=decision)
+    return proposed, set().union(*gaps.values())
+
+
+def _missing_facts(policy: Policy, call: Call, reason: Reason) -> set[str]:
+    tool = policy.tools[call.tool]
+    sources = {
+        ("duplicate", "business_id"): tool.business_id,
+        **{("rule", rule.name): rule.when for rule in tool.rules},
+        **{("limit", limit.name): limit.sum for limit, _ in policy.limits.get(call.tool, ())},
+    }
+    names = _FACT.findall(sources.get((reason.code, reason.name or "")) or "")
+    absent = (name for name in names if (name not in call.facts if name else not call.facts))
+    return {f"facts.{name}".rstrip(".") for name in absent}
+
+
+def _report(
+    findings: Findings, envelope: Envelope, before: Decision, after: Decision, missing: set[str]
+) -> None:
+    if missing:
+        findings.set_apart(envelope, "lack_facts")
+        findings.missing_facts |= missing
+    else:
+        findings.decided(envelope, before, after)
+
+
+def _call_of(envelope: Envelope, payload: dict[str, Any]) -> Call:
+    facts = payload.get("facts")
+    return Call(
+        envelope.owner or "",
+        envelope.tool or "",
+        payload["arguments"],
+        envelope.request_id or "",
+        facts if isinstance(facts, dict) else {},
+        envelope.on_behalf_of,
+        envelope.business_id,
+        groups=tuple(envelope.data.get("groups", ())),
+    )
+
+
+def _is_change(envelope: Envelope) -> bool:
+    return envelope.tool in BUILT_IN_TOOLS and (envelope.owner or "").startswith("user:")
+
+
+def _origin_key(action_id: str) -> str:
+    return f"origin{SEPARATOR}{action_id}"

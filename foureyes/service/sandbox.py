@@ -1,0 +1,156 @@
+"""A throwaway ledger, in which a policy decides calls by the same code as the real one."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, StaticPool, create_engine, delete
+from sqlalchemy.schema import CreateTable
+
+from approvals import commands, events
+from approvals.action import Action, Outcome
+from approvals.decide import propose
+from approvals.evolve import Subject
+from authz.assess import Call
+from foureyes.service.actions import _record as record_steps
+from foureyes.service.policies import apply_policy
+from foureyes.service.service import system
+from foureyes.service.session import Cache, Transaction
+from ledger import schema as ledger_schema
+from ledger.appender import Appender
+from ledger.envelope import EPOCH, Envelope
+from projections import rollups
+from projections import schema as derived_schema
+from projections.history import StoredHistory, want_history
+
+MAX_CACHED = 20_000
+_CALLER = system("sandbox", "sandbox")
+
+
+@contextmanager
+def scratch_database() -> Iterator[Connection]:
+    """SQLite's nameless database spills to a file that is unlinked as soon as it is opened."""
+    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), poolclass=StaticPool)
+    try:
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = OFF")
+            connection.exec_driver_sql("PRAGMA cache_size = -16000")
+            yield connection
+    finally:
+        engine.dispose()
+
+
+@contextmanager
+def sandbox(policy_text: str) -> Iterator["Sandbox"]:
+    with scratch_database() as connection:
+        for metadata in (ledger_schema.metadata, derived_schema.metadata):
+            for table in metadata.sorted_tables:
+                connection.execute(CreateTable(table))
+        # Nobody searches a sandbox, so it needs only the index that decisions use.
+        for index in ledger_schema.payloads.indexes:
+            index.create(connection)
+        yield Sandbox(connection, policy_text)
+
+
+class Sandbox:
+    """Its clock stands still but for `advance`. It stores no arguments, only their fingerprints."""
+
+    def __init__(self, connection: Connection, policy_text: str) -> None:
+        head = Appender(connection, _CALLER.tenant, lambda: EPOCH)
+        self.transaction = _Transaction(connection, head, Cache(connection, _CALLER.tenant))
+        apply_policy(self.transaction, policy_text)
+        self.policy = self.transaction.policy
+
+    def advance(self, time: datetime) -> None:
+        self.transaction.head.advance(time)
+        self.transaction.now = self.transaction.head.now
+
+    def want(self, action_id: str, call: Call | None = None) -> None:
+        """Say what is coming, so that it is all loaded in one statement."""
+        transaction = self.transaction
+        transaction.workspace.want_action(action_id)
+        if call is not None:
+            want_history(transaction.workspace, call)
+            tool = self.policy.tools.get(call.tool)
+            if tool is not None and tool.risk != "read":
+                digest = transaction.history.fingerprint(call.tool, call.arguments)
+                transaction.workspace.want_fingerprint(digest)
+
+    def action(self, action_id: str) -> Action | None:
+        return self.transaction.workspace.action(action_id)
+
+    def consider(self, call: Call) -> events.Proposed:
+        """What proposing an identified call would record now. Nothing is recorded."""
+        event = next(propose(commands.Propose(call, "sandbox"), self.transaction.context())).event
+        assert isinstance(event, events.Proposed)
+        return event
+
+    def record(self, action_id: str, about: Call | Action, steps: Iterable[events.Step]) -> None:
+        record_steps(self.transaction, action_id, about, steps)
+
+    def begin(self, action_id: str, call: Call, proposed: events.Proposed) -> None:
+        self.record(action_id, call, [events.Step(proposed, {"arguments": call.arguments})])
+
+    def finish(self, action_id: str, outcome: Outcome = "succeeded") -> None:
+        """Suppose that the action got any votes it needed, and ran. A denied one stays denied."""
+        action = self.action(action_id)
+        if action is not None and action.status in ("pending", "approved"):
+            if outcome == "unknown" and action.decision.risk == "read":
+                outcome = "failed"
+            claimed = events.Claimed("running", action.revision, "sandbox", 1)
+            self.record(
+                action_id, action, map(events.Step, [claimed, events.Reported(outcome, outcome)])
+            )
+
+    def settle(self) -> None:
+        """Store what has happened, and forget enough of it that memory stays flat."""
+        old, cache = self.transaction, self.transaction.cache
+        old.workspace.links.clear()
+        old.workspace.flush()
+        cache.payloads.clear()
+        if cache.workspace.cached > MAX_CACHED:
+            cache = Cache(old.connection, old.tenant)
+        self.transaction = _Transaction(old.connection, old.head, cache)
+
+    def counts(self) -> Counter[str]:
+        """The sum of all its rollups of calls."""
+        self.settle()
+        total: Counter[str] = Counter()
+        hours = range(rollups.hour_of(self.transaction.now) + 1)
+        for _, _, counts in rollups.read(self.transaction.workspace, "calls", hours, "day"):
+            total.update(counts)
+        return total
+
+
+class _Transaction(Transaction):
+    def __init__(self, connection: Connection, head: Appender, cache: Cache) -> None:
+        super().__init__(connection, _CALLER, head, cache)
+        self.history = _History(self.workspace)
+
+    def record(
+        self,
+        event: events.Event,
+        payload: dict[str, Any] | None = None,
+        *,
+        about: Subject | None = None,
+        **fields: Any,
+    ) -> Envelope:
+        return super().record(
+            event, {} if fields.get("fingerprint") else None, about=about, **fields
+        )
+
+
+class _History(StoredHistory):
+    def live_twins(self, tool: str, arguments: object, since: datetime) -> Sequence[Action]:
+        """Keeps only the last success of a call, or a recording of repeats would cost n squared."""
+        twins = super().live_twins(tool, arguments, since)
+        successes = sorted((twin.succeeded_at, twin.seq) for twin in twins if twin.succeeded_at)
+        if len(successes) > 4:
+            payloads = ledger_schema.payloads
+            older = payloads.c.seq.in_([seq for _, seq in successes[:-1]])
+            mine = payloads.c.fingerprint == self.fingerprint(tool, arguments)
+            self._workspace.connection.execute(delete(payloads).where(mine, older))
+        return twins
