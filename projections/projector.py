@@ -12,7 +12,7 @@ from approvals.tallies import SubjectTally
 from authz.policy_file import MAX_DEMOTION_OUTCOMES
 from authz.terms import bare_name
 from ledger.envelope import Envelope
-from projections import control, linking, meters, rollups
+from projections import control, erasures, linking, meters, rollups
 from projections.history import Request, request_key, subject_key, want_history
 from projections.notes import NOTE_TYPES, Noted, Seen, note_key
 from projections.workspace import Workspace
@@ -119,6 +119,9 @@ _PROJECTIONS: dict[str, tuple[type[events.Event], Callable[[Workspace, Envelope,
             (control.HoldLifted, control.hold_lifted),
             (control.TokenIssued, control.token_issued),
             (control.TokenRevoked, control.token_revoked),
+            (erasures.PayloadsErased, erasures.payloads_erased),
+            (erasures.LegalHoldPlaced, erasures.legal_hold_placed),
+            (erasures.LegalHoldLifted, erasures.legal_hold_lifted),
         )
     },
 }

@@ -2,4 +2,7 @@
 
 import typer
 
+from foureyes.cli import verify
+
 app = typer.Typer()
+app.add_typer(verify.app)

@@ -1,0 +1,80 @@
+"""What a server remembers of a tenant's log outside the database, where a restore cannot reach."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import select
+
+from authz.errors import Invalid
+from ledger.checkpoint import Checkpoint
+from ledger.log import Log
+from ledger.schema import checkpoints
+from ledger.signed_note import BadNote, VerifierKey
+
+
+class Anchor:
+    def __init__(self, home: Path, tenant: str) -> None:
+        self.path = home / "checkpoints" / f"{tenant}.txt"
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+
+    @staticmethod
+    def tenants(home: Path) -> set[str]:
+        return {path.stem for path in (home / "checkpoints").glob("*.txt")}
+
+    def locked(self) -> AbstractContextManager[object]:
+        """Take this before reading the log, so that the log read is no older than the note."""
+        return FileLock(self.path.with_suffix(".lock"))
+
+    def note(self) -> str | None:
+        """The last checkpoint that was signed in this home."""
+        if not self.path.exists():
+            return None
+        note = self.path.read_text("utf-8", "replace")
+        try:
+            Checkpoint.parse(note)
+        except BadNote as error:
+            raise Invalid(
+                "bad_anchor",
+                f"{self.path} is no checkpoint: {error}. Put the newest one that you kept there.",
+            ) from None
+        return note
+
+    def keep(self, note: str) -> None:
+        draft = self.path.with_suffix(".draft")
+        with draft.open("wb") as file:
+            file.write(note.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.path)
+
+    def note_stored(self, checkpoint: Checkpoint) -> None:
+        """Remember that the database holds this checkpoint, so that its removal shows."""
+        with self._journal(checkpoint.restores).open("a") as file:
+            file.write(f"{checkpoint.size}\n")
+
+    def stored_sizes(self, restores: int) -> list[int]:
+        path = self._journal(restores)
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        return [int(line) for line in lines if line.isdigit()]
+
+    def _journal(self, restores: int) -> Path:
+        return self.path.with_suffix(f".{restores}.stored")
+
+
+def binding_checkpoints(
+    anchored: str | None, log: Log, keys: Sequence[VerifierKey]
+) -> list[Checkpoint]:
+    """What the log must extend: the anchored checkpoint and the newest stored one.
+
+    One from before an accepted restore is dropped. That is how other homes learn of it.
+    """
+    found = [Checkpoint.parse(anchored)] if anchored else []
+    newest = select(checkpoints.c.note).where(checkpoints.c.tenant == log.tenant)
+    if stored := log.connection.scalar(newest.order_by(checkpoints.c.size.desc()).limit(1)):
+        with suppress(BadNote):
+            found.append(Checkpoint.open(stored, keys))
+    restores = max((each.restores for each in found), default=0)
+    return [each for each in found if each.restores == restores]

@@ -1,0 +1,115 @@
+"""Verifying a bundle."""
+
+from collections.abc import Callable, Sequence
+from typing import IO
+
+from foureyes.verifier.log import Verifier
+from foureyes.verifier.report import Fault, Report
+from ledger import bundle
+from ledger.merkle import HASH_BYTES, leaf_hash
+from ledger.signed_note import BadNote, VerifierKey
+
+PROGRESS_EVERY = 4096
+KEPT = "the checkpoint that you kept"
+
+
+def verify_bundle(
+    file: IO[bytes],
+    keys: Sequence[VerifierKey] = (),
+    kept: str | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Report:
+    """`keys` and the `kept` checkpoint are the auditor's own."""
+    verifier = Verifier()
+    with verifier.running():
+        try:
+            _follow(verifier, file, keys, kept, progress)
+        except bundle.BadBundle as error:
+            seq = verifier.tree.size if verifier.tenant else None
+            raise Fault(seq, f"The file is damaged, or no bundle: {error}.") from None
+    report = verifier.report()
+    if report["ok"] and not keys:
+        report["summary"] = (
+            "The bundle agrees with itself. With no --key, anyone could have made it."
+        )
+    return report
+
+
+def _follow(
+    verifier: Verifier,
+    file: IO[bytes],
+    keys: Sequence[VerifierKey],
+    kept: str | None,
+    progress: Callable[[int, int], None],
+) -> None:
+    header, entries = bundle.read(file)
+    try:
+        verifier.keys = keys or [VerifierKey.parse(key) for key in header.keys]
+    except BadNote as error:
+        raise Fault(None, f"A key in the bundle is malformed: {error}.") from None
+    signed = verifier.expect(header.checkpoint, "the bundle's checkpoint")
+    verifier.tenant = signed.name.rpartition("/")[2]
+    verifier.complete = on_record = header.selection is None
+    kept_size = None if kept is None else verifier.expect(kept, KEPT).size
+
+    for count, entry in enumerate(entries):
+        seq = verifier.tree.size
+        if seq + (1 << (entry.level or 0)) > signed.size:
+            raise Fault(signed.size, "It is not signed: the bundle's checkpoint ends before it.")
+        if entry.envelope is None or entry.level is not None:
+            verifier.skip(*_subtree(entry, seq))
+            continue
+        leaf = entry.envelope.encode()
+        if leaf_hash(leaf).hex() != entry.hash:
+            raise Fault(seq, "Its envelope was changed: it does not have its hash.")
+        envelope, _ = verifier.event(leaf, entry.salt, entry.payload)
+        if envelope.type == "log.exported" and isinstance(envelope.data, dict):
+            on_record |= envelope.data.get("selection") == header.selection
+        if not count % PROGRESS_EVERY:
+            progress(seq, signed.size)
+    if not on_record and verifier.tree.size == signed.size:
+        raise Fault(None, "The bundle calls itself a selection that the log has no record of.")
+    _explain(verifier, signed.size, bool(keys), kept_size)
+
+
+def _subtree(entry: bundle.Entry, seq: int) -> tuple[int, bytes]:
+    try:
+        node = bytes.fromhex(entry.hash)
+    except ValueError:
+        node = b""
+    bare = entry == bundle.Entry(entry.hash, level=entry.level)
+    if entry.level is None or not bare or len(node) != HASH_BYTES:
+        raise Fault(seq, "Its line is neither an event nor the hash of a subtree.")
+    return entry.level, node
+
+
+def _explain(verifier: Verifier, size: int, own_key: bool, kept_size: int | None) -> None:
+    proved, not_proved = verifier.proved, verifier.not_proved
+    if own_key:
+        proved.append(f"Your key signed a log of {size:,} events.")
+    else:
+        not_proved.append(
+            "Who made this bundle. The key was taken from the bundle, and that proves nothing: "
+            "give --key one that you got apart from it."
+        )
+    if verifier.complete:
+        proved.append("Every event of that log is here, unchanged and in order.")
+    else:
+        proved.append("Each event here is in that log, unchanged and in its place.")
+        not_proved.append(
+            "Completeness. A selection proves inclusion only: matching events, and events that "
+            "break the process, may have been left out. Only the whole log shows that none was."
+        )
+    if kept_size is None:
+        not_proved.append(
+            "That the key's holder did not rewrite the log and sign it again. "
+            "Keep a checkpoint, and give it as --checkpoint next time."
+        )
+    else:
+        proved.append(f"The log extends {KEPT}, of {kept_size:,} events.")
+        if kept_size < size:
+            not_proved.append(
+                f"That the key's holder did not rewrite events from {kept_size:,} on, "
+                "which your checkpoint does not cover."
+            )
+    not_proved.append("That the log has not grown since the bundle was made.")

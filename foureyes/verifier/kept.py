@@ -1,0 +1,18 @@
+"""A checkpoint as a person kept it: in a file, a mail or a form."""
+
+from authz.errors import Invalid
+from ledger.checkpoint import Checkpoint
+from ledger.signed_note import BadNote
+
+
+def kept_checkpoint(text: str, source: str = "`checkpoint`") -> str:
+    """The note, without the line ends and spaces that were put around its lines."""
+    note = "".join(f"{line.strip()}\n" for line in text.strip().splitlines())
+    try:
+        Checkpoint.parse(note)
+    except BadNote as error:
+        raise Invalid(
+            "bad_checkpoint",
+            f"{source} is no checkpoint: {error}. Give all that `foureyes checkpoint` printed.",
+        ) from None
+    return note

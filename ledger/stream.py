@@ -1,0 +1,48 @@
+"""Reading any number of events with their payloads, in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Select, bindparam, case, func, select
+
+from ledger.bulk import among, json_list
+from ledger.log import PAGE_EVENTS, Log
+from ledger.schema import events, payloads
+
+MAX_PAGED_PAYLOAD_CHARACTERS = 8192
+"""A longer payload is fetched alone, when its turn comes."""
+
+
+def _with_payloads(*columns: Any) -> Select[Any]:
+    short = case((func.length(payloads.c.body) <= MAX_PAGED_PAYLOAD_CHARACTERS, payloads.c.body))
+    own = (payloads.c.tenant == events.c.tenant) & (payloads.c.seq == events.c.seq)
+    # The bounds are repeated, or a merge join would read the payloads from their start.
+    own &= payloads.c.seq.between(bindparam("first"), bindparam("last"))
+    return (
+        select(events.c.seq, payloads.c.salt, short, *columns)
+        .select_from(events.outerjoin(payloads, own))
+        .where(events.c.tenant == bindparam("tenant"))
+        .order_by(events.c.seq)
+    )
+
+
+_ENVELOPES, _ROWS = _with_payloads(events.c.envelope), _with_payloads(*events.c)
+
+
+def entries(log: Log, seqs: Iterable[int], *, whole_rows: bool = False) -> Iterator[Sequence[Any]]:
+    """Seq, salt, payload, and the envelope or all the row's columns. `seqs` ascend."""
+    query, remaining = _ROWS if whole_rows else _ENVELOPES, iter(seqs)
+    in_range = query.where(events.c.seq.between(bindparam("first"), bindparam("last")))
+    listed = query.where(among(events.c.seq, "seqs"))
+    while page := list(islice(remaining, PAGE_EVENTS)):
+        bounds = {"tenant": log.tenant, "first": page[0], "last": page[-1]}
+        if page[-1] - page[0] < len(page):
+            rows = log.connection.execute(in_range, bounds)
+        else:
+            rows = log.connection.execute(listed, bounds | {"seqs": json_list(page)})
+        for row in rows.all():
+            if row[2] is None and row[1] is not None:
+                yield row[0], row[1], log.payloads([row[0]])[0][1], *row[3:]
+            else:
+                yield row
