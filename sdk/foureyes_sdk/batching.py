@@ -14,7 +14,7 @@ from foureyes_sdk.channel import Answer, Channel, Endpoint, is_transient
 
 MAX_BATCH_CALLS = 100
 MAX_BATCH_BYTES = 4 * 2**20
-# With two requests under way, this process and the server work at the same time.
+# Large batches cost the server least. The second sender is for calls behind a slow request.
 MAX_SENDERS = 2
 
 

@@ -55,7 +55,7 @@ class Client:
         *,
         wait: float = 60,
         timeout: float = 10,
-        retry_for: float = 15,
+        retry_for: float = 5,
         verify: ssl.SSLContext | bool = True,
     ) -> None:
         self.wait_seconds = seconds(wait, "wait")

@@ -112,6 +112,8 @@ async def propose(channel: Channel, call: Call, claim_id: str | None = None) -> 
             return action
         # A read that people review needs a key that the next run can find again.
         reviewed = bool(action.votes) or action.status == "expired"
+        if claim_id is None and not reviewed:
+            return action
         body["idempotency_key"] = f"after-{action.id}" if reviewed else os.urandom(16).hex()
 
 

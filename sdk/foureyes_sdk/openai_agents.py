@@ -5,6 +5,7 @@ import inspect
 import json
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Unpack
 
 from agents import (
@@ -31,6 +32,8 @@ from foureyes_sdk.adapter import Adapter, AdapterOptions, as_text, with_defaults
 from foureyes_sdk.client import Client
 from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, UsageError
 from foureyes_sdk.lifecycle import Call, Ran
+
+MAX_REMEMBERED = 1000
 
 
 class FourEyes(RunHooks[Any]):
@@ -90,9 +93,7 @@ class FourEyes(RunHooks[Any]):
             if not isinstance(content, str):
                 content = "\n".join(part["text"] for part in content if "text" in part)
             self._adapter.gate.record_intent(request, content)
-        if len(self._started) > 10_000:  # A model call that raises never reaches on_llm_end.
-            del self._started[next(iter(self._started))]
-        self._started[id(context), id(agent)] = time.perf_counter()
+        _remember(self._started, (id(context), id(agent)), time.perf_counter())
 
     async def on_llm_end(
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
@@ -117,6 +118,7 @@ class _Governed:
     def __init__(self, adapter: Adapter, original: FunctionTool) -> None:
         self._adapter = adapter
         self.original = original
+        self._decided: dict[str, tuple[Call, Action]] = {}
         # The original turns an exception into a sentence, which would pass for a success.
         self._raising = set_function_tool_failure_error_function(copy.copy(original), None)
         self.tool = copy.copy(original)
@@ -127,9 +129,12 @@ class _Governed:
         """Propose the call without claiming it."""
         channel = self._adapter.gate.link.on_loop()
         deadline = time.monotonic() + wait_seconds
-        action = await lifecycle.propose(channel, await self._call(arguments, call_id))
+        call = await self._call(arguments, call_id)
+        action = await lifecycle.propose(channel, call)
         if wait_seconds and action.status == "pending":
-            return await lifecycle.watch(channel, action, deadline)
+            action = await lifecycle.watch(channel, action, deadline)
+        if action.status != "pending":
+            _remember(self._decided, call.key, (call, action))
         return action
 
     async def _call(self, text: str, call_id: str) -> Call:
@@ -142,6 +147,8 @@ class _Governed:
         adapter, name = self._adapter, self.original.name
         request = adapter.request()
         key = adapter.gate.key(request.id, call_id, name, asked)
+        if key in self._decided:  # Its facts have been looked up.
+            return replace(self._decided[key][0], request=request)
         arguments = with_defaults(asked, self.original.params_json_schema)
         return await adapter.call(adapter.gate.link.on_loop(), request, name, arguments, key)
 
@@ -170,6 +177,9 @@ class _Governed:
 
         try:
             call = await self._call(arguments, context.tool_call_id)
+            _, decided = self._decided.pop(call.key, (None, None))
+            if decided is not None and decided.status == "denied":
+                return decided.message
             outcome = await self._adapter.govern(self._adapter.gate.link.on_loop(), call, run)
         except (ActionError, InvalidCall) as error:
             return str(error)
@@ -182,6 +192,13 @@ class _Governed:
                 raise value
             value = error_text
         return f"{outcome.notice}\n{as_text(value)}" if outcome.notice else value
+
+
+def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
+    """Keep a value between two hooks. The second may never come, so the oldest makes room."""
+    memory[key] = value
+    if len(memory) > MAX_REMEMBERED:
+        memory.pop(next(iter(memory)), None)
 
 
 def _before_the_tool(error: Exception) -> NoEffect | None:

@@ -17,13 +17,13 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturn, UserPr
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from foureyes_sdk import wire
+from foureyes_sdk import values, wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details
 from foureyes_sdk.client import Client
 from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Pending
 from foureyes_sdk.lifecycle import Ran
-from foureyes_sdk.signatures import changed_names, snapshot
+from foureyes_sdk.signatures import snapshot
 
 KIND = "$pydantic_ai"
 
@@ -92,24 +92,19 @@ class _Governed(WrapperToolset[Any]):
         channel = adapter.gate.link.on_loop()
 
         async def run(action: Action) -> Ran:
-            arguments = {**(action.arguments or {}), **taken.originals}
-            if changed_names(taken.arguments, action):
-                try:
-                    arguments = tool.args_validator.validate_json(
-                        wire.encode(action.arguments), context=ctx.validation_context
-                    )
-                except ValidationError as error:
-                    raise _EditDoesNotFit(
-                        f"A reviewer's edit does not fit the tool: {error}"
-                    ) from None
+            if action.edited:
+                arguments = _validated(action.arguments, ctx, tool)
+            else:
+                arguments = taken.arguments | taken.originals
             value = await self.wrapped.call_tool(name, arguments, ctx, tool)
             return Ran(value, _record(value))
 
         try:
             taken = snapshot(tool_args)
+            proposed = _fields_of_one_model(taken.arguments, ctx, tool) or tool_args
             request = adapter.request(ctx.conversation_id)
             key = adapter.gate.key(request.id, name, _place(ctx, name, taken.arguments))
-            call = await adapter.call(channel, request, name, tool_args, key)
+            call = await adapter.call(channel, request, name, proposed, key)
             outcome = await adapter.govern(channel, call, run)
         except Pending as pending:
             raise ApprovalRequired(pause_details(pending.action)) from None
@@ -125,6 +120,32 @@ class _Governed(WrapperToolset[Any]):
 
 class _EditDoesNotFit(NoEffect):
     pass
+
+
+def _validated(data: Any, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> dict[str, Any]:
+    validator = tool.args_validator
+    try:
+        if values.is_plain(data):
+            arguments = validator.validate_json(wire.encode(data), context=ctx.validation_context)
+        else:  # Pydantic's JSON parser would round a long number.
+            arguments = validator.validate_python(data, context=ctx.validation_context)
+    except ValidationError as error:
+        raise _EditDoesNotFit(f"A reviewer's edit does not fit the tool: {error}") from None
+    return dict(arguments)
+
+
+def _fields_of_one_model(
+    arguments: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+) -> dict[str, Any] | None:
+    """The model sees the fields of a tool's only parameter as its arguments. So should policy."""
+    fields = next(iter(arguments.values())) if len(arguments) == 1 else None
+    named = tool.tool_def.parameters_json_schema.get("properties", {})
+    if not isinstance(fields, dict) or arguments.keys() <= named.keys():
+        return None
+    try:
+        return fields if _validated(fields, ctx, tool).keys() == arguments.keys() else None
+    except _EditDoesNotFit:
+        return None
 
 
 def _prompt(message: ModelMessage) -> str:

@@ -32,7 +32,7 @@ def snapshot(given: dict[str, Any], ignored: Collection[str] = ()) -> Snapshot:
     return Snapshot(given, arguments, originals)
 
 
-def changed_names(proposed: Mapping[str, Any], action: Action) -> set[str]:
+def _changed_names(proposed: Mapping[str, Any], action: Action) -> set[str]:
     """The arguments that a reviewer changed, added or removed."""
     if not action.edited:
         return set()
@@ -83,7 +83,7 @@ class Signature:
     def approved(self, call: Snapshot, action: Action) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments to run. Raises NoEffect if an edit does not fit."""
         named = dict(action.arguments or {})
-        changed = changed_names(call.arguments, action)
+        changed = _changed_names(call.arguments, action)
         named |= {name: value for name, value in call.originals.items() if name not in changed}
         for name in changed:
             # Without it a default would run, which is not what the reviewer saw.

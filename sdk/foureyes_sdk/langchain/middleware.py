@@ -120,7 +120,7 @@ class FourEyes(AgentMiddleware[Any, Any]):
                 interrupt(pause_details(pending.action))
         except (ActionError, InvalidCall) as error:
             return tool_message(request, str(error), status="error")
-        output = outcome.ran.value if outcome.ran else replayed(request, outcome.stored)
+        output: Output = outcome.ran.value if outcome.ran else replayed(request, outcome.stored)
         if outcome.notice:
             tell(output, asked["id"], outcome.notice)
         return output

@@ -54,7 +54,9 @@ class Once:
                 schema.model_validate(self.arguments)
         except ValidationError:
             return NoEffect()
-        return self._error or (NoEffect() if self._original is None else ToolException())
+        if self._original is None and "is not a valid tool" in str(getattr(output, "content", "")):
+            return NoEffect()
+        return self._error or ToolException()
 
     def _is_first(self, call: Any) -> bool:
         if self._error is not None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -111,15 +112,16 @@ class Gateway:
             request = Request(entry.request_id, user)
             if intent := _meta(context, "intent"):
                 self._gate.record_intent(request, intent)
-        except FourEyesError as error:
-            return _error(str(error))
+        except (FourEyesError, sqlite3.Error) as error:
+            return _error(f"Nothing ran. {error}")
         # A host that gives up must not cut a payment short. Its repeat collects the result.
         task = asyncio.create_task(self._reply(context, params, request, entry))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
         reply = await asyncio.shield(task)
         if reply.close_after_seconds is not None:
-            self._journal.close(entry, reply.close_after_seconds)
+            with suppress(sqlite3.Error):  # Left open, it costs a repeat this same answer.
+                self._journal.close(entry, reply.close_after_seconds)
         return reply.result
 
     async def _reply(
@@ -166,11 +168,11 @@ class Gateway:
 
         meta: Any = {"foureyes/action_id": action.id}
         try:
-            result = await client.call_tool(
-                action.tool, arguments, progress_callback=progress, meta=meta
-            )
+            with self._upstream.calling():
+                result = await client.call_tool(
+                    action.tool, arguments, progress_callback=progress, meta=meta
+                )
         except Exception as error:
-            self._upstream.doubt()
             # Only the upstream's own words go on: a transport error may quote its address.
             text = error.message if type(error) is mcp.MCPError else type(error).__name__
             failure = RuntimeError(f"The tool server gave no result: {text}")

@@ -1,6 +1,7 @@
 """The gateway's two transports."""
 
 import hmac
+import signal
 import socket
 from typing import Any
 
@@ -22,6 +23,9 @@ async def serve_http(server: Server[Any], listener: socket.socket, token: str) -
     config = uvicorn.Config(
         _admitting(token, app), log_level="warning", timeout_graceful_shutdown=5
     )
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        # uvicorn raises the signal again when it has stopped, which would cut running calls short.
+        signal.signal(stop, lambda *_: None)
     await uvicorn.Server(config).serve([listener])
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 
 import httpx2
 import mcp
@@ -47,14 +47,17 @@ class Upstream:
         self._client: mcp.Client | None = None
         self._holder: asyncio.Task[None] | None = None
         self._checked_at = 0.0
+        self._calls = 0
         self.tools: dict[str, mcp.Tool] = {}
 
     async def ready(self) -> mcp.Client:
         """A client that answered a moment ago, so that no approval is spent on a dead one."""
         async with self._lock:
-            if self._client is not None and time.monotonic() - self._checked_at < TRUSTED_SECONDS:
-                return self._client
             if self._client is not None:
+                # A server that is busy with a call may not answer, and must not be restarted.
+                is_busy = self._calls and self._checked_at
+                if is_busy or time.monotonic() - self._checked_at < TRUSTED_SECONDS:
+                    return self._client
                 try:
                     return await self._checked(self._client)
                 except Exception as error:
@@ -68,9 +71,17 @@ class Upstream:
             except Exception as error:
                 raise UpstreamDown(f"The tool server is unavailable ({_cause(error)}).") from None
 
-    def doubt(self) -> None:
-        """Check the connection before its next use."""
-        self._checked_at = 0.0
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Marks a call as under way. If it raises, the connection is checked again."""
+        self._calls += 1
+        try:
+            yield
+        except Exception:
+            self._checked_at = 0.0
+            raise
+        finally:
+            self._calls -= 1
 
     async def close(self) -> None:
         holder, self._holder, self._client = self._holder, None, None
@@ -96,7 +107,7 @@ class Upstream:
                 connected.set_result(client)
                 await asyncio.Event().wait()
         except Exception as error:
-            self.doubt()
+            self._checked_at = 0.0
             if not connected.done():
                 connected.set_exception(error)
 

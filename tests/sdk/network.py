@@ -1,0 +1,56 @@
+"""An unreliable network in front of the real server."""
+
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx2
+
+
+class Network(ThreadingHTTPServer):
+    """Passes requests on. It can be down, lose or delay answers, and limit a body's size."""
+
+    def __init__(self, upstream):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.upstream = httpx2.Client(base_url=upstream, timeout=70, trust_env=False)
+        self.paths = []
+        self.down = False
+        self.lose_next_answer_to = None
+        self.max_body_bytes = float("inf")
+        self.answers_flow = threading.Event()
+        self.answers_flow.set()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+        self.upstream.close()
+
+
+class _Relay(BaseHTTPRequestHandler):
+    def relay(self):
+        network = self.server
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if network.down:
+            return
+        network.paths.append(self.path)
+        if len(body) > network.max_body_bytes:
+            self.send_error(413)
+            return
+        headers = {name: self.headers[name] for name in ("authorization", "content-type")}
+        answer = network.upstream.request(self.command, self.path, content=body, headers=headers)
+        if network.lose_next_answer_to and self.path.endswith(network.lose_next_answer_to):
+            network.lose_next_answer_to = None
+            return
+        network.answers_flow.wait()
+        with suppress(ConnectionError):
+            self.send_response(answer.status_code)
+            self.send_header("content-length", str(len(answer.content)))
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    do_GET = do_POST = relay
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,171 @@
+"""What every framework adapter must do, with the real framework and a scripted model."""
+
+import shutil
+import signal
+from contextlib import suppress
+
+import pytest
+
+import foureyes_sdk as sdk
+from tests.sdk.desk import eventually
+from tests.sdk.runtimes import bank
+from tests.sdk.runtimes.process import FRAMEWORKS, AgentProcess, runtime
+
+pytestmark = pytest.mark.parametrize("framework", FRAMEWORKS)
+
+
+def refund(call_id, order_id, amount):
+    return call_id, {"order_id": order_id, "amount": amount}
+
+
+@pytest.fixture
+def folder(tmp_path, rid):
+    (tmp_path / rid).mkdir()
+    return tmp_path / rid
+
+
+@pytest.fixture
+def run(framework, gate, rid, folder):
+    """Start or resume the agent in this process."""
+
+    def run(*turns, **options):
+        with gate.request(rid, on_behalf_of="raj"):
+            return runtime(framework).run(gate, folder, list(turns), **options)
+
+    return run
+
+
+@pytest.fixture
+def spawn(framework, agent_env, rid):
+    def spawn(folder, turn, environment=(), **options):
+        environment = agent_env | dict(environment)
+        return AgentProcess(framework, environment, rid, folder, [turn], **options)
+
+    return spawn
+
+
+def copy_of(folder, name):
+    return shutil.copytree(folder, folder.parent / name / folder.name)
+
+
+def test_three_refunds_through_a_kill_and_two_resumes(spawn, desk, rid, folder):
+    turn = [refund(f"call-{order}", rid + order, 800) for order in "abc"]
+    waiting = spawn(folder, turn, wait=60)
+    ids = {action["business_id"][-1]: action["id"] for action in desk.pending(rid, 3)}
+    waiting.process.kill()
+    waiting.process.join()
+    assert spawn(folder, turn).told() is None
+    assert bank.payments() == []
+
+    desk.approve(ids["c"], amount=300)
+    desk.reject(ids["b"])
+    desk.approve(ids["a"])
+
+    for attempt in ("first", "second"):
+        approved, rejected, edited = spawn(copy_of(folder, attempt), turn).told()
+        assert bank.payments() == [(rid + "a", 800), (rid + "c", 300)]
+        assert f"refund-{rid}a" in approved
+        assert "edited" not in approved
+        assert desk.action(ids["b"])["message"] in rejected
+        assert "A reviewer edited this call" in edited
+        assert '"amount":300' in edited
+    assert sorted(desk.statuses(rid)) == ["rejected", "succeeded", "succeeded"]
+
+
+def test_an_agent_killed_just_after_paying_does_not_pay_again(spawn, desk, rid, folder):
+    turn = [refund("call-1", rid, 800)]
+    assert spawn(folder, turn).told() is None
+    [action] = desk.pending(rid)
+    desk.approve(action["id"])
+
+    dying = spawn(folder, turn, {"BANK_KILLS": "yes"})
+    dying.process.join()
+    assert dying.process.exitcode == -signal.SIGKILL
+
+    assert len(spawn(copy_of(folder, "at once"), turn).told()) == 1
+    eventually(lambda: desk.statuses(rid) == ["unknown"])
+    [told] = spawn(folder, turn).told()
+    assert desk.action(action["id"])["message"] in told
+    assert bank.payments() == [(rid, 800)]
+
+
+def test_a_resume_is_no_approval(run, desk, rid):
+    turn = [refund("call-a", rid + "a", 800), refund("call-b", rid + "b", 800)]
+    assert [run(turn), run(turn)] == [None, None]
+    first, second = desk.pending(rid, 2)
+
+    desk.approve(first["id"])
+    assert run(turn) is None
+    assert bank.payments() == [(first["business_id"], 800)]
+
+    desk.approve(second["id"])
+    assert len(run(turn)) == len(bank.payments()) == 2
+
+
+def test_the_trace_has_the_intent_the_model_calls_and_all_arguments(run, gate, desk, rid):
+    run(
+        [refund("call-1", rid, 80)],
+        prompt_version="v7",
+        facts={"refund_order": lambda amount: {"total": amount}},
+    )
+    gate.flush()
+
+    [intent] = desk.notes(rid, "intent")
+    assert intent["payload"]["body"] == {"text": "Refund my orders"}
+    calls = [note["data"] for note in desk.notes(rid, "model_call")]
+    assert [(c["usage"]["input_tokens"], c["usage"]["output_tokens"]) for c in calls] == [
+        (10, 2)
+    ] * 2
+    assert all(call["model"] and call["prompt_version"] == "v7" for call in calls)
+    [action] = desk.actions(rid)
+    assert action["arguments"] == {"order_id": rid, "amount": 80, "currency": "EUR"}
+    assert (action["on_behalf_of"], action["facts"]) == ("raj", {"total": 80})
+    assert f"refund-{rid}" in action["related_ids"]
+
+
+def test_facts_are_looked_up_once_for_a_call_that_runs_at_once(run, rid):
+    lookups = []
+
+    run([refund("call-1", rid, 80)], facts={"refund_order": lambda amount: lookups.append(amount)})
+
+    assert lookups == [80]
+
+
+def test_the_model_hears_a_denial_and_corrects_itself(run, desk, rid):
+    denied, paid = run([refund("call-1", rid, -5)], [refund("call-2", rid, 5)])
+
+    assert desk.actions(rid)[0]["message"] in denied
+    assert f"refund-{rid}" in paid
+    assert bank.payments() == [(rid, 5)]
+
+
+def test_a_retry_under_a_new_call_id_goes_to_a_person(run, desk, rid):
+    assert run([refund("call-1", rid, 80)], [refund("call-2", rid, 80)]) is None
+
+    assert (desk.statuses(rid), bank.payments()) == (["succeeded", "pending"], [(rid, 80)])
+
+
+@pytest.mark.parametrize(("amount", "status"), [(13, "unknown"), (14, "failed")])
+def test_an_exception_is_never_recorded_as_a_success(run, desk, rid, amount, status):
+    with suppress(TimeoutError, LookupError):  # Whether it ends the run is up to the framework.
+        run([refund("call-1", rid, amount)], no_effect=LookupError)
+
+    assert (desk.statuses(rid), len(bank.payments())) == ([status], 1)
+
+
+def test_arguments_that_the_framework_refuses_leave_no_open_question(run, desk, rid):
+    [told] = run([("call-1", {"order_id": rid, "amount": 80, "currency": ["EUR"]})])
+
+    assert f"refund-{rid}" not in told
+    assert (bank.payments(), set(desk.statuses(rid)) - {"failed"}) == ([], set())
+
+
+def test_nothing_runs_without_the_server(framework, far_gate, network, rid, folder):
+    network.down = True
+
+    with far_gate.request(rid), pytest.raises(Exception, match="is unavailable") as raised:
+        runtime(framework).run(far_gate, folder, [[refund("call-1", rid, 80)]])
+    network.down = False
+
+    assert isinstance(raised.value.__cause__ or raised.value, sdk.Unavailable)
+    assert bank.payments() == []

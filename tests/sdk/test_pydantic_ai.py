@@ -1,0 +1,84 @@
+"""The traps that are Pydantic AI's own."""
+
+import asyncio
+from decimal import Decimal
+
+import pytest
+from pydantic import BaseModel
+from pydantic_ai import Agent, ModelRetry, ToolApproved, ToolReturn
+from pydantic_ai.models.test import TestModel
+
+import foureyes_sdk as sdk
+from foureyes_sdk.pydantic_ai import FourEyes
+from tests.sdk.runtimes import bank
+from tests.sdk.runtimes.with_pydantic_ai import agent_for, told
+
+
+class Refund(BaseModel):
+    order_id: str
+    amount: Decimal
+
+
+def start(agent, rid):
+    return asyncio.run(agent.run("Refund my order", conversation_id=rid))
+
+
+def resume(agent, paused, results=None):
+    results = results or FourEyes.wake(paused.output)
+    return asyncio.run(
+        agent.run(message_history=paused.all_messages(), deferred_tool_results=results)
+    )
+
+
+def test_arguments_overridden_on_resume_do_not_run(gate, desk, rid):
+    agent = agent_for(gate, [[("call-1", {"order_id": rid, "amount": 800})]])
+    paused = start(agent, rid)
+    desk.approve(paused.output.metadata["call-1"]["action_id"])
+    override = ToolApproved(override_args={"order_id": rid, "amount": 400})
+
+    with pytest.raises(sdk.ApiError, match="idempotency_key_reused"):
+        resume(agent, paused, paused.output.build_results(approvals={"call-1": override}))
+
+    assert bank.payments() == []
+
+
+def test_a_tool_that_takes_one_model_is_judged_and_edited_by_its_fields(gate, desk, rid):
+    runs = []
+
+    def refund_order(refund: Refund) -> ToolReturn:
+        runs.append(refund)
+        return ToolReturn("refunded", metadata={"bank": "first"})
+
+    agent = agent_for(gate, [[("call-1", {"order_id": rid, "amount": 800})]], refund_order)
+    paused = start(agent, rid)
+    desk.approve(desk.pending(rid)[0]["id"], amount=Decimal("1.123456789012345678"))
+
+    assert told(resume(agent, paused)) == told(resume(agent, paused))
+    assert runs == [Refund(order_id=rid, amount=Decimal("1.123456789012345678"))]
+
+
+def test_a_retry_that_the_tool_asks_for_does_not_pay_again(gate, desk, rid):
+    def refund_order(order_id: str, amount: float):
+        bank.pay(order_id, amount)
+        raise ModelRetry("Try again.")
+
+    arguments = {"order_id": rid, "amount": 80}
+    start(agent_for(gate, [[("call-1", arguments)], [("call-2", arguments)]], refund_order), rid)
+
+    assert (desk.statuses(rid), len(bank.payments())) == (["unknown", "pending"], 1)
+
+
+@pytest.mark.parametrize("call_id", ["", "call-0"])
+def test_calls_that_share_an_id_are_separate_actions(gate, desk, rid, call_id):
+    turns = [[(call_id, {"order_id": rid + order, "amount": 80})] for order in "aba"]
+
+    start(agent_for(gate, turns), rid)
+
+    assert desk.statuses(rid) == ["succeeded", "succeeded", "pending"]
+
+
+def test_a_structured_answer_is_not_an_action(gate, desk, rid):
+    agent = Agent(TestModel(), capabilities=[FourEyes(gate)], output_type=Refund)
+
+    assert isinstance(start(agent, rid).output, Refund)
+    assert desk.actions(rid) == []
