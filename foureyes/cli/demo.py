@@ -54,7 +54,7 @@ def demo(
         del os.environ[name]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), TemporaryDirectory(prefix="foureyes-demo-") as home:
-        os.environ["FOUREYES_HOME"] = home
+        os.environ.update(FOUREYES_HOME=home, FOUREYES_LOG_LEVEL="warning")
         clock, random = TurnedBackClock(timedelta(days=DAYS if staying else 0)), Random(4)
         with closing(Service(Settings.load(), clock)) as service:
             shop, waiting = Shop(service), []
@@ -102,7 +102,7 @@ def _stay_up(shop: "Shop", random: "Random", waiting: list["Case"], port: int) -
         service.write(shop.operator, partial(link, principal=principal))
         for principal in ("user:mei", "user:omar")
     )
-    announce(
+    invitation = (
         f"\nThe agent keeps working. Sign in as mei, and approve a refund:\n\n  {mei}\n\n"
         f"For a second pair of eyes, open omar's link in a private window:\n\n  {omar}\n\n"
         f"Each link works once. For another:\n\n"
@@ -113,7 +113,7 @@ def _stay_up(shop: "Shop", random: "Random", waiting: list["Case"], port: int) -
     agent = Thread(target=keep_working, args=(shop, random, waiting, announce, stop))
     agent.start()
     try:
-        server.serve(HOST, port)
+        server.serve(HOST, port, ready=lambda _: announce(invitation))
     finally:
         stop.set()
         agent.join()

@@ -30,7 +30,7 @@ def story(shop: Shop) -> Iterator[str]:
 
     refund, key = {"order_id": KETTLE.id, "amount": KETTLE.total}, f"{chat.id}/refund"
     action = chat.call("refund_order", refund, key=key, reason="The kettle arrived cracked.")
-    yield f"\n4. It corrects the call. A refund of {KETTLE.total} needs a person."
+    yield f"\n4. It turns to the right order. A refund of {KETTLE.total} needs a person."
     yield f"   refund_order: {action['status']}"
     action = shop.vote("mei", action, comment="The photo shows the crack.")
     yield f"   mei votes: {action['status']}"

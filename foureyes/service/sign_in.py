@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from authz.errors import Invalid
 from authz.tokens import check_principal
+from foureyes.service.service import Service, system
 from foureyes.service.session import Transaction
 from foureyes.service.tokens import issue_token, revoke_token
 
@@ -43,3 +44,12 @@ def start_session(
 
 def sign_out(transaction: Transaction) -> None:
     revoke_token(transaction, transaction.caller.token_id or "")
+
+
+def is_new_install(service: Service) -> bool:
+    """Whether no tenant has a policy yet."""
+    for tenant in service.tenants():
+        with service.read(system(tenant, "sign-in")) as reader:
+            if reader.control.policy_version:
+                return False
+    return True

@@ -1,0 +1,110 @@
+"""OpenID Connect: the code flow with PKCE, against one provider."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from secrets import compare_digest
+from typing import Any, NamedTuple
+
+import httpx2
+import jwt
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.starlette_client import OAuth
+
+from authz.errors import Forbidden, Unavailable
+from foureyes.dashboard.settings import DashboardSettings
+
+ATTEMPT_LIFETIME = timedelta(minutes=10)
+TIMEOUT_SECONDS = 10
+_AUDIENCE = "foureyes:oidc"
+
+logger = logging.getLogger("foureyes")
+
+
+class Identity(NamedTuple):
+    name: str
+    groups: list[str]
+    next_path: str
+
+
+class Provider:
+    def __init__(self, settings: DashboardSettings, secret: bytes) -> None:
+        self._settings, self._secret = settings, secret
+        self._issuer = (settings.oidc_issuer or "").rstrip("/")
+        client_secret = settings.oidc_client_secret
+        self._client = OAuth().register(
+            "provider",
+            client_id=settings.oidc_client_id,
+            client_secret=client_secret.get_secret_value() if client_secret else None,
+            server_metadata_url=f"{self._issuer}/.well-known/openid-configuration",
+            client_kwargs={
+                "scope": " ".join(dict.fromkeys(["openid", *settings.oidc_scopes])),
+                "code_challenge_method": "S256",
+                "timeout": TIMEOUT_SECONDS,
+            },
+        )
+
+    async def begin(self, redirect_uri: str, next_path: str) -> tuple[str, str]:
+        """Gives the provider's page, and a signed record of the attempt for the browser to keep."""
+        with _explained():
+            metadata = await self._client.load_server_metadata()
+            if str(metadata.get("issuer")).rstrip("/") != self._issuer:
+                raise ValueError(f"it calls itself {metadata.get('issuer')}")
+            started = await self._client.create_authorization_url(redirect_uri)
+        url = started.pop("url")
+        claims = {"aud": _AUDIENCE, "exp": datetime.now(UTC) + ATTEMPT_LIFETIME, "next": next_path}
+        return url, jwt.encode(started | claims, self._secret)
+
+    async def finish(self, redirect_uri: str, attempt: str, answer: Mapping[str, str]) -> Identity:
+        try:
+            started = jwt.decode(attempt, self._secret, ["HS256"], audience=_AUDIENCE)
+        except (jwt.InvalidTokenError, UnicodeError):
+            started = None
+        if not started or not compare_digest(
+            started["state"].encode(), answer.get("state", "").encode()
+        ):
+            raise Forbidden("oidc_state", "This sign-in was not started here, or took too long.")
+        if "code" not in answer:
+            raise Forbidden("oidc_refused", "The identity provider did not sign you in.")
+        settings = self._settings
+        with _explained():
+            token = await self._client.fetch_access_token(
+                redirect_uri, code=answer["code"], code_verifier=started["code_verifier"]
+            )
+            claims = await self._client.parse_id_token(token, started["nonce"])
+            if claims is None:
+                raise ValueError("it sent no ID token")
+            wanted = {settings.oidc_name_claim, settings.oidc_groups_claim}
+            if wanted - claims.keys() and "userinfo_endpoint" in self._client.server_metadata:
+                token["userinfo"] = claims
+                claims = {**await self._client.userinfo(token=token), **claims}
+        return Identity(self._name(claims), self._groups(claims), started["next"])
+
+    def _name(self, claims: Mapping[str, Any]) -> str:
+        claim = self._settings.oidc_name_claim
+        name = claims.get(claim)
+        if not isinstance(name, str) or not name:
+            raise Forbidden(
+                "oidc_no_name",
+                f"The identity provider sent no `{claim}` claim. Set FOUREYES_OIDC_NAME_CLAIM.",
+            )
+        if claim == "email" and claims.get("email_verified") in (False, "false"):
+            raise Forbidden("oidc_unverified", "Verify your email address with your provider.")
+        return name
+
+    def _groups(self, claims: Mapping[str, Any]) -> list[str]:
+        groups = claims.get(self._settings.oidc_groups_claim)
+        listed = groups if isinstance(groups, list) else [groups]
+        return [group for group in listed if isinstance(group, str)]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (AuthlibBaseError, httpx2.HTTPError, RuntimeError, ValueError) as error:
+        logger.warning("sign-in with the identity provider failed", extra={"cause": repr(error)})
+        raise Unavailable(
+            "oidc_failed", "Sign-in with the identity provider failed. The server's log says why."
+        ) from None

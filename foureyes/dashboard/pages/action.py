@@ -1,0 +1,132 @@
+"""One action: all that a person needs to decide it, and the forms that do."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starlette.responses import Response
+
+from approvals.commands import Cancel, Resolve, Vote
+from authz.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, TooLarge
+from authz.terms import is_id
+from foureyes.dashboard import editing
+from foureyes.dashboard.routing import Pages, status_of
+from foureyes.dashboard.visit import Visit, redirect, whole_number
+from foureyes.service.actions import Act
+from foureyes.service.changes import Decide
+from foureyes.service.inputs import CancelInput, ResolveInput, VoteInput, validate
+from foureyes.service.queries import list_events
+from foureyes.service.review import review
+from projections.filters import EventFilter
+
+MAX_EVENTS = 60
+
+pages = Pages()
+
+
+@pages.get("/actions/{id}")
+def action_page(visit: Visit, refusal: Refusal | None = None) -> Response:
+    with visit.read() as reader:
+        seen = review(reader, _id(visit))
+        history = list_events(reader, EventFilter(action_id=_id(visit), limit=MAX_EVENTS))
+    return visit.page(
+        "action",
+        status_of(refusal) if refusal else 200,
+        review=seen,
+        action=seen.action,
+        history=history,
+        erasures={},
+        edit_fields=editing.edit_fields(seen),
+        edits=editing.changes(seen.first_arguments or {}, seen.action["arguments"] or {}),
+        refusal=refusal,
+    )
+
+
+@pages.post("/actions/{id}/edit")
+def confirm_edit(visit: Visit) -> Response:
+    """Shows the difference. Its button sends the whole new arguments, as they are shown."""
+
+    def confirm() -> Response:
+        with visit.read() as reader:
+            seen = review(reader, _id(visit))
+        if seen.action["revision"] != _revision(visit):
+            raise Conflict("stale_revision", "The action was edited since. Read it again.")
+        arguments = editing.edited_arguments(seen, visit.text)
+        changes = editing.changes(seen.action["arguments"] or {}, arguments)
+        if not changes:
+            raise Invalid("nothing_edited", "Nothing was changed. Approve it as it is.")
+        return visit.page("edit", action=seen.action, arguments=arguments, changes=changes)
+
+    return _or_back(visit, confirm)
+
+
+@pages.post("/actions/{id}/votes")
+def vote(visit: Visit) -> Response:
+    def cast() -> Response:
+        edited = visit.text("arguments")
+        arguments = editing.parse(edited, "arguments") if edited else None
+        visit.write(Decide(_id(visit), read_vote(visit, _revision(visit), arguments)))
+        return _done(visit)
+
+    return _or_back(visit, cast)
+
+
+@pages.post("/actions/{id}/resolve")
+def resolve(visit: Visit) -> Response:
+    def settle() -> Response:
+        given = validate(
+            ResolveInput, {"outcome": visit.text("outcome"), "comment": _reason(visit)}
+        )
+        visit.write(Act(_id(visit), Resolve(visit.caller, given.outcome, given.comment)))
+        return _done(visit)
+
+    return _or_back(visit, settle)
+
+
+@pages.post("/actions/{id}/cancel")
+def cancel(visit: Visit) -> Response:
+    def withdraw() -> Response:
+        given = validate(CancelInput, {"comment": _reason(visit)})
+        visit.write(Act(_id(visit), Cancel(visit.caller, given.comment)))
+        return _done(visit)
+
+    return _or_back(visit, withdraw)
+
+
+def read_vote(visit: Visit, revision: int, arguments: Any = None) -> Vote:
+    decision = visit.text("decision")
+    comment = _reason(visit) if decision == "reject" else visit.text("comment").strip() or None
+    fields = {"decision": decision, "revision": revision, "comment": comment}
+    given = validate(VoteInput, fields | {"arguments": arguments})
+    return Vote(visit.caller, given.decision, given.revision, given.comment, given.arguments)
+
+
+def checked_id(action_id: str) -> str:
+    if not is_id(action_id):
+        raise NotFound("not_found", "There is no such action that you may see. Check the id.")
+    return action_id
+
+
+def _or_back(visit: Visit, attempt: Callable[[], Response]) -> Response:
+    """A refusal is shown on the action as it now stands, with what was typed still there."""
+    try:
+        return attempt()
+    except (Conflict, Forbidden, Invalid, TooLarge) as refusal:
+        return action_page(visit, refusal)
+
+
+def _done(visit: Visit) -> Response:
+    return redirect(f"/actions/{_id(visit)}#recorded")
+
+
+def _id(visit: Visit) -> str:
+    return checked_id(visit.request.path_params["id"])
+
+
+def _revision(visit: Visit) -> int:
+    return whole_number(visit.text("revision"), "revision")
+
+
+def _reason(visit: Visit) -> str:
+    if not (reason := visit.text("comment").strip()):
+        raise Invalid("reason_needed", "Give a reason.")
+    return reason

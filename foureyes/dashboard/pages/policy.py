@@ -1,0 +1,86 @@
+"""The policy's versions, and an editor that checks, simulates and proposes the next one."""
+
+import asyncio
+from typing import Any
+
+from starlette.responses import Response
+
+from authz.errors import Conflict, Invalid, Refusal, TooLarge, Unavailable
+from foureyes.dashboard.routing import Pages, status_of
+from foureyes.dashboard.visit import Visit, redirect, whole_number
+from foureyes.service import policy_changes
+from foureyes.service.inputs import validate
+from foureyes.service.policies import policy_version
+from foureyes.service.policy_changes import PolicyChange
+from foureyes.service.promotion import Promotion, draft_promotion
+from foureyes.service.simulation import Candidate, simulate_apart
+from projections.filters import Paging
+
+PAGE_VERSIONS = 20
+
+pages = Pages()
+
+
+@pages.get("/policy")
+def versions(visit: Visit) -> Response:
+    paging = validate(Paging, {"limit": PAGE_VERSIONS, **visit.given("cursor")})
+    with visit.read() as reader:
+        listed = policy_changes.list_versions(reader, paging)
+        shown = policy_version(reader, _number(visit, "version"))
+        against = _number(visit, "against") or shown["version"] - 1
+        diff = policy_changes.diff_versions(reader, against, shown["version"]) if against else None
+    return visit.page("policy", versions=listed, shown=shown, against=against, diff=diff)
+
+
+@pages.get("/policy/edit")
+def editor(visit: Visit) -> Response:
+    """Starts from the version in force, from an earlier one, or from a promotion's draft."""
+    draft = None
+    with visit.read() as reader:
+        text = policy_version(reader, _number(visit, "version"))["text"]
+        if promotion := visit.given("agent", "tool", "tier"):
+            percent = whole_number(visit.query.get("percent", "100"), "percent")
+            draft = draft_promotion(reader, validate(Promotion, promotion | {"percent": percent}))
+        base = reader.control.policy_version
+    return _editor(visit, draft["text"] if draft else text, base, draft=draft)
+
+
+@pages.post("/policy/edit")
+async def work_on_draft(visit: Visit) -> Response:
+    """Whatever goes wrong, the answer is the editor with the draft still in it."""
+    text, base = visit.text("text"), whole_number(visit.text("base_version"), "base_version")
+    service, step = visit.service, visit.text("step")
+    await service.query(visit.caller, lambda reader: reader.scope.require("admin", "audit"))
+    found: dict[str, Any] = {}
+    try:
+        found["checked"] = await asyncio.to_thread(policy_changes.check_policy, text)
+        if found["checked"]["valid"] and step == "simulate":
+            found["simulation"] = await simulate_apart(service, visit.caller, Candidate(text=text))
+        elif found["checked"]["valid"] and step == "propose":
+            reason = visit.text("reason").strip() or None
+            change = validate(PolicyChange, {"text": text, "base_version": base, "reason": reason})
+            action = await policy_changes.propose_policy(service, visit.caller, change)
+            return redirect(f"/actions/{action['id']}#recorded")
+    except (Conflict, Invalid, TooLarge, Unavailable) as refusal:
+        found["refusal"] = refusal
+    return await asyncio.to_thread(_editor, visit, text, base, **found)
+
+
+def _editor(
+    visit: Visit, text: str, base: int, refusal: Refusal | None = None, **found: Any
+) -> Response:
+    with visit.read() as reader:
+        before = policy_version(reader, base)["text"]
+    return visit.page(
+        "policy_editor",
+        status_of(refusal) if refusal else 200,
+        text=text,
+        base=base,
+        diff="" if isinstance(refusal, TooLarge) else policy_changes.diff(before, text, "", ""),
+        refusal=refusal,
+        **{"checked": None, "simulation": None, "draft": None} | found,
+    )
+
+
+def _number(visit: Visit, name: str) -> int | None:
+    return whole_number(visit.query[name], name) if visit.query.get(name) else None

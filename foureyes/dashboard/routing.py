@@ -1,0 +1,109 @@
+"""What every page shares: a session, protection from other sites, and errors as pages."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from hmac import compare_digest
+from typing import Any, NamedTuple, TypeVar
+
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.responses import Response
+
+from authz.errors import Forbidden, Invalid, Refusal, Unauthenticated
+from foureyes.api import request_log
+from foureyes.api.problems import problem_for
+from foureyes.api.reading import read_body
+from foureyes.dashboard.settings import DashboardSettings
+from foureyes.dashboard.visit import Visit, redirect
+from foureyes.service.service import Service
+
+MAX_FORM_FIELDS = 1000
+HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-frame-options": "DENY",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+View = Callable[[Visit], Response | Awaitable[Response]]
+AnyView = TypeVar("AnyView", bound=View)
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    view: View
+    public: bool
+
+
+class Pages(list[Route]):
+    """A view that is no coroutine runs in a thread, and may block."""
+
+    def get(self, path: str, *, public: bool = False) -> Callable[[AnyView], AnyView]:
+        return self._adder("GET", path, public)
+
+    def post(self, path: str, *, public: bool = False) -> Callable[[AnyView], AnyView]:
+        return self._adder("POST", path, public)
+
+    def _adder(self, method: str, path: str, public: bool) -> Callable[[AnyView], AnyView]:
+        def add(view: AnyView) -> AnyView:
+            self.append(Route(method, path, view, public))
+            return view
+
+        return add
+
+
+def endpoint(
+    route: Route, service: Service, settings: DashboardSettings
+) -> Callable[[Request], Awaitable[Response]]:
+    async def answer(request: Request) -> Response:
+        visit = Visit(request, service, settings)
+        try:
+            csrf = None if route.public else visit.csrf
+            if route.method == "POST":
+                visit.form = await _read_form(request, csrf)
+            if inspect.iscoroutinefunction(route.view):
+                response: Response = await route.view(visit)
+            else:
+                response = await asyncio.to_thread(route.view, visit)  # type: ignore[arg-type]
+        except Unauthenticated:
+            response = redirect("/login", next=None if visit.here == "/" else visit.here)
+        except Exception as error:
+            problem = problem_for(error)
+            logged = request_log.failed(request.scope, problem, error)
+            response = await asyncio.to_thread(_error_page, visit, problem)
+            response.headers.update(logged)
+        response.headers.update(HEADERS)
+        return response
+
+    return answer
+
+
+def status_of(refusal: Refusal) -> int:
+    return int(problem_for(refusal)["status"])
+
+
+async def _read_form(request: Request, csrf: str | None) -> QueryParams:
+    forged = Forbidden("forged", "This form did not come from this session. Load the page again.")
+    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+        raise forged
+    body = await read_body(request.scope, request.receive)
+    if body.count(b"&") >= MAX_FORM_FIELDS:
+        raise Invalid("invalid_input", "The form has too many fields. Send fewer at a time.")
+    form = QueryParams(body)
+    if csrf and not compare_digest(form.get("csrf", "").encode(), csrf.encode()):
+        raise forged
+    return form
+
+
+def _error_page(visit: Visit, problem: dict[str, Any]) -> Response:
+    try:
+        return visit.page("error", problem["status"], problem=problem)
+    except Refusal:
+        return visit.open_page("error", problem["status"], problem=problem)

@@ -1,0 +1,77 @@
+// Times in the viewer's zone, the queue's selection, and forms that are sent once.
+"use strict";
+
+const UNITS = [["day", 86400, 2], ["hour", 3600, 1], ["minute", 60, 1]];
+const LOCALE = navigator.languages.find((tag) =>
+  tag.startsWith(document.documentElement.lang.slice(0, 2))) ?? document.documentElement.lang;
+const RELATIVE = new Intl.RelativeTimeFormat(document.documentElement.lang);
+const format = (options) => new Intl.DateTimeFormat(LOCALE, { hourCycle: "h23", ...options });
+const FORMATS = {
+  full: format({ dateStyle: "medium", timeStyle: "short" }),
+  exact: format({ dateStyle: "medium", timeStyle: "medium" }),
+  clock: format({ timeStyle: "medium" }),
+  title: format({ dateStyle: "full", timeStyle: "long" }),
+};
+
+function relative(date) {
+  const seconds = (date - Date.now()) / 1000;
+  const [unit, size] = UNITS.find(([, size, least]) => Math.abs(seconds) >= size * least) ?? ["second", 1];
+  return RELATIVE.format(Math.trunc(seconds / size), unit);
+}
+
+function showTimes() {
+  for (const time of document.querySelectorAll("time[data-style]")) {
+    const date = new Date(time.dateTime);
+    time.textContent = FORMATS[time.dataset.style]?.format(date) ?? relative(date);
+    time.title = FORMATS.title.format(date);
+  }
+}
+
+function showSelection() {
+  const boxes = [...document.querySelectorAll(".row input:enabled")];
+  const chosen = boxes.filter((box) => box.checked).length;
+  for (const button of document.querySelectorAll("[data-needs-selection]")) button.disabled = !chosen;
+  const all = document.querySelector("[data-select-all]");
+  if (all) Object.assign(all, { checked: chosen > 0, indeterminate: chosen > 0 && chosen < boxes.length });
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-select-all]")) {
+    for (const box of document.querySelectorAll(".row input:enabled")) box.checked = target.checked;
+  }
+  showSelection();
+});
+
+// A double click must not send a second vote, whose refusal would hide that the first one counted.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (event.timeStamp - (form.dataset.sentAt ?? -Infinity) < 2000) event.preventDefault();
+  else form.dataset.sentAt = event.timeStamp;
+  if (event.submitter?.dataset.slow) event.submitter.textContent = event.submitter.dataset.slow;
+});
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-opens]");
+  if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (!target.closest(".account")) document.querySelector(".account")?.removeAttribute("open");
+});
+
+document.addEventListener("page-changed", () => {
+  showTimes();
+  showSelection();
+});
+
+// The server needs the zone for the days of a chart and the dates of a filter.
+const zone = encodeURIComponent(FORMATS.full.resolvedOptions().timeZone);
+const secure = location.protocol === "https:" ? "; secure" : "";
+document.cookie = `foureyes_zone=${zone}; path=/; max-age=31536000; samesite=lax${secure}`;
+
+showTimes();
+showSelection();
+setInterval(showTimes, 15000);
+addEventListener("pageshow", showSelection);
+addEventListener("load", () => {
+  if (location.hash === "#recorded") history.replaceState(null, "", location.pathname + location.search);
+});
+document.querySelector("[data-submit-now]")?.requestSubmit();

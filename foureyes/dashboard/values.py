@@ -1,0 +1,84 @@
+"""Users' JSON values as readable HTML: every digit kept, nothing hidden, and each fold marked."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from foureyes.dashboard.language import Language
+from foureyes.visible_text import visible
+from ledger import codec
+
+FOLD_CHARACTERS = 1500
+HEAD_CHARACTERS, TAIL_CHARACTERS = 700, 400
+MAX_NESTED_BYTES = 20_000
+MAX_FIELDS = 500
+MAX_DEPTH = 4
+BRIEF_CHARACTERS = 48
+
+# Text that could be taken for another type, or whose ends could not be seen, is shown in quotes.
+_AMBIGUOUS = re.compile(r'|true|false|null|\[\]|\{\}|[-+]?[0-9][0-9.eE+-]*|[\s"].*|.*\s', re.DOTALL)
+
+
+def as_json(value: Any) -> str:
+    return codec.dumps(value).decode()
+
+
+def marked(text: str) -> Markup:
+    """A hidden character is spelled out and highlighted, so that no text can pose as one."""
+    if visible(text, keep="\n\t") == text:
+        return escape(text)
+    runs = groupby(text, lambda character: visible(character, keep="\n\t") != character)
+    return Markup().join(
+        Markup('<mark class="spelled">{}</mark>').format(visible("".join(run)))
+        if hidden
+        else "".join(run)
+        for hidden, run in runs
+    )
+
+
+def brief(value: Any) -> str:
+    text = value if isinstance(value, str) and not _AMBIGUOUS.fullmatch(value) else as_json(value)
+    return visible(text[:BRIEF_CHARACTERS]) + "…" * (len(text) > BRIEF_CHARACTERS)
+
+
+class Values:
+    def __init__(self, language: Language) -> None:
+        self._language = language
+
+    def fields(self, value: Any, depth: int = 0) -> Markup:
+        if isinstance(value, str):
+            return self.text(f'"{value}"' if _AMBIGUOUS.fullmatch(value) else value)
+        if not value or not isinstance(value, dict | list):
+            return self.text(as_json(value), "literal")
+        if len(value) > MAX_FIELDS or depth >= MAX_DEPTH:
+            return self.text(as_json(value), "json")
+        if depth and len(text := as_json(value)) > MAX_NESTED_BYTES:
+            return self.text(text, "json")
+        if isinstance(value, list):
+            items = (Markup("<li>{}</li>").format(self.fields(each, depth + 1)) for each in value)
+            return Markup('<ol class="items">{}</ol>').format(Markup().join(items))
+        rows = (
+            Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(
+                marked(name or '""'), self.fields(each, depth + 1)
+            )
+            for name, each in value.items()
+        )
+        return Markup('<dl class="fields">{}</dl>').format(Markup().join(rows))
+
+    def text(self, text: str, kind: str = "text") -> Markup:
+        """A long text keeps its start and its end in view. The middle opens in place."""
+        box = Markup('<div class="value {}">{}</div>')
+        if len(text) <= FOLD_CHARACTERS:
+            return box.format(kind, marked(text))
+        middle = text[HEAD_CHARACTERS:-TAIL_CHARACTERS]
+        label = self._language.ngettext(
+            "{count} more character is folded here",
+            "{count} more characters are folded here",
+            len(middle),
+        )
+        fold = Markup('{}<details class="fold"><summary>{}</summary>{}</details>{}').format(
+            marked(text[:HEAD_CHARACTERS]), label, marked(middle), marked(text[-TAIL_CHARACTERS:])
+        )
+        return box.format(kind, fold)
