@@ -46,6 +46,7 @@ events = Table(
     Index("events_by_type", "tenant", "type", "seq"),
     Index("events_by_actor", "tenant", "actor", "seq"),
     Index("events_by_request", "tenant", "request_id", "seq"),
+    partial_index("events_by_owner", "tenant", "owner", "seq", where="owner <> actor"),
     partial_index("events_by_tool", "tenant", "tool", "seq", where="tool IS NOT NULL"),
     partial_index(
         "events_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL"

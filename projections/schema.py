@@ -33,6 +33,8 @@ actions = Table(
     Index("actions_by_status", "tenant", "status", "seq"),
     Index("actions_by_owner", "tenant", "owner", "seq"),
     Index("actions_by_tool", "tenant", "tool", "seq"),
+    Index("actions_by_risk", "tenant", "risk", "seq"),
+    Index("actions_by_policy", "tenant", "policy_version", "seq"),
     Index("actions_by_request", "tenant", "request_id", "seq"),
     partial_index(
         "actions_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL"

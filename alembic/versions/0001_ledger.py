@@ -43,8 +43,9 @@ def _create_ledger() -> None:
     _index("events_by_type", "tenant", "type", "seq")
     _index("events_by_actor", "tenant", "actor", "seq")
     _index("events_by_request", "tenant", "request_id", "seq")
-    _index("events_by_tool", "tenant", "tool", "seq", having="tool")
-    _index("events_by_user", "tenant", "on_behalf_of", "seq", having="on_behalf_of")
+    _index("events_by_owner", "tenant", "owner", "seq", where="owner <> actor")
+    _index("events_by_tool", "tenant", "tool", "seq", where="tool IS NOT NULL")
+    _index("events_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL")
     op.create_table(
         "payloads",
         _key("tenant"),
@@ -53,7 +54,7 @@ def _create_ledger() -> None:
         _required("body", sa.Text),
         sa.Column("fingerprint", NAME),
     )
-    _index("payloads_by_fingerprint", "fingerprint", having="fingerprint")
+    _index("payloads_by_fingerprint", "fingerprint", where="fingerprint IS NOT NULL")
     op.create_table(
         "checkpoints",
         _key("tenant"),
@@ -104,9 +105,11 @@ def _create_projections() -> None:
     _index("actions_by_status", "tenant", "status", "seq")
     _index("actions_by_owner", "tenant", "owner", "seq")
     _index("actions_by_tool", "tenant", "tool", "seq")
+    _index("actions_by_risk", "tenant", "risk", "seq")
+    _index("actions_by_policy", "tenant", "policy_version", "seq")
     _index("actions_by_request", "tenant", "request_id", "seq")
-    _index("actions_by_user", "tenant", "on_behalf_of", "seq", having="on_behalf_of")
-    _index("actions_by_due", "tenant", "status", "due", "seq", having="due")
+    _index("actions_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL")
+    _index("actions_by_due", "tenant", "status", "due", "seq", where="due IS NOT NULL")
     op.create_table(
         "tallies", _key("tenant"), _key("key"), _required("value", sa.Text), sqlite_with_rowid=False
     )
@@ -151,7 +154,7 @@ def _create_followers() -> None:
         sa.Column("tried_at", sa.BigInteger),
         sa.Column("error", sa.Text),
     )
-    _index("deliveries_by_due", "tenant", "follower", "due", having="due")
+    _index("deliveries_by_due", "tenant", "follower", "due", where="due IS NOT NULL")
     op.create_table("webhooks", _key("tenant"), _key("id"), _required("record", sa.Text))
 
 
@@ -163,7 +166,7 @@ def _required(name: str, kind: object = NAME) -> sa.Column:
     return sa.Column(name, kind, nullable=False)
 
 
-def _index(name: str, *columns: str, having: str | None = None) -> None:
-    where = sa.text(f"{having} IS NOT NULL") if having else None
+def _index(name: str, *columns: str, where: str | None = None) -> None:
+    only = sa.text(where) if where else None
     table = name.partition("_")[0]
-    op.create_index(name, table, list(columns), sqlite_where=where, postgresql_where=where)
+    op.create_index(name, table, list(columns), sqlite_where=only, postgresql_where=only)

@@ -13,7 +13,7 @@ from kafka import KafkaConsumer
 from kafka.errors import KafkaError
 
 from authz.errors import Invalid, NotFound, Refusal, Unavailable
-from foureyes.relay.kafka_producer import Producer, Record
+from foureyes.relay.kafka_producer import CONNECT_SECONDS, Producer, Record
 from foureyes.relay.kafka_settings import Binding, KafkaSettings
 from foureyes.service.inputs import MAX_NOTES, Note, Notes, validate
 from foureyes.service.notes import RecordNotes
@@ -57,6 +57,7 @@ class KafkaIn(threading.Thread):
             self._binding.topic,
             **self._settings.client_options(),
             group_id=f"{self._settings.group}.{self._binding.topic}",
+            bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
@@ -78,13 +79,20 @@ class KafkaIn(threading.Thread):
         caller, bad = system(self._binding.tenant, "kafka"), list[Record]()
         for notes in self._batches(records, bad):
             self._service.write(caller, RecordNotes(self._binding.agent, notes))
+        self._bury(bad)
+
+    def _bury(self, bad: list[Record]) -> None:
         try:
             self._dead_letters.publish(bad)
         except Unavailable as refusal:
             if refusal.extra["cause"] not in _TOO_LARGE:
                 raise
-            # The headers still say where the original is.
-            self._dead_letters.publish([each._replace(key=None, value=None) for each in bad])
+            if half := len(bad) // 2:
+                self._bury(bad[:half])
+                self._bury(bad[half:])
+            else:
+                # The headers still say where the original is.
+                self._dead_letters.publish([bad[0]._replace(key=None, value=None)])
 
     def _batches(self, records: Iterable[Any], bad: list[Record]) -> Iterator[list[Note]]:
         """Each is no larger than about one HTTP request, so it holds the head lock no longer."""

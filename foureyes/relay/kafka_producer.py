@@ -13,6 +13,7 @@ from kafka.errors import KafkaError
 from authz.errors import Unavailable
 from foureyes.relay.kafka_settings import KafkaSettings
 
+CONNECT_SECONDS = 5
 ACKNOWLEDGE_SECONDS = 10
 MAX_RECORD_BYTES = 32 << 20
 COMPLAINT_SECONDS = 30
@@ -54,10 +55,7 @@ class Producer:
             return
         try:
             client = self._client = self._client or self._connect()
-            sent = [
-                client.send(topic, value, key, headers) for topic, key, value, headers in records
-            ]
-            self._await(sent)
+            self._await(self._send(client, records))
         except (KafkaError, OSError) as error:
             # What is still buffered must not overtake the records that will be sent again.
             self.close()
@@ -71,8 +69,7 @@ class Producer:
     def close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
-            # Closing flushes, and with no time to do so it may raise before it has stopped.
-            client._sender.force_close()
+            _abandon(client)
             with suppress(KafkaError):
                 client.close(timeout=0)
 
@@ -86,8 +83,19 @@ class Producer:
             batch_size=256 << 10,
             linger_ms=10,
             max_request_size=MAX_RECORD_BYTES,
-            max_block_ms=5000,
+            bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
+            max_block_ms=CONNECT_SECONDS * 1000,
         )
+
+    def _send(self, client: Any, records: Sequence[Record]) -> list[Any]:
+        sent = []
+        try:
+            for topic, key, value, headers in records:
+                # Left alone, the client would go on to the records behind one that was refused.
+                sent.append(client.send(topic, value, key, headers).add_errback(_abandon, client))
+        except KafkaError as error:
+            raise next((each.exception for each in sent if each.failed()), error) from None
+        return sent
 
     def _await(self, sent: list[Any]) -> None:
         give_up = time.monotonic() + ACKNOWLEDGE_SECONDS
@@ -97,3 +105,9 @@ class Producer:
                     raise TimeoutError
             if future.failed():
                 raise future.exception
+
+
+def _abandon(client: Any, _error: object = None) -> None:
+    """Stop sending at once. `close` would flush first, and raises if it cannot."""
+    if not client._sender._force_close:
+        client._sender.force_close()

@@ -79,7 +79,6 @@ class KafkaSettings(Environment):
             "bootstrap_servers": self.brokers,
             "client_id": "foureyes",
             "api_version": version,
-            "bootstrap_timeout_ms": 5000,
             "reconnect_backoff_max_ms": 2000,
             "metrics_enabled": False,
             "security_protocol": self.security_protocol,

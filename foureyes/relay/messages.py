@@ -8,7 +8,6 @@ from datetime import datetime
 
 import apprise
 
-from approvals.action import Action
 from authz.errors import Invalid
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.settings import Destination, RelaySettings
@@ -17,9 +16,10 @@ from foureyes.service import following, waits
 from foureyes.service.following import Progress
 from foureyes.service.sealing import derive
 from foureyes.service.session import Reader
+from foureyes.service.waits import Wait
 from ledger.cursors import Cursor
 from ledger.deliveries import Delivery
-from ledger.envelope import Envelope, decode_envelope, to_micros
+from ledger.envelope import decode_envelope, to_micros
 
 EVENTS_A_TURN = 2000
 MAX_DIGEST = 5000
@@ -98,41 +98,43 @@ class Messenger(Follower):
         leaves, end, more = following.read_on(
             reader, cursor.position, EVENTS_A_TURN, waits.STARTS_OF_A_WAIT
         )
-        starts = {each.seq: each for each in map(decode_envelope, leaves)}
-        planned = [
-            delivery
-            for seq, action in waits.still_waiting(reader, list(starts.values())).items()
-            for delivery in self._plan(starts[seq], action)
-        ]
-        horizon = to_micros(reader.now + self._times.notify_digest)
-        ripe = following.due_deliveries(reader, self.name, horizon, MAX_DIGEST)
-        now = to_micros(reader.now)
-        if more or not any((each.due or 0) <= now for each in (*ripe, *planned)):
-            return Progress(end, owed=planned, more=more), []
-        ripe += [each for each in planned if (each.due or 0) <= horizon]
-        later = [each for each in planned if (each.due or 0) > horizon]
-        return Progress(end, owed=later, settled=ripe), self._items(reader, ripe)
+        new = waits.still_waiting(reader, [decode_envelope(leaf) for leaf in leaves])
+        planned = [delivery for wait in new.values() for delivery in self._plan(wait)]
+        progress = Progress(end, owed=planned, more=more)
+        if more or not following.due_deliveries(reader, self.name, to_micros(reader.now), 1):
+            return progress, []
+        ripe, items = self._gather(reader)
+        return progress._replace(settled=ripe), items
 
-    def _plan(self, start: Envelope, action: Action) -> Iterator[Delivery]:
-        times, lead = self._times, self._times.notify_remind_before
-        causes: dict[str, datetime] = {}
+    def _causes(self, wait: Wait) -> dict[str, datetime]:
+        """When each kind of message is called for."""
         if self._channel.destination.is_escalation:
-            causes["escalation"] = start.time + times.escalate_after
-        else:
-            causes[action.status] = start.time
-            if lead and action.expires_at:
-                # A short wait is reminded of halfway.
-                lead = min(lead, (action.expires_at - start.time) / 2)
-                causes["reminder"] = action.expires_at - lead
-        for kind, time in causes.items():
-            gather = times.notify_digest
-            if action.expires_at and action.expires_at > time:
-                gather = min(gather, (action.expires_at - time) / 4)
-            yield Delivery(self.tenant, self.name, start.seq, kind, to_micros(time + gather))
+            return {"escalation": wait.since + self._times.escalate_after}
+        causes: dict[str, datetime] = {wait.action.status: wait.since}
+        if (lead := self._times.notify_remind_before) and (deadline := wait.action.expires_at):
+            causes["reminder"] = deadline - min(lead, (deadline - wait.since) / 2)
+        return causes
 
-    def _items(self, reader: Reader, ripe: list[Delivery]) -> list[Item]:
-        starts = reader.log.envelopes({each.seq for each in ripe})
+    def _plan(self, wait: Wait) -> Iterator[Delivery]:
+        for kind, time in self._causes(wait).items():
+            gather, deadline = self._times.notify_digest, wait.action.expires_at
+            if deadline and deadline > time:
+                gather = min(gather, (deadline - time) / 4)
+            yield Delivery(self.tenant, self.name, wait.seq, kind, to_micros(time + gather))
+
+    def _gather(self, reader: Reader) -> tuple[list[Delivery], list[Item]]:
+        now, horizon = to_micros(reader.now), to_micros(reader.now + self._times.notify_digest)
+        near = following.due_deliveries(reader, self.name, horizon, MAX_DIGEST)
+        starts = reader.log.envelopes({each.seq for each in near})
         waiting = waits.still_waiting(reader, list(starts.values()))
+        ripe, items = [], {}
         # After an outage a reminder may be due along with the first message. It replaces it.
-        kinds = {each.seq: each.kind for each in sorted(ripe, key=lambda e: (e.seq, e.due or 0))}
-        return [Item(kind, waiting[seq]) for seq, kind in kinds.items() if seq in waiting]
+        for each in sorted(near, key=lambda each: (each.seq, each.kind == "reminder")):
+            wait = waiting.get(each.seq)
+            cause = self._causes(wait).get(each.kind) if wait else None
+            if wait is None or cause is None:
+                ripe.append(each)
+            elif cause <= reader.now or (each.due or 0) <= now:
+                ripe.append(each)
+                items[each.seq] = Item(each.kind, wait.action)
+        return ripe, list(items.values())

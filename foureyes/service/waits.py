@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import func, select
@@ -19,6 +20,13 @@ STARTS_OF_A_WAIT = [
 ]
 
 
+class Wait(NamedTuple):
+    seq: int
+    """Of the event that began it."""
+    since: datetime
+    action: Action
+
+
 def oldest_wait(reader: Reader) -> int:
     """No wait that is still on began before this seq."""
     size = reader.log.head().size
@@ -29,8 +37,8 @@ def oldest_wait(reader: Reader) -> int:
     return size if oldest is None else oldest
 
 
-def still_waiting(reader: Reader, starts: Sequence[Envelope]) -> dict[int, Action]:
-    """By the event's seq, each action that is still in the wait which that event began."""
+def still_waiting(reader: Reader, starts: Sequence[Envelope]) -> dict[int, Wait]:
+    """By seq, the waits that these events began and that are still on."""
     starts = [each for each in starts if each.data.get("status") in WAITING]
     for start in starts:
         reader.workspace.want_action(start.action_id or "")
@@ -41,5 +49,5 @@ def still_waiting(reader: Reader, starts: Sequence[Envelope]) -> dict[int, Actio
             # An action that went back to pending has a new deadline, and a new wait.
             deadline = msgspec.convert(start.data.get("expires_at"), datetime | None)
             if action.expires_at == deadline:
-                waiting[start.seq] = action
+                waiting[start.seq] = Wait(start.seq, start.time, action)
     return waiting

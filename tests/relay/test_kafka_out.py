@@ -98,7 +98,7 @@ def test_an_outage_holds_the_cursor_and_no_write(desk, mock_kafka):
 
 def test_the_cursor_waits_for_the_acknowledgement(sqlite_desk, mock_kafka):
     desk, topic = sqlite_desk, mock_kafka.create_topic(partitions=1)
-    desk.note(20)
+    desk.note(3000)
     mock_kafka.refuse(TOPIC_AUTHORIZATION_FAILED)
     mock_kafka.refuse(NOT_ENOUGH_REPLICAS, times=2)
     desk.start(**mock_kafka.environment(topic))
@@ -107,7 +107,7 @@ def test_the_cursor_waits_for_the_acknowledgement(sqlite_desk, mock_kafka):
     desk.caught_up()
 
     assert (failing["position"], "TopicAuthorizationFailed" in failing["error"]) == (0, True)
-    assert set(seqs(mock_kafka.read(topic))) == set(range(desk.size))
+    assert seqs(mock_kafka.read(topic)) == list(range(desk.size))
     assert desk.followers()[0]["error"] is None
 
 

@@ -68,6 +68,10 @@ class Kafka:
     def up(self):
         assert self._mock("broker_set_up", 1) == 0
 
+    def advertise(self, port):
+        """Send clients to another port on loopback, where the test has put a front of its own."""
+        self._mock("broker_set_host_port", 1, b"127.0.0.1", port)
+
     def refuse(self, error_code, times=1):
         """Answer the next produce requests with one of Kafka's error codes."""
         codes = (ctypes.c_int * times)(*[error_code] * times)

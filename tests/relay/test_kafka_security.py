@@ -1,0 +1,129 @@
+"""TLS and SASL. The mock has neither, so a front on loopback adds them."""
+
+import ipaddress
+import select
+import socket
+import socketserver
+import ssl
+import struct
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from foureyes.relay import kafka_producer
+from tests.support.site import wait_until
+
+API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE, AUTHENTICATION_FAILED = 18, 17, 36, 58
+
+
+@pytest.fixture
+def pem(tmp_path):
+    """One file with a key and its certificate, which the front and its client both use."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=broker")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    day = timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    form = serialization.Encoding.PEM
+    private = key.private_bytes(
+        form, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    (tmp_path / "both.pem").write_bytes(private + certificate.public_bytes(form))
+    return str(tmp_path / "both.pem")
+
+
+def frame(connection):
+    data = b""
+    while len(data) < (wanted := 4 + int.from_bytes(data[:4]) * (len(data) >= 4)):
+        if not (part := connection.recv(wanted - len(data))):
+            raise ConnectionError
+        data += part
+    return data[4:]
+
+
+def reply(connection, body):
+    connection.sendall(len(body).to_bytes(4) + body)
+
+
+class Front(socketserver.BaseRequestHandler):
+    def handle(self):
+        with (
+            suppress(OSError),
+            self.server.tls.wrap_socket(self.request, server_side=True) as client,
+            socket.create_connection(self.server.broker) as broker,
+        ):
+            if self.signs_in(client, broker):
+                while ready := select.select([client, broker], [], [])[0]:
+                    reply(broker if ready[0] is client else client, frame(ready[0]))
+
+    def signs_in(self, client, broker):
+        while True:
+            request = frame(client)
+            (kind, version), correlation = struct.unpack(">hh", request[:4]), request[4:8]
+            if kind == API_VERSIONS:
+                reply(broker, request)
+                reply(client, with_sasl(frame(broker), version))
+            elif kind == SASL_HANDSHAKE:
+                reply(client, correlation + struct.pack(">hih5s", 0, 1, 5, b"PLAIN"))
+            else:
+                good = kind == SASL_AUTHENTICATE and request.endswith(b"\0relay\0hunter2")
+                answer = struct.pack(">hhi", 0 if good else AUTHENTICATION_FAILED, -1, 0)
+                reply(client, correlation + answer + bytes(8 * version))
+                return good
+
+
+def with_sasl(answer, version):
+    assert version < 3
+    count = int.from_bytes(answer[6:10]) + 2
+    added = struct.pack(">6h", SASL_HANDSHAKE, 0, 1, SASL_AUTHENTICATE, 0, 1)
+    return answer[:6] + count.to_bytes(4) + added + answer[10:]
+
+
+@pytest.fixture
+def secured(mock_kafka, pem):
+    """The settings that get through the front."""
+    front = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Front)
+    front.daemon_threads = True
+    front.broker = ("127.0.0.1", int(mock_kafka.brokers.rpartition(":")[2]))
+    front.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pem)
+    front.tls.load_cert_chain(pem)
+    front.tls.verify_mode = ssl.CERT_REQUIRED
+    threading.Thread(target=front.serve_forever, args=(0.02,), daemon=True).start()
+    mock_kafka.advertise(front.server_address[1])
+    yield mock_kafka.environment(
+        mock_kafka.create_topic(),
+        BROKERS=f"127.0.0.1:{front.server_address[1]}",
+        SECURITY_PROTOCOL="SASL_SSL",
+        SASL_USERNAME="relay",
+        SASL_PASSWORD="hunter2",
+        SSL_CAFILE=pem,
+        SSL_CERTFILE=pem,
+    )
+    front.shutdown()
+    front.server_close()
+
+
+def test_events_go_out_over_tls_with_a_password(sqlite_desk, mock_kafka, secured):
+    sqlite_desk.start(**secured)
+    sqlite_desk.caught_up()
+
+    mock_kafka.advertise(int(mock_kafka.brokers.rpartition(":")[2]))
+    assert len(mock_kafka.read(secured["FOUREYES_KAFKA_TOPIC"])) == sqlite_desk.size
+
+
+@pytest.mark.parametrize("wrong", [{"SASL_PASSWORD": "other"}, {"SSL_CAFILE": ""}], ids=str)
+def test_a_wrong_password_or_an_unknown_broker_is_an_error(
+    sqlite_desk, secured, wrong, monkeypatch
+):
+    monkeypatch.setattr(kafka_producer, "CONNECT_SECONDS", 1)
+
+    sqlite_desk.start(**secured | {f"FOUREYES_KAFKA_{k}": v for k, v in wrong.items()})
+
+    [failing] = wait_until(lambda: [each for each in sqlite_desk.followers() if each["error"]])
+    assert (failing["position"], "FOUREYES_KAFKA_* settings" in failing["error"]) == (0, True)
