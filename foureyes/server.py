@@ -23,7 +23,7 @@ from foureyes import logs, metrics
 from foureyes.api.app import create_app
 from foureyes.api.protocol import BoundedProtocol
 from foureyes.api.settings import ServerSettings
-from foureyes.relay.runner import relay_forever
+from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.checkpoints import check_for_restore, checkpoint_forever
 from foureyes.service.retention import retain_forever
 from foureyes.service.service import Service
@@ -79,6 +79,7 @@ def worker() -> ASGIApp:
 def _application(service: Service) -> ASGIApp:
     service.token_secret  # noqa: B018 (raises if it is not the database's key)
     service.observers.append(metrics.observe)
+    check_relay_settings(service)
     check_for_restore(service)
 
     @asynccontextmanager

@@ -63,6 +63,8 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = make_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.name = str(self.url.set(drivername=self.url.get_backend_name(), query={}))
+        """For people to read. It holds no password."""
         self.hung = False
         self._sockets: WeakKeyDictionary[Any, socket.socket] = WeakKeyDictionary()
         self._sqlite_writer = threading.Lock()

@@ -1,4 +1,7 @@
-"""The short way from the socket to the writer, for the routes in `foureyes.api.commands`."""
+"""The short way from the socket to the writer, for the routes in `foureyes.api.commands`.
+
+Reads of one action come this way too: inside FastAPI, each that waits holds far more memory.
+"""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -10,11 +13,12 @@ from starlette.types import Receive, Scope, Send
 
 from authz.errors import Invalid, NotFound
 from authz.tokens import Caller
-from foureyes.api import commands, problems, request_log
+from foureyes.api import commands, problems, queries, request_log
 from foureyes.api.commands import Batch, BatchAnswers, Sender
 from foureyes.api.reading import Headers, bearer, parse_body, parsed_size, read_body
 from foureyes.api.routing import v1_router
 from foureyes.service.inputs import validate
+from foureyes.service.queries import MAX_WAIT_SECONDS, wait_for_action
 from foureyes.service.service import Service
 from ledger import codec
 
@@ -25,6 +29,11 @@ TheScope = Annotated[Scope, Depends(lambda: None)]
 router = v1_router("runtimes")
 
 _ACTION_PATH = re.compile(r"/v1/actions/([\w-]{1,256})/([a-z]+)", re.ASCII)
+_READ_PATH = re.compile(r"/v1/actions/(act_[0-9a-f]{32})")
+_WAIT_QUERY = re.compile(rb"(?:wait=([0-9]{1,2}(?:\.[0-9]{1,20})?))?")
+_GET_ACTION = next(
+    r for r in queries.router.routes if getattr(r, "endpoint", None) is queries.get_action
+)
 _JSON = (b"content-type", b"application/json")
 _WRAPPING_LEVELS = {"/v1/batch": 4, "/v1/events": 3}
 
@@ -76,25 +85,17 @@ class Lane:
         self._count: Callable[[Caller], None] = app.state.rate_limit.count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        found = _find(scope["path"]) if scope.get("method") == "POST" else None
-        if found is None:
+        method = scope.get("method")
+        if method == "POST" and (found := _find(scope["path"])):
+            work = self._command(scope, receive, *found)
+        elif method == "GET" and (wait := _plain_wait(scope)):
+            work = self._wait(scope, *wait)
+        else:
             await self._app(scope, receive, send)
             return
-        (function, model, scope["route"]), arguments = found
-        scope["app"], state = self._app, scope.setdefault("state", {})
-        headers = dict(scope["headers"])
+        scope["app"] = self._app
         try:
-            caller = state["caller"] = bearer(self._service, headers)
-            if function not in _NEVER_LIMITED:
-                self._count(caller)
-            text = await read_body(scope, receive)
-            body = validate(model, parse_body(text, _WRAPPING_LEVELS.get(scope["path"], 1)))
-            sender = Sender(self._service, caller, parsed_size(text))
-            if function is commands.propose:
-                state["request_id"], arguments = body.request_id, _idempotency_key(headers)
-            elif function is batch:
-                arguments = (scope,)
-            status, answer = _success(await function(sender, body, *arguments))
+            status, answer = _success(await work)
             reply = [_JSON]
         except Exception as error:
             answer = problems.problem_for(error)
@@ -105,6 +106,37 @@ class Lane:
         reply.append((b"content-length", b"%d" % len(content)))
         await send({"type": "http.response.start", "status": status, "headers": reply})
         await send({"type": "http.response.body", "body": content})
+
+    async def _command(
+        self, scope: Scope, receive: Receive, handler: Handler, arguments: tuple[Any, ...]
+    ) -> Any:
+        function, model, scope["route"] = handler
+        headers, state = dict(scope["headers"]), scope["state"]
+        caller = state["caller"] = bearer(self._service, headers)
+        if function not in _NEVER_LIMITED:
+            self._count(caller)
+        text = await read_body(scope, receive)
+        body = validate(model, parse_body(text, _WRAPPING_LEVELS.get(scope["path"], 1)))
+        if function is commands.propose:
+            state["request_id"], arguments = body.request_id, _idempotency_key(headers)
+        elif function is batch:
+            arguments = (scope,)
+        return await function(Sender(self._service, caller, parsed_size(text)), body, *arguments)
+
+    async def _wait(self, scope: Scope, action_id: str, seconds: float) -> Any:
+        scope["route"] = _GET_ACTION
+        caller = scope["state"]["caller"] = bearer(self._service, dict(scope["headers"]))
+        self._count(caller)
+        return await wait_for_action(self._service, caller, action_id, seconds)
+
+
+def _plain_wait(scope: Scope) -> tuple[str, float] | None:
+    """The id and seconds of a well-formed read. FastAPI explains what is wrong with any other."""
+    path = _READ_PATH.fullmatch(scope["path"])
+    query = path and _WAIT_QUERY.fullmatch(scope["query_string"])
+    if path and query and (seconds := float(query[1] or 0)) <= MAX_WAIT_SECONDS:
+        return path[1], seconds
+    return None
 
 
 def _find(path: str) -> tuple[Handler, tuple[Any, ...]] | None:

@@ -1,4 +1,4 @@
-"""`foureyes serve` and `foureyes rebuild`."""
+"""`foureyes serve`, `foureyes migrate` and `foureyes rebuild`."""
 
 from typing import Annotated
 
@@ -15,7 +15,9 @@ def serve(
         str, typer.Option(envvar="FOUREYES_HOST", help="Address to bind.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(envvar="FOUREYES_PORT", min=1, max=65535)] = 8000,
-    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes to run.")] = 1,
+    workers: Annotated[
+        int, typer.Option(envvar="FOUREYES_WORKERS", min=1, max=64, help="Processes to run.")
+    ] = 1,
 ) -> None:
     """Run the API and the dashboard. Migrates the database first."""
     from foureyes import server
@@ -25,8 +27,41 @@ def serve(
         host,
         port,
         workers,
-        lambda service: print(f"foureyes is at {address}, on {service.database.url}", flush=True),
+        lambda service: print(f"foureyes is at {address}, on {service.database.name}", flush=True),
     )
+
+
+@app.command()
+def migrate(
+    grant: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ROLE", help="Let this PostgreSQL role serve, but not change or delete events."
+        ),
+    ] = None,
+    accept_keys: Annotated[
+        bool,
+        typer.Option(
+            "--accept-keys",
+            help="Expect the keys in FOUREYES_HOME from now on, in place of others.",
+        ),
+    ] = False,
+) -> None:
+    """Bring the database's schema up to date. Run it as the database's owner."""
+    from contextlib import closing
+
+    from foureyes.service import keys, roles, storage
+    from foureyes.settings import Settings
+
+    settings = Settings.load()
+    with closing(storage.open_database(settings)) as database, storage.explained():
+        say(f"{database.name} has schema {storage.SCHEMA_REVISION}.")
+        if grant:
+            roles.grant_server_role(database, grant)
+            say(f"{grant} may serve it, and may not change or delete events.")
+        if accept_keys:
+            keys.accept_keys(settings.home, database)
+            say(f"It expects the keys in {settings.home / 'keys'}. Restart every server with them.")
 
 
 @app.command()

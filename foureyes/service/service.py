@@ -16,7 +16,7 @@ from foureyes.service import keys
 from foureyes.service.committer import Committed, Committer, Job, unavailable
 from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Reader, Transaction
-from foureyes.service.storage import open_database
+from foureyes.service.storage import explained, open_database
 from foureyes.settings import Settings
 from ledger import log
 from ledger.database import DatabaseUnavailable
@@ -56,15 +56,13 @@ class Service:
     def __init__(self, settings: Settings, clock: Callable[[], datetime] = wall_clock) -> None:
         self.settings = settings
         self.clock = clock
+        self.database = open_database(settings)
+        self._token_secret: bytes | Invalid
         try:
-            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.token_secret = keys.token_secret(settings.home)
-            self.database = open_database(settings)
-        except OSError as error:
-            raise Invalid(
-                "bad_home",
-                f"{error.filename}: {error.strerror}. Set FOUREYES_HOME to a folder you can write.",
-            ) from None
+            with explained():
+                self._token_secret = keys.token_secret(settings.home, self.database)
+        except Invalid as refusal:
+            self._token_secret = refusal
         self.feed = Feed(self.database)
         self.authenticate = lru_cache(maxsize=16384)(self._authenticate)
         self._committers: dict[str, Committer] = {}
@@ -77,8 +75,12 @@ class Service:
         self.observers: list[Callable[[Committed], None]] = []
         """Told of each batch, in the thread that committed it."""
 
-    def key(self, name: str, make: Callable[[], bytes]) -> bytes:
-        return keys.read_or_create(self.settings.home / "keys" / name, make)
+    @property
+    def token_secret(self) -> bytes:
+        """Raises on a machine with the wrong keys, where commands that need none still work."""
+        if isinstance(self._token_secret, Invalid):
+            raise self._token_secret
+        return self._token_secret
 
     @property
     def waiting_writes(self) -> int:

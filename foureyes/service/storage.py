@@ -1,23 +1,29 @@
 """Opening the database, and bringing its schema up to date."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, exc, inspect, make_url, text
 
 from authz.errors import Invalid
+from foureyes.service.committer import unavailable
 from foureyes.settings import Settings
 from ledger.database import Database, DatabaseUnavailable
 
 SCHEMA_REVISION = "0001"
+MIGRATION_WAIT_SECONDS = 600
 _MIGRATION_LOCK = int.from_bytes(b"foureyes") >> 1
 
 
 def open_database(settings: Settings) -> Database:
     url = _url(settings)
-    # Only if it is new: closing a file drops every lock that this process has on it.
-    if url.drivername == "sqlite" and not (file := Path(str(url.database))).exists():
-        file.touch(mode=0o600)
+    with explained():
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Only if it is new: closing a file drops every lock that this process has on it.
+        if url.drivername == "sqlite" and not (file := Path(str(url.database))).exists():
+            file.touch(mode=0o600)
     database = Database(url.render_as_string(hide_password=False))
     try:
         if database.is_sqlite:
@@ -31,10 +37,26 @@ def open_database(settings: Settings) -> Database:
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
         raise Invalid(
             "bad_database",
-            f"The database {url} cannot be opened: {cause}. Check that it is running, "
-            "and that FOUREYES_DATABASE_URL names it and a role that may use it.",
+            f"The database {database.name} cannot be opened: {cause}. Check that it is running, "
+            "and that FOUREYES_DATABASE_URL names it and a role that may use it. A restricted "
+            "role needs `foureyes migrate --grant ROLE`, run as the owner, after each upgrade.",
         ) from None
     return database
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns trouble with the home folder or the database into a `Refusal`."""
+    try:
+        yield
+    except DatabaseUnavailable as error:
+        raise unavailable(error) from None
+    except OSError as error:
+        raise Invalid(
+            "bad_home",
+            f"{error.filename or 'The keys'}: {error.strerror}. "
+            "Set FOUREYES_HOME to a folder you can write.",
+        ) from None
 
 
 def migrations_folder() -> Path:
@@ -87,7 +109,7 @@ def _migrate(database: Database) -> None:
 
     config = Config()
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
-    with database.transaction() as connection:
+    with database.transaction(MIGRATION_WAIT_SECONDS) as connection:
         if not database.is_sqlite:
             connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             if connection.scalar(text("SHOW server_encoding")) != "UTF8":

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, func, select
 
+from foureyes.service.followers import follower_lags
 from foureyes.service.service import Service, system
 from ledger import log
 from ledger.envelope import from_micros
@@ -42,5 +43,8 @@ def read_vitals(service: Service) -> Vitals:
         for tenant, status, depth, micros in reader.connection.execute(_QUEUES):
             depths[tenant, status] = depth
             ages[tenant, status] = max((reader.now - from_micros(micros)).total_seconds(), 0)
-        lags: Samples = {}
+    lags: Samples = {}
+    # By kind, since a follower's name may hold a host.
+    for each in sorted(follower_lags(service), key=lambda each: each.events):
+        lags[each.tenant, each.kind] = each.events
     return Vitals({(tenant,): size for tenant, size in sizes.items()}, depths, ages, lags)
