@@ -1,5 +1,48 @@
-"""Routes for stats."""
+"""Routes for stats, and for the evidence that an agent has earned more autonomy."""
 
-from foureyes.api.routing import v1_router
+from typing import Annotated
 
-router = v1_router("stats")
+from fastapi import Query
+
+from foureyes.api.routing import Json, TheCaller, TheService, v1_router
+from foureyes.service.promotion import (
+    Draft,
+    Evidence,
+    Promotion,
+    draft_promotion,
+    promotion_evidence,
+)
+from foureyes.service.stats import Stats, StatsFilter, Window, stats
+from foureyes.service.views import Page
+from projections.filters import Paging
+
+router = v1_router("rollout")
+
+
+class EvidenceFilter(Window, Paging):
+    pass
+
+
+@router.get("/stats", response_model=Stats)
+async def get_stats(
+    service: TheService, caller: TheCaller, wanted: Annotated[StatsFilter, Query()]
+) -> Json:
+    """Rates, timings and token use, in total and by agent, tool and period."""
+    return await service.query(caller, lambda reader: Json(stats(reader, wanted)))
+
+
+@router.get("/promotions", response_model=Page[Evidence])
+async def list_promotion_evidence(
+    service: TheService, caller: TheCaller, wanted: Annotated[EvidenceFilter, Query()]
+) -> Json:
+    """For each agent and tool: how far people agreed, how often it failed, and a verdict."""
+    found = await service.query(caller, lambda reader: promotion_evidence(reader, wanted))
+    start = int((wanted.cursor or "0").partition(".")[0])
+    end = start + wanted.limit
+    return Json({"items": found[start:end], "next_cursor": str(end) if end < len(found) else None})
+
+
+@router.post("/promotions/drafts", response_model=Draft)
+async def draft(service: TheService, caller: TheCaller, body: Promotion) -> Json:
+    """The policy in force with one rollout entry changed. Nothing is applied."""
+    return await service.query(caller, lambda reader: Json(draft_promotion(reader, body)))

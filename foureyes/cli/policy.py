@@ -1,35 +1,138 @@
 """`foureyes policy`."""
 
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, read_text, say, say_json, tell
+from authz.errors import Conflict, Invalid
+from foureyes.cli.terminal import (
+    AsJson,
+    Tenant,
+    connected,
+    progress,
+    read_text,
+    say,
+    say_json,
+    tell,
+)
 
 app = typer.Typer(no_args_is_help=True, help="Write, check, try and apply the policy.")
 
 PolicyPath = Annotated[Path, typer.Argument(metavar="FILE", help="A policy, in YAML.")]
+Out = Annotated[Path | None, typer.Option(help="A new file to write. Standard output if absent.")]
 
 
 @app.command()
-def check(file: PolicyPath, tenant: Tenant = "default") -> None:
+def init(
+    tools: Annotated[
+        Path, typer.Option(metavar="FILE", help="OpenAI function definitions, or an MCP tool list.")
+    ],
+    agent: Annotated[str, typer.Option(help="The agent's name.")] = "my-agent",
+    out: Out = None,
+    tenant: Tenant = "default",
+) -> None:
+    """Write a commented first policy, in which every tool is high-risk. Needs no database."""
+    from foureyes.service.starter import starter_policy
+    from ledger import codec
+
+    try:
+        definitions = codec.loads_untrusted(read_text(tools).encode())
+    except codec.BadJSON as error:
+        raise Invalid("bad_file", f"{tools}: {error}") from None
+    starter = starter_policy(definitions, agent)
+    _write(starter["text"], out)
+    for warning in starter["warnings"]:
+        tell(f"warning: {warning}")
+    tell(f"{starter['tools']} tools, each `high`. Lower those that you know, and name your people.")
+
+
+@app.command()
+def check(file: PolicyPath, tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List every mistake in a policy, and what looks unintended. Needs no database."""
+    if as_json:
+        from foureyes.service.policy_changes import check_policy
+
+        say_json(checked := check_policy(read_text(file)))
+        raise typer.Exit(0 if checked["valid"] else 1)
     text = _checked(file)
     say(f"{file} is a valid policy, of {len(text.splitlines())} lines.")
 
 
 @app.command()
-def apply(file: PolicyPath, tenant: Tenant = "default") -> None:
-    """Put a policy in force, on every server at once."""
-    from foureyes.service.policies import apply_policy
+def test(
+    file: PolicyPath,
+    cases: Annotated[Path, typer.Argument(metavar="CASES", help="Calls and expected decisions.")],
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Check that each case gets the decision that it expects. Needs no database."""
+    from authz.policy_reader import read_policy
+    from foureyes.cli.policy_reports import case_lines
+    from foureyes.service.policy_cases import run_cases
 
-    text = _checked(file)
-    with connected(tenant) as (service, caller):
-        before, after = service.write(
-            caller, lambda t: (t.control.policy_version, apply_policy(t, text))
-        )
-    say(f"Version {after} is in force." if after != before else f"No change from version {after}.")
+    with _naming(file):
+        read_policy(text := read_text(file))
+    with _naming(cases):
+        results = run_cases(text, read_text(cases))
+    if as_json:
+        say_json(results)
+    else:
+        say("\n".join(case_lines(results)))
+    raise typer.Exit(1 if results["failed"] else 0)
+
+
+@app.command()
+def simulate(
+    file: PolicyPath,
+    agent: Annotated[str | None, typer.Option(help="Try imported calls as this agent's.")] = None,
+    examples: Annotated[int, typer.Option(help="How many for each kind of change.")] = 3,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Try a policy on all recorded actions and imported calls. Writes nothing."""
+    from foureyes.cli.policy_reports import simulation_lines
+    from foureyes.service import simulation
+    from foureyes.service.inputs import validate
+
+    wanted = {"text": _checked(file), "agent": agent, "examples": examples}
+    candidate = validate(simulation.Candidate, wanted)
+    if hasattr(os, "nice"):
+        os.nice(19)  # A server on this machine comes first.
+    with (
+        connected(tenant) as (service, caller),
+        service.read(caller) as reader,
+        progress("Simulating") as report,
+    ):
+        found = simulation.simulate(reader, candidate, report)
+    if as_json:
+        say_json(found)
+    else:
+        say("\n".join(simulation_lines(found)))
+
+
+@app.command()
+def apply(file: PolicyPath, tenant: Tenant = "default", as_json: AsJson = False) -> None:
+    """Put a policy in force, on every server at once."""
+    _apply(_checked(file), tenant, as_json)
+
+
+@app.command()
+def rollback(
+    version: Annotated[int, typer.Argument(min=1, help="From `foureyes policy versions`.")],
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Apply an earlier version again, as a new one."""
+    from foureyes.service.policies import policy_version
+
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        text = policy_version(reader, version)["text"]
+    _apply(text, tenant, as_json)
 
 
 @app.command()
@@ -47,8 +150,113 @@ def show(
         say_json(found)
         return
     tell(f"Version {found['version']}, applied by {found['applied_by']}.")
-    # Unchanged, so that it can be applied again. YAML admits no terminal control character.
-    print(found["text"], end="")
+    _write(found["text"], None)
+
+
+@app.command()
+def versions(
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """List the versions of the policy, newest first, and who applied each."""
+    from foureyes.service.policy_changes import list_versions
+    from projections.filters import Paging
+
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        found = list_versions(reader, Paging(limit=limit))["items"]
+    if as_json:
+        say_json(found)
+        return
+    if not found:
+        tell("No policy is in force yet. Run `foureyes policy apply FILE`.")
+    for each in found:
+        how = f"two admins, in {each['approved_in']}" if each["approved_in"] else each["applied_by"]
+        say(f"{each['version']}  {each['applied_at']:%Y-%m-%d %H:%M:%S} UTC  by {how}")
+
+
+@app.command()
+def evidence(
+    agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
+    since: Annotated[str | None, typer.Option(help="A date or time. 30 days if absent.")] = None,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Say, for each agent and tool, whether it has earned the next tier."""
+    from foureyes.cli.policy_reports import evidence_lines
+    from foureyes.service.inputs import validate
+    from foureyes.service.promotion import promotion_evidence
+    from foureyes.service.stats import Window
+
+    wanted = validate(Window, {"agent": agent, "tool": tool, "since": since})
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        found = promotion_evidence(reader, wanted)
+    if as_json:
+        say_json(found)
+    elif found:
+        say("\n".join(evidence_lines(found)))
+    else:
+        tell("No agent proposed anything in that time. Imported calls are no evidence.")
+
+
+@app.command()
+def draft(
+    agent: Annotated[str, typer.Option(help="The agent's name.")],
+    tier: Annotated[str, typer.Option(help="read_only, supervised, low_risk or medium_risk.")],
+    tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
+    percent: Annotated[int, typer.Option(help="A canary: this share of the tool's calls.")] = 100,
+    out: Out = None,
+    tenant: Tenant = "default",
+) -> None:
+    """Write the policy in force with one tier changed, and its comments kept. Applies nothing."""
+    from foureyes.service.inputs import validate
+    from foureyes.service.promotion import Promotion, draft_promotion
+
+    wanted = validate(Promotion, {"agent": agent, "tool": tool, "tier": tier, "percent": percent})
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        drafted = draft_promotion(reader, wanted)
+    _write(drafted["text"], out)
+    tell(drafted["diff"].rstrip() or "That is what the policy says already.")
+    if lower := drafted["others_fall_to"]:
+        tell(f"warning: the calls outside the canary fall to the agent's own tier, {lower}.")
+
+
+def _apply(text: str, tenant: str, as_json: bool) -> None:
+    from foureyes.service.policies import apply_policy
+
+    with connected(tenant) as (service, caller):
+        before, after = service.write(
+            caller, lambda t: (t.control.policy_version, apply_policy(t, text))
+        )
+    if as_json:
+        say_json({"version": after, "changed": after != before})
+    elif after != before:
+        say(f"Version {after} is in force.")
+    else:
+        say(f"No change from version {after}.")
+
+
+def _write(policy_text: str, out: Path | None) -> None:
+    if out is None:
+        # Unchanged, so that it can be applied. YAML admits no terminal control character.
+        sys.stdout.buffer.write(policy_text.encode())
+        return
+    try:
+        with out.open("xb") as file:
+            file.write(policy_text.encode())
+    except FileExistsError:
+        raise Conflict("file_exists", f"{out} exists. Remove it, or name another.") from None
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    from authz.yaml_document import BadDocument
+
+    try:
+        yield
+    except BadDocument as refused:
+        raise Invalid(refused.code, f"{file}: {refused.detail}") from None
 
 
 def _checked(file: Path) -> str:

@@ -27,6 +27,7 @@ from projections.control import HoldLifted, HoldPlaced
 from projections.workspace import SEPARATOR
 
 _FACT = re.compile(r"\bfacts\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
+_USER = re.compile(r"""(?<![\w.'"])user\b""")
 _OUTCOMES: dict[str | None, Outcome] = {"failed": "failed", "error": "failed", "unknown": "unknown"}
 
 
@@ -199,19 +200,14 @@ def _consider(
     """
     proposed = sandbox.consider(call)
     decision = proposed.decision
-    if not any(reason.unevaluable for reason in decision.reasons):
-        return proposed, set()
-    known = {
-        (each.code, each.name)
-        for each in (recorded.reasons if recorded else ())
-        if each.unevaluable
-    }
+    earlier = recorded.reasons if recorded else ()
+    known = {(each.code, each.name, each.unevaluable) for each in earlier}
     gaps = {
-        reason: facts
+        reason: missing
         for reason in decision.reasons
-        if reason.unevaluable
-        and (reason.code, reason.name) not in known
-        and (facts := _missing_facts(sandbox.policy, call, reason))
+        if reason.code in ("rule", "limit", "duplicate")
+        and (reason.code, reason.name, reason.unevaluable) not in known
+        and (missing := _missing(sandbox.policy, call, reason, imported=recorded is None))
     }
     if gaps:
         kept = tuple(reason for reason in decision.reasons if reason not in gaps)
@@ -222,16 +218,23 @@ def _consider(
     return proposed, set().union(*gaps.values())
 
 
-def _missing_facts(policy: Policy, call: Call, reason: Reason) -> set[str]:
-    tool = policy.tools[call.tool]
+def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> set[str]:
+    tool, limits = policy.tools[call.tool], policy.limits.get(call.tool, ())
     sources = {
         ("duplicate", "business_id"): tool.business_id,
         **{("rule", rule.name): rule.when for rule in tool.rules},
-        **{("limit", limit.name): limit.sum for limit, _ in policy.limits.get(call.tool, ())},
+        **{("limit", each.name): f"{each.sum or ''} {each.per}" for each, _ in limits},
     }
-    names = _FACT.findall(sources.get((reason.code, reason.name or "")) or "")
-    absent = (name for name in names if (name not in call.facts if name else not call.facts))
-    return {f"facts.{name}".rstrip(".") for name in absent}
+    source = sources.get((reason.code, reason.name or "")) or ""
+    missing = {
+        f"facts.{name}".rstrip(".")
+        for name in (_FACT.findall(source) if reason.unevaluable else ())
+        if (name not in call.facts if name else not call.facts)
+    }
+    # An agent says whom it acts for. A recording that does not say has merely left it out.
+    if imported and call.on_behalf_of is None and _USER.search(source):
+        missing.add("user")
+    return missing
 
 
 def _report(

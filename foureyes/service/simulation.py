@@ -1,24 +1,18 @@
 """Trying a policy on all recorded actions and imported calls. The real database is only read."""
 
-import asyncio
-import os
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import datetime
-from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
-import msgspec
 from pydantic import Field
 from sqlalchemy import Connection
 
 from approvals import events
-from authz.errors import Unavailable
 from authz.policy_reader import read_policy
 from authz.tokens import Caller
 from foureyes.service import reenactment
+from foureyes.service.apart import run_apart
 from foureyes.service.holds import DEMOTION
 from foureyes.service.inputs import Input
 from foureyes.service.reenactment import Recorded
@@ -32,7 +26,6 @@ from ledger.log import PAGE_EVENTS, Log
 from projections.filters import Id
 from projections.replay import Progress
 
-MAX_WAITING = 8
 MAX_PAGE_BYTES = 4 << 20
 PAYLOADS_AT_ONCE = 50
 
@@ -48,7 +41,9 @@ def simulate(
 ) -> Simulation:
     """Blocks, and keeps a core busy: a server calls `simulate_apart`."""
     reader.scope.require("admin", "audit")
-    findings = Findings(read_policy(candidate.text), candidate.examples)
+    # Examples name actions, which only an auditor may see.
+    examples = candidate.examples if reader.scope.sees_everything else 0
+    findings = Findings(read_policy(candidate.text), examples)
     log, in_force, version = reader.log, reader.policy.text, reader.control.policy_version
     size, done = log.head().size, 0
 
@@ -95,66 +90,15 @@ def simulate(
     return findings.report(version)
 
 
-class _Turns:
-    """One simulation at a time for each server process, and a few in line."""
-
-    def __init__(self) -> None:
-        self.lock, self.waiting = asyncio.Lock(), 0
-
-
-_turns: WeakKeyDictionary[Service, _Turns] = WeakKeyDictionary()
-
-
 async def simulate_apart(service: Service, caller: Caller, candidate: Candidate) -> Simulation:
-    """`simulate` in a child process of low priority, so that it takes no time from writes."""
+    """`simulate` in a child process of low priority."""
 
-    def admit(reader: Reader) -> Candidate:
+    def admit(reader: Reader) -> None:
         reader.scope.require("admin", "audit")
         read_policy(candidate.text)
-        # Examples name actions, which only an auditor may see.
-        hidden = {} if reader.scope.sees_everything else {"examples": 0}
-        return candidate.model_copy(update=hidden)
 
-    job = {
-        "home": str(service.settings.home),
-        "database_url": service.settings.database_url,
-        "tenant": caller.tenant,
-        "candidate": dict(await service.query(caller, admit)),
-    }
-    turns = _turns.setdefault(service, _Turns())
-    if turns.waiting >= MAX_WAITING:
-        raise Unavailable("overloaded", "Too many simulations are waiting. Try again soon.")
-    turns.waiting += 1
-    try:
-        async with turns.lock:
-            return await _in_child(job)
-    finally:
-        turns.waiting -= 1
-
-
-async def _in_child(job: dict[str, Any]) -> Simulation:
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "foureyes.simulator"),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-    )
-    assert child.stdin and child.stdout
-    try:
-        child.stdin.write(codec.dumps(job) + b"\n")
-        output = await child.stdout.read()
-        await child.wait()
-    finally:
-        child.stdin.close()
-        with suppress(ProcessLookupError):
-            child.kill()
-    if child.returncode:
-        raise Unavailable(
-            "simulation_failed",
-            "The simulation stopped early. The server's log says why. Try again.",
-        )
-    simulation: Simulation = msgspec.json.decode(output)
+    await service.query(caller, admit)
+    simulation: Simulation = await run_apart(service, caller, "simulate", dict(candidate))
     return simulation
 
 

@@ -1,0 +1,130 @@
+"""Importing recorded conversations as notes, without getting in the way of live writes."""
+
+import time
+from collections.abc import Iterable
+
+from typing_extensions import TypedDict
+
+from authz.errors import Invalid, Refusal
+from authz.terms import bare_name
+from authz.tokens import Caller, check_principal
+from foureyes.service.conversations import Converter
+from foureyes.service.inputs import Note
+from foureyes.service.notes import RecordNotes
+from foureyes.service.policy_cases import agents_of
+from foureyes.service.recordings import Piece, Unreadable
+from foureyes.service.service import Service
+from foureyes.service.starter import DEFAULT_AGENT
+
+MAX_NAMED_ERRORS = 20
+BATCH_NOTES = 500
+BATCH_CHARACTERS = 1 << 20
+# While others write, the lock is held briefly and for a small share of the time.
+SHARED_BATCH_NOTES = 20
+SHARED_PAUSE_FACTOR = 9
+SHARED_MEMORY_SECONDS = 2
+
+
+class BadLine(TypedDict):
+    line: int
+    message: str
+
+
+class Imported(TypedDict):
+    """`recorded` and `duplicates` count notes. `errors` names the first of the `bad` lines."""
+
+    agent: str
+    conversations: int
+    tool_calls: int
+    with_business_id: int
+    recorded: int
+    duplicates: int
+    bad: int
+    errors: list[BadLine]
+
+
+def import_conversations(
+    service: Service,
+    caller: Caller,
+    pieces: Iterable[Piece],
+    agent: str | None = None,
+    error_prefix: str = "Error",
+) -> Imported:
+    """Blocks. A bad conversation is left out whole, and the others are recorded."""
+    with service.read(caller) as reader:
+        reader.scope.require("admin")
+        policy, now = reader.policy, reader.now
+    agents = [agent.removeprefix("agent:")] if agent else agents_of(policy) or [DEFAULT_AGENT]
+    if len(agents) > 1:
+        raise Invalid(
+            "invalid_input",
+            f"The policy has several agents: {', '.join(agents[:10])}. "
+            "Say whose conversations these are, with --agent (`agent` over HTTP).",
+        )
+    owner = check_principal(f"agent:{agents[0]}")
+    converter = Converter(policy, owner, service.token_secret, now, error_prefix)
+    importer = _Importer(service, caller, owner)
+    try:
+        for piece in pieces:
+            try:
+                notes = converter.notes(piece.parse())
+            except Refusal as refusal:
+                importer.refuse(piece.line, refusal.detail)
+            else:
+                importer.add(notes, len(piece.text))
+    except Unreadable as error:
+        importer.refuse(error.line, f"{error} Nothing after it was read.")
+    importer.flush()
+    return importer.report
+
+
+class _Importer:
+    def __init__(self, service: Service, caller: Caller, owner: str) -> None:
+        self._service, self._caller, self._owner = service, caller, owner
+        self._notes: list[Note] = []
+        self._characters = 0
+        self._events = self._all_events()
+        self._shared_until = 0.0
+        self.report: Imported = {
+            "agent": bare_name(owner),
+            "conversations": 0,
+            "tool_calls": 0,
+            "with_business_id": 0,
+            "recorded": 0,
+            "duplicates": 0,
+            "bad": 0,
+            "errors": [],
+        }
+
+    def refuse(self, line: int, message: str) -> None:
+        self.report["bad"] += 1
+        if self.report["bad"] <= MAX_NAMED_ERRORS:
+            self.report["errors"].append({"line": line, "message": message})
+
+    def add(self, notes: list[Note], characters: int) -> None:
+        self.report["conversations"] += 1
+        self.report["tool_calls"] += sum(note.type == "tool_call" for note in notes)
+        self.report["with_business_id"] += sum(note.business_id is not None for note in notes)
+        self._notes += notes
+        self._characters += characters
+        if len(self._notes) >= BATCH_NOTES or self._characters >= BATCH_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        notes, self._notes, self._characters, done = self._notes, [], 0, 0
+        while done < len(notes):
+            if (events := self._all_events()) != self._events:
+                self._shared_until = time.monotonic() + SHARED_MEMORY_SECONDS
+            shared = time.monotonic() < self._shared_until
+            batch = notes[done : done + (SHARED_BATCH_NOTES if shared else 2 * BATCH_NOTES)]
+            command, started = RecordNotes(self._owner, batch), time.monotonic()
+            result = self._service.write(self._caller, command)
+            if shared:
+                time.sleep(min((time.monotonic() - started) * SHARED_PAUSE_FACTOR, 0.5))
+            self._events, done = events + result["recorded"], done + len(batch)
+            self.report["recorded"] += result["recorded"]
+            self.report["duplicates"] += result["duplicates"]
+
+    def _all_events(self) -> int:
+        """Of every tenant, because on SQLite they share one lock."""
+        return sum(self._service.tenants().values())

@@ -1,0 +1,191 @@
+"""Tests of a policy: calls, each with the decision that it must get."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+from typing_extensions import TypedDict
+
+from approvals import events
+from approvals.action import Decision
+from authz.assess import Call, identify
+from authz.policy import Policy
+from authz.policy_file import Section
+from authz.policy_reader import read_policy
+from authz.terms import bare_name
+from authz.yaml_document import BadDocument, Document, Finding, suggestion
+from foureyes.service.inputs import BusinessId
+from foureyes.service.sandbox import Sandbox, sandbox
+from foureyes.service.simulation_report import RULINGS, Ruling, reason_name
+from projections.filters import Id, Time
+
+MAX_CALLS = 20_000
+
+JsonObject = Annotated[
+    dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)
+]
+
+
+def _ruling(word: Any) -> Any:
+    """An action's status, such as `pending`, may stand for its ruling."""
+    return next((ruling for status, ruling in RULINGS.items() if status == word), word)
+
+
+class Setting(Section):
+    """What a call takes from its case, and a case from the file, unless it says otherwise."""
+
+    agent: Id | None = None
+    on_behalf_of: Id | None = None
+    request_id: Id | None = None
+    now: Time | None = None
+
+
+class Attempt(Setting):
+    tool: Id
+    arguments: JsonObject = Field(default_factory=dict)
+    facts: JsonObject = Field(default_factory=dict)
+    business_id: BusinessId | None = None
+
+
+class Earlier(Attempt):
+    outcome: Literal["succeeded", "failed", "unknown", "rejected", "pending"] = "succeeded"
+    times: int = Field(1, ge=1, le=1000)
+
+
+class Case(Attempt):
+    name: str | None = None
+    after: list[Earlier] = Field(default_factory=list)
+    expect: Annotated[Ruling, BeforeValidator(_ruling)]
+    reasons: list[str] = Field(default_factory=list)
+
+
+class Cases(Setting):
+    cases: list[Case] = Field(min_length=1)
+
+
+class CaseResult(TypedDict):
+    name: str
+    line: int
+    passed: bool
+    expected: Ruling
+    got: Ruling
+    missing_reasons: list[str]
+    reasons: list[str]
+
+
+class CaseResults(TypedDict):
+    passed: int
+    failed: int
+    cases: list[CaseResult]
+    untested_tools: list[str]
+
+
+def run_cases(policy_text: str, cases_text: str) -> CaseResults:
+    """Each case starts from an empty ledger. Raises `BadDocument` for a mistake in either file."""
+    policy, document = read_policy(policy_text), Document(cases_text)
+    if document.data is None:
+        raise BadDocument([Finding(1, "the file is empty. Add a list of `cases`.")])
+    file = document.validate(Cases)
+    defaults = Setting(agent=only_agent(policy), request_id="request", now=datetime.now(UTC))
+    _check(document, file, policy, defaults)
+    results = []
+    for index, case in enumerate(file.cases):
+        with sandbox(policy_text) as ledger:
+            decision = _play(ledger, case, [case, file, defaults])
+        results.append(_result(case, document.finding(("cases", index), "").line, decision))
+    passed = sum(result["passed"] for result in results)
+    return {
+        "passed": passed,
+        "failed": len(results) - passed,
+        "cases": results,
+        "untested_tools": sorted(policy.file.tools.keys() - {case.tool for case in file.cases}),
+    }
+
+
+def agents_of(policy: Policy) -> list[str]:
+    members = (bare_name(each) for each in policy.file.members if each.startswith("agent:"))
+    return sorted({*members, *policy.file.rollout} - {"*"})
+
+
+def only_agent(policy: Policy) -> str | None:
+    return agents[0] if len(agents := agents_of(policy)) == 1 else None
+
+
+def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -> None:
+    """A misspelt tool or agent is denied, so a case that expects a denial would pass by mistake."""
+    mistakes = []
+    if sum(1 + sum(each.times for each in case.after) for case in file.cases) > MAX_CALLS:
+        mistakes.append(Finding(1, f"more than {MAX_CALLS:,} calls. Split the file."))
+    for index, case in enumerate(file.cases):
+        for number, attempt in enumerate([*case.after, case]):
+            path = ("cases", index) if attempt is case else ("cases", index, "after", number)
+            meant = case.reasons if attempt is case else ()
+            agent = _setting("agent", [attempt, case, file, defaults])
+            problem = None
+            if agent is None:
+                problem = "no `agent`. Name one here, or at the top of the file."
+            elif attempt.tool not in policy.file.tools and "unknown_tool" not in meant:
+                problem = _unlisted(attempt.tool, list(policy.file.tools), "unknown_tool")
+            elif not policy.permissions.roles(_principal(agent)) and "not_permitted" not in meant:
+                problem = _unlisted(agent, agents_of(policy), "not_permitted")
+            if problem:
+                mistakes.append(document.finding(path, problem))
+    if mistakes:
+        raise BadDocument(mistakes)
+
+
+def _unlisted(name: str, listed: list[str], reason: str) -> str:
+    remedy = f"To test that it is denied, add `reasons: [{reason}]`."
+    return f"{name!r} is not in the policy.{suggestion(name, listed)} {remedy}"
+
+
+def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Decision:
+    for index, earlier in enumerate(case.after):
+        for repeat in range(earlier.times):
+            action_id, call = f"earlier_{index + 1}_{repeat + 1}", _call(ledger, earlier, settings)
+            proposed = ledger.consider(call)
+            ledger.begin(action_id, call, proposed)
+            if earlier.outcome == "rejected":
+                if proposed.status in ("pending", "approved"):
+                    ledger.record(action_id, call, [events.Step(events.Rejected("rejected"))])
+            elif earlier.outcome != "pending":
+                ledger.finish(action_id, earlier.outcome)
+    return ledger.consider(_call(ledger, case, settings)).decision
+
+
+def _call(ledger: Sandbox, attempt: Attempt, outer: list[Setting]) -> Call:
+    settings = [attempt, *outer]
+    ledger.advance(_setting("now", settings))
+    call = Call(
+        _principal(_setting("agent", settings)),
+        attempt.tool,
+        attempt.arguments,
+        _setting("request_id", settings),
+        attempt.facts,
+        _setting("on_behalf_of", settings),
+        attempt.business_id,
+    )
+    return identify(ledger.policy, call, ledger.transaction.now)
+
+
+def _setting(name: str, innermost_first: list[Setting]) -> Any:
+    return next(filter(None, (getattr(each, name) for each in innermost_first)), None)
+
+
+def _principal(agent: str) -> str:
+    return f"agent:{agent.removeprefix('agent:')}"
+
+
+def _result(case: Case, line: int, decision: Decision) -> CaseResult:
+    got = RULINGS[decision.status]
+    given = {name for reason in decision.reasons for name in (reason_name(reason), reason.code)}
+    missing = [name for name in case.reasons if name not in given]
+    return {
+        "name": case.name or case.tool,
+        "line": line,
+        "passed": got == case.expect and not missing,
+        "expected": case.expect,
+        "got": got,
+        "missing_reasons": missing,
+        "reasons": [f"{reason_name(reason)}: {reason.message}" for reason in decision.reasons],
+    }

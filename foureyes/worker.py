@@ -1,0 +1,62 @@
+"""The process in which a server runs heavy work: a job on stdin, and its answer on stdout."""
+
+import os
+import sys
+import threading
+from typing import Any
+
+
+def main() -> None:
+    kind = sys.argv[1]
+    # An import takes the head lock, and writers must not wait for a process that is kept waiting.
+    if kind != "import" and hasattr(os, "nice"):
+        os.nice(19)
+    line = sys.stdin.buffer.readline()
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+
+    from authz import errors
+    from ledger import codec
+
+    try:
+        answer = {"result": _work(kind, **codec.loads(line))}
+    except errors.Refusal as refusal:
+        base = next(each for each in type(refusal).__mro__ if each.__module__ == errors.__name__)
+        fields = {"code": refusal.code, "detail": refusal.detail, "extra": refusal.extra}
+        answer = {"refusal": {"kind": base.__name__, **fields}}
+    sys.stdout.buffer.write(codec.dumps(answer))
+
+
+def _work(kind: str, settings: dict[str, Any], caller: list[Any], job: dict[str, Any]) -> Any:
+    from contextlib import closing
+
+    import msgspec
+
+    from authz.tokens import Caller
+    from foureyes.service.importing import import_conversations
+    from foureyes.service.policy_cases import run_cases
+    from foureyes.service.recordings import Piece
+    from foureyes.service.service import Service
+    from foureyes.service.simulation import Candidate, simulate
+    from foureyes.settings import Settings
+    from ledger import codec
+
+    if kind == "test":
+        return run_cases(job["text"], job["cases"])
+    asker = msgspec.convert(caller, Caller)
+    with closing(Service(Settings(**settings))) as service:
+        if kind == "import":
+            texts = (codec.dumps(each).decode() for each in job.pop("conversations"))
+            pieces = (Piece(number, text) for number, text in enumerate(texts, 1))
+            return import_conversations(service, asker, pieces, **job)
+        with service.read(asker) as reader:
+            return simulate(reader, Candidate(**job))
+
+
+def _end_with_the_server() -> None:
+    """The server holds stdin open for as long as it wants the answer."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()
