@@ -73,5 +73,5 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
         "description": HTTPStatus(status).phrase,
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
-    for status in _STATUSES.values()
+    for status in sorted([400, 431, *_STATUSES.values()])
 }

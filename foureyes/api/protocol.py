@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from foureyes.api import problems
@@ -31,7 +32,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._bytes_since_body += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         scope: Any = self.scope
         if scope is not self._counted_scope:
             self._counted_scope, self._bytes_since_body, self._discarded_bytes = scope, 0, 0
@@ -58,8 +60,31 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._discarded_bytes > MAX_DISCARDED_BYTES:
             self.transport.close()
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "bad_request", "This is not valid HTTP. Check the URL and the headers.")
+    def _should_upgrade(self) -> bool:
+        """Makes uvicorn leave alone a request that offers another protocol. `_parse` takes it."""
+        return True
+
+    def _parse(self, data: bytes) -> None:
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as offer:
+                if self.scope["method"] == "CONNECT":
+                    break
+                # Java's client offers h2c on every request, and the parser then skips the body.
+                data = self._head_without_upgrade() + data[offer.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+            except httptools.HttpParserError:
+                break
+        return self._refuse(
+            400, "bad_request", "This is not valid HTTP. Check the URL and headers."
+        )
+
+    def _head_without_upgrade(self) -> bytes:
+        method, version = self.scope["method"].encode(), self.scope["http_version"].encode()
+        kept = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+        return b"\r\n".join([b"%s %s HTTP/%s" % (method, self.url, version), *kept, b"", b""])
 
     def _refuse(self, status: int, code: str, detail: str) -> None:
         if self.transport.is_closing():

@@ -1,0 +1,101 @@
+"""Two servers, their database and their broker, and the faults that can befall them."""
+
+import os
+import signal
+import sys
+import time
+
+from tests.operations.wire import Wire
+from tests.support.kafka import Kafka, headers
+from tests.support.postgres import Postgres
+from tests.support.site import Server, Site
+
+PAST_THE_IDLE_TIMEOUT_SECONDS = 9
+PAST_THE_WATCH_SECONDS = 4
+
+
+class Cluster:
+    """`broken` names guards to take out of the servers. On SQLite there is no Kafka."""
+
+    def __init__(self, stack, home, dialect, broken=()):
+        self.kafka, url, environment = None, None, {}
+        self._published = set()
+        if dialect == "postgresql":
+            self.postgres = Postgres()
+            stack.callback(self.postgres.close)
+            url = self.postgres.create_database()
+            self.wire = Wire(url)
+            stack.callback(self.wire.close)
+            self.kafka = Kafka()
+            stack.callback(self.kafka.close)
+            self._topic = self.kafka.create_topic(partitions=8)
+            environment = self.kafka.environment(self._topic) | {
+                "FOUREYES_DATABASE_URL": self.wire.url,
+                "FOUREYES_RELAY_LEASE": "2s",
+            }
+        self.site = Site(home, url)
+        stack.callback(self.site.close)
+        self.servers = self.site.servers = [Server(self.site, (), environment) for _ in range(2)]
+        if broken:
+            for server in self.servers:
+                launcher = ["-m", "tests.operations.chaos.sabotage", ",".join(broken)]
+                server._command[:3] = [sys.executable, *launcher]
+
+    def published(self):
+        """The seq and type of each event seen on Kafka. The mock forgets, so call this often."""
+        for record in self.kafka.read(self._topic):
+            if "ce_seq" in (found := headers(record)):
+                kind = found["ce_type"].removeprefix("foureyes.")
+                self._published.add((int(found["ce_seq"]), kind))
+        return self._published
+
+    def kill_server(self, random):
+        server = random.choice(self.servers)
+        server.kill()
+        server.start()
+
+    def kill_both_servers(self, _random):
+        for server in self.servers:
+            server.kill()
+        for server in self.servers:
+            server.start()
+
+    def freeze_server(self, random):
+        group = random.choice(self.servers).process.pid
+        seconds = PAST_THE_IDLE_TIMEOUT_SECONDS if random.random() < 0.1 else random.uniform(0.2, 2)
+        os.killpg(group, signal.SIGSTOP)
+        time.sleep(seconds)
+        os.killpg(group, signal.SIGCONT)
+
+    def crash_postgresql(self, random):
+        self.postgres.stop("immediate")
+        time.sleep(random.uniform(0, 0.5))
+        self.postgres.start()
+
+    def hang_postgresql(self, random):
+        self.wire.flowing.clear()
+        time.sleep(random.uniform(1, PAST_THE_WATCH_SECONDS))
+        self.wire.flowing.set()
+
+    def cut_before_commit(self, _random):
+        assert self.wire.cut_next_commit(delivered=False).wait(60), "nothing was committed"
+
+    def cut_after_commit(self, _random):
+        assert self.wire.cut_next_commit(delivered=True).wait(60), "nothing was committed"
+
+    def stop_broker(self, random):
+        self.kafka.down()
+        if random.random() < 0.3:
+            self.kill_server(random)
+        else:
+            time.sleep(random.uniform(0.3, 1.5))
+        self.kafka.up()
+
+    def faults(self):
+        """Those that this database and broker allow, each as often as it should come up."""
+        kills = ["kill_server", "kill_server", "kill_both_servers"]
+        if self.kafka is None:
+            return kills
+        cuts = ["cut_before_commit", "cut_after_commit"] * 2
+        others = ["freeze_server", "crash_postgresql"] * 2 + ["hang_postgresql"]
+        return kills + cuts + others + ["stop_broker"] * 2 * self.kafka.is_mock
