@@ -79,7 +79,7 @@ def split(note: str) -> tuple[str, list[Signature]]:
     text, blank, block = note.rpartition("\n\n")
     if not blank or not block.endswith("\n") or _NOT_TEXT.search(note):
         raise BadNote("it is not lines of text, an empty line, and signatures")
-    signatures = []
+    signatures: list[Signature] = []
     for line in block[:-1].split("\n"):
         if not (match := _SIGNATURE.fullmatch(line)) or len(signatures) == MAX_SIGNATURES:
             raise BadNote("a signature line is malformed")

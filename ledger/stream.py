@@ -14,7 +14,7 @@ MAX_PAGED_PAYLOAD_CHARACTERS = 8192
 """A longer payload is fetched alone, when its turn comes."""
 
 
-def _with_payloads(*columns: Any) -> Select[Any]:
+def _with_payloads(*columns: Any) -> Select[*tuple[Any, ...]]:
     short = case((func.length(payloads.c.body) <= MAX_PAGED_PAYLOAD_CHARACTERS, payloads.c.body))
     own = (payloads.c.tenant == events.c.tenant) & (payloads.c.seq == events.c.seq)
     # The bounds are repeated, or a merge join would read the payloads from their start.

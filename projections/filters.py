@@ -31,7 +31,9 @@ class Paging(BaseModel):
     )
 
 
-class Facets(Paging):
+class Facets(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     request_id: Id | None = None
     business_id: Id | None = Field(None, description="A business id or a related id.")
     agent: Id | None = Field(None, description="The agent's bare name.")
@@ -40,13 +42,13 @@ class Facets(Paging):
     risk: Risk | None = None
 
 
-class QueueFilter(Facets):
+class QueueFilter(Facets, Paging):
     status: Literal["pending", "unknown", "suggested"] | None = Field(
         None, description="Pending and unknown if absent. `suggested` gives those not yet rated."
     )
 
 
-class ActionFilter(Facets):
+class Criteria(Facets):
     action_id: Id | None = None
     since: Time | None = Field(None, description="Inclusive. UTC unless it has an offset.")
     until: Time | None = Field(None, description="Exclusive.")
@@ -55,6 +57,9 @@ class ActionFilter(Facets):
     status: Status | None = Field(None, description="The action's status now.")
     rule: Id | None = Field(None, description="A rule's or limit's name, or a reason's code.")
     policy_version: int | None = Field(None, ge=0, le=2**31)
+
+
+class ActionFilter(Criteria, Paging):
     order: Literal["asc", "desc"] = "asc"
 
 

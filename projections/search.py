@@ -1,18 +1,18 @@
 """Pages of actions and events. A cursor is a place in the log, so new events never shift one."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Select, Table, exists, false, func, select
+from sqlalchemy import Select, Table, func, select, true
 
 from approvals.action import Action
 from authz.scope import Scope
 from authz.terms import person
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
-from projections.filters import ActionFilter, EventFilter, Facets, QueueFilter
-from projections.schema import actions, links
+from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter
+from projections.planning import FEW, Search, has_link
+from projections.schema import actions
 from projections.visibility import Condition, approvable, visible_actions, visible_events
 from projections.workspace import Workspace, decode_action
 
@@ -26,37 +26,51 @@ class Found(NamedTuple, Generic[Item]):
 
 def find_actions(workspace: Workspace, scope: Scope, wanted: ActionFilter) -> list[Found[Action]]:
     """Up to `limit + 1`, so that the caller can tell whether another page follows."""
-    query = select(actions.c.seq, actions.c.record).where(
-        visible_actions(scope), *_shared(actions, wanted), *_of_action(wanted)
-    )
-    if wanted.action_id:
-        query = query.where(actions.c.id == wanted.action_id)
-    if wanted.actor:
-        query = query.where(actions.c.owner == wanted.actor)
-    return _page(workspace, actions, query, _links(wanted), wanted, decode_action)
+    rows = action_search(workspace, scope, wanted).page(actions.c.record, *_paging(wanted))
+    return [Found(decode_action(record), str(seq)) for seq, record in rows]
 
 
 def find_events(workspace: Workspace, scope: Scope, wanted: EventFilter) -> list[Found[Envelope]]:
     """Up to `limit + 1`. A filter on actions, such as `risk`, gives the events of those actions."""
-    query = select(events.c.seq, events.c.envelope).where(
-        visible_events(scope), *_shared(events, wanted)
-    )
-    for column, value in ((events.c.type, wanted.type), (events.c.actor, wanted.actor)):
-        if value is not None:
-            query = query.where(column == value)
+    search = event_search(workspace, scope, wanted)
+    search.equal(type=wanted.type)
+    rows = search.page(events.c.envelope, *_paging(wanted))
+    return [Found(decode_envelope(envelope), str(seq)) for seq, envelope in rows]
+
+
+def action_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
+    search = _search(workspace, actions, scope, visible_actions(scope), wanted)
+    search.equal(owner=wanted.actor)
+    _narrow_actions(search, wanted)
     if wanted.action_id:
         action = workspace.action(wanted.action_id)
-        query = query.where(events.c.action_id == wanted.action_id).where(
-            (events.c.request_id == action.request_id) & events.c.seq.between(action.seq, 2**62)
-            if action
-            else false()
-        )
-    linked = _links(wanted)
-    by_id = [link for link in linked if link[0] == "id"]
-    of_action = _of_action(wanted) + [_linked(actions, *link) for link in linked if link[0] != "id"]
-    if of_action:
-        query = query.where(exists().where(actions.c.id == events.c.action_id, *of_action))
-    return _page(workspace, events, query, by_id, wanted, decode_envelope)
+        search.within(*((action.seq, action.seq + 1) if action else (0, 0)))
+    return search
+
+
+def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
+    search = _search(workspace, events, scope, visible_events(scope), wanted)
+    search.equal(actor=wanted.actor)
+    if wanted.action_id:
+        search.checks.append(events.c.action_id == wanted.action_id)
+        if action := workspace.action(wanted.action_id):
+            search.equal(request_id=action.request_id)
+            # Its heartbeats are not among its seqs, and come last only while it runs.
+            search.within(action.seq, None if action.status == "running" else action.seqs[-1] + 1)
+        else:
+            search.within(0, 0)
+    of_actions = Search(workspace, actions)
+    _narrow_actions(of_actions, wanted)
+    if of_actions.conditions():
+        its_action = select(true()).where(actions.c.id == events.c.action_id)
+        search.checks.append(its_action.where(*of_actions.conditions()).scalar_subquery())
+        of_actions.equal(**_facets(wanted))
+        of_actions.within(0, search.end)
+        first = of_actions.page(actions.c.request_id, FEW + 1)
+        search.within(first[0][0] if first else 0, None if first else 0)
+        if len(first) <= FEW:
+            search.in_requests({request_id for _, request_id in first})
+    return search
 
 
 def find_queue(
@@ -101,71 +115,47 @@ def _queue(
         actions.c.due > (to_micros(now) if status == "pending" else 0),
         approvable(scope),
         ~actions.c.barred.contains(f"\n{person(scope.principal)}\n", autoescape=True),
-        *_shared(actions, wanted),
+        *(actions.c[name] == value for name, value in _facets(wanted).items() if value),
     )
     if wanted.risk:
         query = query.where(actions.c.risk == wanted.risk)
     if wanted.business_id:
-        query = query.where(_linked(actions, "id", wanted.business_id))
+        query = query.where(has_link(actions, "id", wanted.business_id))
     return query
 
 
-def _shared(table: Table, wanted: Facets) -> list[Condition]:
-    pairs = (
-        (table.c.request_id, wanted.request_id),
-        (table.c.owner, wanted.agent and f"agent:{wanted.agent}"),
-        (table.c.on_behalf_of, wanted.on_behalf_of),
-        (table.c.tool, wanted.tool),
+def _search(
+    workspace: Workspace, table: Table, scope: Scope, visible: Condition, wanted: Criteria
+) -> Search:
+    search = Search(workspace, table)
+    search.equal(**_facets(wanted))
+    search.linked("id", wanted.business_id)
+    if scope.sees_everything or scope.may_vote:
+        search.checks.append(visible)
+    else:
+        search.equal(owner=scope.principal)
+    search.within(
+        workspace.log.first_seq_at(wanted.since) if wanted.since else 0,
+        workspace.log.first_seq_at(wanted.until) if wanted.until else None,
     )
-    return [column == value for column, value in pairs if value is not None]
+    return search
 
 
-def _of_action(wanted: ActionFilter) -> list[Condition]:
-    pairs = (
-        (actions.c.risk, wanted.risk),
-        (actions.c.status, wanted.status),
-        (actions.c.policy_version, wanted.policy_version),
-    )
-    return [column == value for column, value in pairs if value is not None]
+def _facets(wanted: Facets) -> dict[str, str | None]:
+    return {
+        "request_id": wanted.request_id,
+        "owner": wanted.agent and f"agent:{wanted.agent.removeprefix('agent:')}",
+        "on_behalf_of": wanted.on_behalf_of,
+        "tool": wanted.tool,
+    }
 
 
-def _links(wanted: ActionFilter) -> list[tuple[str, str]]:
-    approver = wanted.approver and f"user:{wanted.approver.removeprefix('user:')}"
-    pairs = (("id", wanted.business_id), ("approver", approver), ("rule", wanted.rule))
-    return [(kind, value) for kind, value in pairs if value is not None]
+def _narrow_actions(search: Search, wanted: Criteria) -> None:
+    search.equal(risk=wanted.risk, status=wanted.status, policy_version=wanted.policy_version)
+    search.linked("approver", wanted.approver and f"user:{wanted.approver.removeprefix('user:')}")
+    search.linked("rule", wanted.rule)
 
 
-def _linked(table: Table, kind: str, value: str) -> Condition:
-    link = links.alias()
-    return (
-        exists()
-        .where(link.c.tenant == table.c.tenant, link.c.kind == kind, link.c.value == value)
-        .where(link.c.seq == table.c.seq)
-        .correlate(table)
-    )
-
-
-def _page(
-    workspace: Workspace,
-    table: Table,
-    query: Select[Any, Any],
-    linked: list[tuple[str, str]],
-    wanted: ActionFilter,
-    decode: Callable[[str], Item],
-) -> list[Found[Item]]:
-    query, seq = query.where(table.c.tenant == workspace.tenant), table.c.seq
-    if linked:
-        (kind, value), seq = linked[0], links.c.seq
-        query = query.select_from(links.join(table, table.c.seq == seq)).where(
-            links.c.tenant == workspace.tenant, links.c.kind == kind, links.c.value == value
-        )
-        query = query.where(*(_linked(table, *link) for link in linked[1:]))
-    if wanted.since:
-        query = query.where(seq >= workspace.log.first_seq_at(wanted.since))
-    if wanted.until:
-        query = query.where(seq < workspace.log.first_seq_at(wanted.until))
-    if wanted.cursor:
-        last = int(wanted.cursor.partition(".")[0])
-        query = query.where(seq > last if wanted.order == "asc" else seq < last)
-    query = query.order_by(seq if wanted.order == "asc" else seq.desc()).limit(wanted.limit + 1)
-    return [Found(decode(text), str(place)) for place, text in workspace.connection.execute(query)]
+def _paging(wanted: ActionFilter) -> tuple[int, int | None, bool]:
+    after = int(wanted.cursor.partition(".")[0]) if wanted.cursor else None
+    return wanted.limit + 1, after, wanted.order == "desc"

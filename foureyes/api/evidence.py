@@ -1,5 +1,144 @@
-"""Routes for evidence."""
+"""Routes for checkpoints, keys, proofs, exports, verification, erasure and legal holds."""
 
-from foureyes.api.routing import v1_router
+from asyncio import to_thread
+from typing import Annotated
+
+from fastapi import Query
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.service import checkpoints, erasure, legal_holds, offload, proofs, signing_keys
+from foureyes.service.changes import propose_erasure
+from foureyes.service.checkpoints import Acceptance, CheckpointView
+from foureyes.service.exports import ExportRequest
+from foureyes.service.inputs import Input
+from foureyes.service.legal_holds import LegalHoldInput, LegalHoldView
+from foureyes.service.signing_keys import KeyView
+from foureyes.service.views import ActionView, Page
+from foureyes.verifier.report import Report
+from projections.filters import Paging
 
 router = v1_router("evidence")
+
+
+class Sized(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    size: int | None = Field(None, ge=1, description="A checkpoint's size. The log's if absent.")
+
+
+class Inclusion(Sized):
+    seq: int = Field(ge=0)
+
+
+class Consistency(Sized):
+    old_size: int = Field(ge=1)
+
+
+class Verification(Input):
+    checkpoint: str | None = Field(None, max_length=65_536, description="A note that you kept.")
+
+
+def _whole(items: object) -> Json:
+    return Json({"items": items, "next_cursor": None})
+
+
+@router.post("/checkpoints", status_code=201, response_model=CheckpointView)
+async def make_checkpoint(service: TheService, caller: TheCaller) -> Json:
+    """Sign the log as it stands. Keep the `note` where this server cannot reach it."""
+    return Json(await to_thread(checkpoints.make_checkpoint, service, caller), 201)
+
+
+@router.get("/checkpoints", response_model=Page[CheckpointView])
+async def list_checkpoints(
+    service: TheService, caller: TheCaller, wanted: Annotated[Paging, Query()]
+) -> Json:
+    """Newest first."""
+    return Json(await service.query(caller, lambda r: checkpoints.list_checkpoints(r, wanted)))
+
+
+@router.post("/checkpoints/accept-restore", response_model=CheckpointView)
+async def accept_restore(service: TheService, caller: TheCaller, body: Acceptance) -> Json:
+    """Record that a restore lost events, and sign again under a new origin."""
+    return Json(await to_thread(checkpoints.accept_restore, service, caller, body))
+
+
+@router.get("/keys", response_model=Page[KeyView])
+async def list_keys(service: TheService, caller: TheCaller) -> Json:
+    """The verifier keys, newest first."""
+    return _whole(await to_thread(signing_keys.list_keys, service, caller))
+
+
+@router.post("/keys/rotate", response_model=Page[KeyView])
+async def rotate_key(service: TheService, caller: TheCaller) -> Json:
+    """Add a key. The older ones sign too, until they are retired."""
+    return _whole(await to_thread(signing_keys.rotate_key, service, caller))
+
+
+@router.post("/keys/retire", response_model=Page[KeyView])
+async def retire_keys(service: TheService, caller: TheCaller) -> Json:
+    """Stop signing with every key but the newest."""
+    return _whole(await to_thread(signing_keys.retire_keys, service, caller))
+
+
+@router.get("/proofs/inclusion", response_model=proofs.InclusionProof)
+async def prove_inclusion(
+    service: TheService, caller: TheCaller, of: Annotated[Inclusion, Query()]
+) -> Json:
+    return Json(await service.query(caller, lambda r: proofs.inclusion_proof(r, of.seq, of.size)))
+
+
+@router.get("/proofs/consistency", response_model=proofs.ConsistencyProof)
+async def prove_consistency(
+    service: TheService, caller: TheCaller, of: Annotated[Consistency, Query()]
+) -> Json:
+    proof = await service.query(caller, lambda r: proofs.consistency_proof(r, of.old_size, of.size))
+    return Json(proof)
+
+
+@router.post(
+    "/exports",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/x-ndjson": {}, "text/csv": {}}}},
+)
+async def export(service: TheService, caller: TheCaller, body: ExportRequest) -> StreamingResponse:
+    """Stream a bundle or a CSV file, of the whole log or a selection. This is itself an event."""
+    filename, media_type, chunks = await offload.export(service, caller, body)
+    headers = {
+        "content-disposition": f'attachment; filename="{filename}"',
+        "cache-control": "no-store",
+    }
+    return StreamingResponse(chunks, media_type=media_type, headers=headers)
+
+
+@router.post("/verifications", response_model=Report)
+async def verify(service: TheService, caller: TheCaller, body: Verification) -> Json:
+    """Verify the database. This trusts the server: to do without that, verify a bundle."""
+    return Json(await offload.verify(service, caller, body.checkpoint))
+
+
+@router.post("/erasures/dry-run", response_model=erasure.Plan)
+async def plan_erasure(service: TheService, caller: TheCaller, body: erasure.Target) -> Json:
+    return Json(await service.query(caller, lambda reader: erasure.dry_run(reader, body)))
+
+
+@router.post("/erasures", status_code=201, response_model=ActionView)
+async def erase(service: TheService, caller: TheCaller, body: erasure.ErasureInput) -> Json:
+    """Propose an erasure. It happens when a second admin approves the action."""
+    return Json(await service.submit(caller, lambda t: propose_erasure(t, body)), 201)
+
+
+@router.post("/legal-holds", status_code=201, response_model=LegalHoldView)
+async def place_legal_hold(service: TheService, caller: TheCaller, body: LegalHoldInput) -> Json:
+    return Json(await service.submit(caller, lambda t: legal_holds.place_legal_hold(t, body)), 201)
+
+
+@router.get("/legal-holds", response_model=Page[LegalHoldView])
+async def list_legal_holds(service: TheService, caller: TheCaller) -> Json:
+    return _whole(await service.query(caller, legal_holds.list_legal_holds))
+
+
+@router.delete("/legal-holds/{id:path}", response_model=LegalHoldView)
+async def lift_legal_hold(service: TheService, caller: TheCaller, id: PathId) -> Json:
+    return Json(await service.submit(caller, lambda t: legal_holds.lift_legal_hold(t, id)))

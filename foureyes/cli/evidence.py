@@ -1,8 +1,9 @@
-"""Commands for evidence."""
+"""The commands of auditors and privacy officers."""
 
 import typer
 
-from foureyes.cli import verify
+from foureyes.cli import audit, checkpoints, erase, verify
 
 app = typer.Typer()
-app.add_typer(verify.app)
+for part in (audit, checkpoints, verify, erase):
+    app.add_typer(part.app)

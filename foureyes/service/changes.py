@@ -9,8 +9,8 @@ from approvals.action import Action
 from approvals.evolve import as_of
 from approvals.votes import require_voter
 from authz.errors import Conflict
-from authz.terms import APPLY_POLICY, bare_name
-from foureyes.service import policies
+from authz.terms import APPLY_POLICY, ERASE, bare_name
+from foureyes.service import erasure, policies
 from foureyes.service.actions import Act, Propose, act, current_call, latest, new_claim_id
 from foureyes.service.inputs import Proposal
 from foureyes.service.service import system
@@ -25,9 +25,14 @@ class Change(NamedTuple):
     """Raises `Conflict`, having recorded nothing, if the change can no longer be made."""
     apply: Callable[[Transaction, Arguments, str], Any]
     """Given the action's id. Gives its result."""
+    conflicts_pass: bool = False
+    """If so, a conflict refuses the vote and leaves the change pending. Else it cancels it."""
 
 
-CHANGES: dict[str, Change] = {APPLY_POLICY: Change(policies.check_change, policies.apply_change)}
+CHANGES: dict[str, Change] = {
+    APPLY_POLICY: Change(policies.check_change, policies.apply_change),
+    ERASE: Change(erasure.check_change, erasure.apply_change, conflicts_pass=True),
+}
 
 
 def propose_change(
@@ -53,6 +58,13 @@ def propose_change(
     return Propose(transaction.caller, proposal)(transaction)[0]
 
 
+def propose_erasure(transaction: Transaction, wanted: erasure.ErasureInput) -> ActionView:
+    """The proposal outlasts the erasure, so it holds only a permanent id, counts and the reason."""
+    transaction.scope.require("admin")
+    facts = dict(erasure.dry_run(transaction, wanted))
+    return propose_change(transaction, ERASE, wanted.arguments(), wanted.kept_reason, facts)
+
+
 class Decide(Act):
     """A vote. If it approves a change, the change is made in the same transaction."""
 
@@ -68,8 +80,9 @@ class Decide(Act):
             try:
                 change.check(transaction, call.arguments)
             except Conflict as conflict:
-                transaction.caller = server
-                act(transaction, action, commands.Cancel(server, conflict.detail))
+                if not change.conflicts_pass:
+                    transaction.caller = server
+                    act(transaction, action, commands.Cancel(server, conflict.detail))
                 raise
         act(transaction, action, command)
         if latest(transaction, action).status == "approved":

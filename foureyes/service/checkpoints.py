@@ -1,11 +1,229 @@
-"""Signed checkpoints."""
+"""Signing checkpoints, on a timer and on request, and only of a log that extends the last one."""
 
-from foureyes.service.service import Service
+import asyncio
+import logging
+import time
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
+from sqlalchemy import func, select
+from typing_extensions import TypedDict
+
+from authz.errors import Conflict, Invalid, Refusal, Unavailable
+from authz.policy_file import parse_duration
+from authz.tokens import Caller
+from foureyes.service.anchor import Anchor, binding_checkpoints
+from foureyes.service.inputs import Explanation, Input
+from foureyes.service.restores import Diverged, RestoreAccepted, require_extension, stop_tenant
+from foureyes.service.service import Service, system
+from foureyes.service.session import Reader, Transaction
+from foureyes.service.signing_keys import Key, keyring, require_events
+from foureyes.service.views import Page
+from foureyes.settings import Environment
+from ledger import bulk, signed_note
+from ledger.checkpoint import Checkpoint
+from ledger.envelope import from_micros, to_micros
+from ledger.schema import checkpoints
+from projections.filters import Paging
+
+ANCHOR_SECONDS = 1
+"""A restore goes unnoticed only if all that it lost was written this soon before a crash."""
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+logger = logging.getLogger("foureyes")
+
+
+class CheckpointSettings(Environment):
+    checkpoint_interval: Duration = "60s"  # type: ignore[assignment]
+
+
+class Acceptance(Input):
+    reason: Explanation
+
+
+class CheckpointView(TypedDict):
+    """`note` is the signed text. The other fields repeat it, but `time` is not signed."""
+
+    origin: str
+    size: int
+    root: str
+    time: datetime
+    note: str
+
+
+def make_checkpoint(service: Service, caller: Caller) -> CheckpointView:
+    """Sign the log as it stands, and store the note. Blocks."""
+    with service.read(caller) as reader:
+        reader.scope.require("audit", "admin")
+    note = _sign_head(service, caller.tenant)
+    _store(service, caller.tenant, note)
+    return _view(note, service.clock())
+
+
+def list_checkpoints(reader: Reader, wanted: Paging) -> Page[CheckpointView]:
+    """Newest first."""
+    reader.scope.require("audit", "admin")
+    query = select(checkpoints).where(checkpoints.c.tenant == reader.tenant)
+    if wanted.cursor:
+        query = query.where(checkpoints.c.size < int(wanted.cursor.partition(".")[0]))
+    query = query.order_by(checkpoints.c.size.desc()).limit(wanted.limit + 1)
+    rows = reader.connection.execute(query).all()
+    items = [_view(row.note, from_micros(row.time)) for row in rows[: wanted.limit]]
+    more = len(rows) > wanted.limit
+    return {"items": items, "next_cursor": str(items[-1]["size"]) if more else None}
+
+
+@contextmanager
+def signed_snapshot(service: Service, tenant: str) -> Iterator[tuple[Reader, str]]:
+    """One moment of the log, and its signed checkpoint. Stops the tenant if it has diverged."""
+    keys, anchor = keyring(service, tenant), Anchor(service.settings.home, tenant)
+    caller = system(tenant, "restore")
+    try:
+        with ExitStack() as stack:
+            with anchor.locked():
+                anchored = anchor.note()
+                reader = stack.enter_context(service.read(caller, snapshot=True))
+                restores = _check_log(reader, anchored, keys)
+                require_events(reader)
+                if (note := _sign(reader, keys, restores)) != anchored:
+                    anchor.keep(note)
+            yield reader, note
+    except Diverged as error:
+        diverged = error
+        service.write(caller, lambda transaction: stop_tenant(transaction, diverged))
+        raise
+
+
+def accept_restore(service: Service, caller: Caller, wanted: Acceptance) -> CheckpointView:
+    """Give up the events that were lost, on the record, and sign again under a new origin."""
+    with service.read(caller) as reader:
+        reader.scope.require("admin")
+    keys, anchor = keyring(service, caller.tenant), Anchor(service.settings.home, caller.tenant)
+
+    def accept(transaction: Transaction) -> str:
+        transaction.workspace.flush()
+        try:
+            _check_log(transaction, anchor.note(), keys)
+        except Diverged as diverged:
+            stop_tenant(transaction, diverged)
+            transaction.record(RestoreAccepted(*diverged.fields()), {"reason": wanted.reason})
+            transaction.workspace.flush()
+            note = _sign(transaction, keys, diverged.signed.restores + 1)
+            if not _insert(transaction, note):
+                raise Conflict(
+                    "damaged_log",
+                    "The database holds checkpoints of events that it lacks, which no restore "
+                    "explains. Run `foureyes verify`, and restore a sound backup.",
+                ) from None
+            return note
+        raise Conflict("no_restore", "The log extends its last checkpoint. Nothing was lost.")
+
+    with anchor.locked():
+        note = service.write(caller, accept)
+        anchor.keep(note)
+        anchor.note_stored(Checkpoint.parse(note))
+    return _view(note, service.clock())
 
 
 def check_for_restore(service: Service) -> None:
     """Runs before a server takes its first request."""
+    CheckpointSettings.load()
+    for tenant in sorted(service.tenants().keys() | Anchor.tenants(service.settings.home)):
+        try:
+            _store(service, tenant, _sign_head(service, tenant))
+        except (Invalid, Unavailable):
+            raise
+        except Refusal as refusal:
+            _report(tenant, refusal)
 
 
 async def checkpoint_forever(service: Service) -> None:
-    """Run until cancelled."""
+    """Run until cancelled. Safe on many servers at once."""
+    timer = _Timer(service, CheckpointSettings.load().checkpoint_interval)
+    try:
+        while True:
+            await asyncio.sleep(min(ANCHOR_SECONDS, timer.interval.total_seconds()))
+            await asyncio.to_thread(timer.tick, service.feed.sizes)
+    except asyncio.CancelledError:
+        with suppress(Unavailable):
+            await asyncio.to_thread(lambda: timer.tick(service.tenants()))
+        raise
+
+
+class _Timer:
+    """Signs each log that has changed at every tick, and stores a note once an interval."""
+
+    def __init__(self, service: Service, interval: timedelta) -> None:
+        self.interval = interval
+        self._service = service
+        self._sizes: dict[str, int] = {}
+        self._due: dict[str, float] = {}
+
+    def tick(self, sizes: dict[str, int]) -> None:
+        service, now = self._service, time.monotonic()
+        for tenant, size in sizes.items():
+            changed, due = self._sizes.get(tenant) != size, now >= self._due.get(tenant, now + 1)
+            if not (changed or due):
+                continue
+            try:
+                note = _sign_head(service, tenant)
+                if due:
+                    _store(service, tenant, note)
+            except Unavailable:
+                continue
+            except Refusal as refusal:
+                if due:
+                    _report(tenant, refusal)
+            self._sizes[tenant] = size
+            if due:
+                self._due.pop(tenant, None)
+            else:
+                self._due.setdefault(tenant, now + self.interval.total_seconds())
+
+
+def _sign_head(service: Service, tenant: str) -> str:
+    with signed_snapshot(service, tenant) as (_, note):
+        return note
+
+
+def _check_log(reader: Reader, anchored: str | None, keys: list[Key]) -> int:
+    """Raises `Diverged`, or gives the number of restores that have been accepted."""
+    signed = binding_checkpoints(anchored, reader.log, [key.verifier for key in keys])
+    require_extension(reader.log, reader.log.head(), signed)
+    return signed[0].restores if signed else 0
+
+
+def _sign(reader: Reader, keys: list[Key], restores: int) -> str:
+    head = reader.log.head()
+    checkpoint = Checkpoint(keys[0].verifier.name, head.size, head.root(), restores)
+    return signed_note.sign(checkpoint.text(), [key.signer for key in keys if key.signer])
+
+
+def _store(service: Service, tenant: str, note: str) -> None:
+    if service.write(system(tenant, "checkpoints"), lambda t: _insert(t, note)):
+        Anchor(service.settings.home, tenant).note_stored(Checkpoint.parse(note))
+
+
+def _insert(transaction: Transaction, note: str) -> bool:
+    """Under the head lock and in order of size, so that a follower of the table misses none."""
+    size, tenant = Checkpoint.parse(note).size, transaction.tenant
+    largest = select(func.max(checkpoints.c.size)).where(checkpoints.c.tenant == tenant)
+    if size <= (transaction.connection.scalar(largest) or 0):
+        return False
+    row = (tenant, size, to_micros(transaction.now), note)
+    bulk.write(transaction.connection, [(checkpoints, "insert", [row])])
+    return True
+
+
+def _report(tenant: str, refusal: Refusal) -> None:
+    logger.error("no checkpoint of %s was signed. %s", tenant, refusal.detail)
+
+
+def _view(note: str, time: datetime) -> CheckpointView:
+    signed = Checkpoint.parse(note)
+    root = b64encode(signed.root).decode()
+    return {"origin": signed.origin, "size": signed.size, "root": root, "time": time, "note": note}

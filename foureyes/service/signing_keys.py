@@ -1,4 +1,4 @@
-"""The keys that sign a tenant's checkpoints. After a rotation the old ones sign too, until retired."""
+"""The keys that sign checkpoints. After a rotation the old ones sign too, until retired."""
 
 import hmac
 import secrets

@@ -1,0 +1,165 @@
+"""`foureyes audit` and `foureyes export`, which take the same filters."""
+
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from authz.errors import Invalid
+from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say, say_json, tell
+from foureyes.cli.verify import read_checkpoint
+from foureyes.visible_text import visible
+
+if TYPE_CHECKING:
+    from foureyes.service.views import ActionView, EventView
+
+app = typer.Typer()
+
+Since = Annotated[str | None, typer.Option(help="From this date or time. UTC if it has no offset.")]
+Until = Annotated[str | None, typer.Option(help="Up to, and not including, this date or time.")]
+BusinessId = Annotated[str | None, typer.Option(help="A business id or a related id.")]
+RequestId = Annotated[str | None, typer.Option(help="One user request or agent run.")]
+ActionId = Annotated[str | None, typer.Option(help="One action.")]
+Agent = Annotated[str | None, typer.Option(help="The agent's name.")]
+Actor = Annotated[str | None, typer.Option(help="Who acted, such as user:mei or agent:bot.")]
+Approver = Annotated[str | None, typer.Option(help="Someone who voted on the action.")]
+User = Annotated[str | None, typer.Option("--user", help="The end user that the agent acted for.")]
+Tool = Annotated[str | None, typer.Option(help="The tool's name.")]
+Risk = Annotated[str | None, typer.Option(help="read, low, medium or high.")]
+Status = Annotated[str | None, typer.Option(help="The action's status now.")]
+Rule = Annotated[str | None, typer.Option(help="A rule's or limit's name, or a reason's code.")]
+PolicyVersion = Annotated[int | None, typer.Option(help="The policy that decided the action.")]
+
+
+@app.command()
+def audit(
+    context: typer.Context,
+    events: Annotated[bool, typer.Option("--events", help="List events, not actions.")] = False,
+    type: Annotated[str | None, typer.Option(help="Only events of this type.")] = None,
+    since: Since = None,
+    until: Until = None,
+    business_id: BusinessId = None,
+    request_id: RequestId = None,
+    action_id: ActionId = None,
+    agent: Agent = None,
+    actor: Actor = None,
+    approver: Approver = None,
+    on_behalf_of: User = None,
+    tool: Tool = None,
+    risk: Risk = None,
+    status: Status = None,
+    rule: Rule = None,
+    policy_version: PolicyVersion = None,
+    order: Annotated[str, typer.Option(help="asc for oldest first, or desc.")] = "asc",
+    limit: Annotated[int, typer.Option(help="Up to 1,000. For more, use `export`.")] = 100,
+    cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Search actions, with who approved them, or events."""
+    from foureyes.service import queries
+    from foureyes.service.inputs import validate
+    from foureyes.service.signing_keys import require_events
+    from projections.filters import ActionFilter, EventFilter
+
+    given = _given(context, EventFilter.model_fields)
+    page: Any
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        require_events(reader)
+        if events or type:
+            page = queries.list_events(reader, validate(EventFilter, given))
+            rows = list(map(_event_row, page["items"]))
+        else:
+            page = queries.list_actions(reader, validate(ActionFilter, given))
+            rows = list(map(_action_row, page["items"]))
+    if as_json:
+        say_json(page)
+        return
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say(visible("  ".join(map(str.ljust, row, widths)).rstrip()))
+    if not rows:
+        tell("Nothing matches.")
+    if page["next_cursor"]:
+        tell(f"There are more. Add --cursor {page['next_cursor']}")
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(help="The file to write, or - for standard output.")],
+    format: Annotated[str, typer.Option(help="bundle, or csv for one row an action.")] = "bundle",
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="An old checkpoint that a selection must be proved against.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    business_id: BusinessId = None,
+    request_id: RequestId = None,
+    action_id: ActionId = None,
+    agent: Agent = None,
+    actor: Actor = None,
+    approver: Approver = None,
+    on_behalf_of: User = None,
+    tool: Tool = None,
+    risk: Risk = None,
+    status: Status = None,
+    rule: Rule = None,
+    policy_version: PolicyVersion = None,
+    tenant: Tenant = "default",
+) -> None:
+    """Write the log, or a selection, as a bundle for `foureyes verify` or as CSV."""
+    from foureyes.service.exports import ExportRequest, export_chunks, record_export
+    from foureyes.service.inputs import validate
+    from ledger.checkpoint import Checkpoint
+
+    kept_size = Checkpoint.parse(read_checkpoint(checkpoint)).size if checkpoint else None
+    given = _given(context, ExportRequest.model_fields) | {"checkpoint_size": kept_size}
+    wanted = validate(ExportRequest, given)
+    with connected(tenant) as (service, caller), progress("Exporting") as advance:
+
+        def chunks() -> Iterable[bytes]:
+            seq = record_export(service, caller, wanted)
+            yield from export_chunks(service, caller.tenant, wanted, seq, advance)
+
+        if str(out) == "-":
+            sys.stdout.buffer.writelines(chunks())
+        else:
+            _write(out, chunks())
+            tell(f"Wrote {out}.")
+
+
+def _given(context: typer.Context, fields: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in fields if (value := context.params.get(name)) is not None}
+
+
+def _write(out: Path, chunks: Iterable[bytes]) -> None:
+    """The file appears whole or not at all, and only its owner can read it."""
+    if not out.parent.is_dir() or (out.exists() and not out.is_file()):
+        raise Invalid("bad_file", f"--out: {out} is no file in an existing folder. Name one, or -.")
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".foureyes-") as folder:
+        draft = Path(folder, "export")
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+        draft.replace(out)
+
+
+def _action_row(action: "ActionView") -> list[str]:
+    votes = (f"{vote['decision']}: {vote['voter']}" for vote in action["votes"])
+    return [
+        f"{action['created_at']:%Y-%m-%d %H:%M:%S}Z",
+        *(action["id"], action["tool"], action["risk"] or "-", action["status"]),
+        *(action["business_id"] or "-", action["proposed_by"], ", ".join(votes)),
+    ]
+
+
+def _event_row(event: "EventView") -> list[str]:
+    return [
+        *(str(event["seq"]), f"{event['time']:%Y-%m-%d %H:%M:%S}Z", event["type"], event["actor"]),
+        *(event["tool"] or "-", event["action_id"] or event["request_id"] or "-"),
+        "erased" if event["erased"] else "",
+    ]

@@ -1,0 +1,108 @@
+"""`foureyes erase` and `foureyes legal-hold`."""
+
+from typing import Annotated
+
+import typer
+
+from authz.errors import Invalid
+from foureyes.cli.audit import BusinessId, RequestId, User
+from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell
+from foureyes.verifier.report import counted
+
+app = typer.Typer()
+legal_hold = typer.Typer(no_args_is_help=True, help="Keep an id's payloads from being erased.")
+app.add_typer(legal_hold, name="legal-hold")
+
+HeldId = Annotated[
+    str, typer.Argument(metavar="ID", help="A business, request or action id, or an end user.")
+]
+
+
+@app.command()
+def erase(
+    business_id: BusinessId = None,
+    request_id: RequestId = None,
+    user: User = None,
+    reason: Annotated[
+        str | None, typer.Option(help="Why. It stays in traces, so name a ticket, not the person.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Erase the arguments, results, comments and notes about an id, for good."""
+    from foureyes.service import erasure
+    from foureyes.service.inputs import validate
+
+    target = {"business_id": business_id, "request_id": request_id, "user": user}
+    if sum(each is not None for each in target.values()) != 1:
+        raise Invalid("invalid_input", "Give one of --business-id, --request-id and --user.")
+    if not (dry_run or reason):
+        raise Invalid("invalid_input", "Give a --reason, or try it with --dry-run.")
+    with connected(tenant) as (service, caller):
+        if dry_run:
+            with service.read(caller, snapshot=True) as reader:
+                plan = erasure.dry_run(reader, validate(erasure.Target, target))
+        else:
+            wanted = validate(erasure.ErasureInput, target | {"reason": reason})
+            plan = erasure.erase_now(service, caller, wanted)
+    if as_json:
+        say_json(plan)
+    else:
+        erased, cancelled = ("Would erase", "cancel") if dry_run else ("Erased", "cancelled")
+        say(
+            f"{erased} {counted(plan['payloads'], 'payload')} of "
+            f"{counted(plan['actions'], 'action')} and {counted(plan['notes'], 'note')} in "
+            f"{counted(plan['requests'], 'request')}, and {cancelled} "
+            f"{counted(plan['to_cancel'], 'action')}."
+        )
+        if others := plan["other_actions"]:
+            say(f"Those requests keep {counted(others, 'action')} on other ids: see --request-id.")
+        for blocker in plan["blockers"]:
+            say(f"Blocked: {blocker}")
+    if plan["blockers"]:
+        raise typer.Exit(1)
+
+
+@legal_hold.command()
+def place(
+    held_id: HeldId,
+    reason: Annotated[str, typer.Option(help="Why, for whoever comes to lift it.")],
+    tenant: Tenant = "default",
+) -> None:
+    """Block erasure and retention for an id, for what it has now and what it gets later."""
+    from foureyes.service.inputs import validate
+    from foureyes.service.legal_holds import LegalHoldInput, place_legal_hold, protected
+
+    wanted = validate(LegalHoldInput, {"id": held_id, "reason": reason})
+    with connected(tenant) as (service, caller):
+        service.write(caller, lambda transaction: place_legal_hold(transaction, wanted))
+        with service.read(caller) as reader:
+            events = len(protected(reader, [held_id]))
+    say(f"{held_id} is under a legal hold, which covers {counted(events, 'event')} so far.")
+
+
+@legal_hold.command("list")
+def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
+    """List the legal holds that are on."""
+    from foureyes.service.legal_holds import list_legal_holds
+
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        holds = list_legal_holds(reader)
+    if as_json:
+        say_json(holds)
+        return
+    if not holds:
+        tell("No legal hold is on.")
+    for hold in holds:
+        say(f"{hold['id']}  {hold['placed_at']:%Y-%m-%d} by {hold['placed_by']}: {hold['reason']}")
+
+
+@legal_hold.command()
+def lift(held_id: HeldId, tenant: Tenant = "default") -> None:
+    """Lift a legal hold."""
+    from foureyes.service.legal_holds import lift_legal_hold
+
+    with connected(tenant) as (service, caller):
+        service.write(caller, lambda transaction: lift_legal_hold(transaction, held_id))
+    say(f"Lifted the legal hold on {held_id}.")

@@ -1,0 +1,89 @@
+"""Exports and verifications for a server, in child processes that take no time from its writes."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from authz.errors import Conflict, Unavailable
+from authz.tokens import Caller
+from foureyes.service.exports import ExportRequest, record_export
+from foureyes.service.service import Service
+from foureyes.verifier.kept import kept_checkpoint
+from foureyes.verifier.report import Report
+from ledger import codec
+
+MAX_CHILDREN = 4
+READ_BYTES = 256 << 10
+_FILES = {"bundle": ("jsonl", "application/x-ndjson"), "csv": ("csv", "text/csv; charset=utf-8")}
+
+_children: set[asyncio.subprocess.Process] = set()
+
+
+class Download(NamedTuple):
+    filename: str
+    media_type: str
+    chunks: AsyncIterator[bytes]
+    """Raises if the export breaks off, so that no client takes a part for the whole."""
+
+
+async def export(service: Service, caller: Caller, wanted: ExportRequest) -> Download:
+    """A refusal is raised here, before the first chunk."""
+    await _admit(service, caller)
+    seq = await asyncio.to_thread(record_export, service, caller, wanted)
+    chunks = _child_output(service, caller, export=wanted.model_dump(mode="json"), recorded_at=seq)
+    await anext(chunks)
+    suffix, media_type = _FILES[wanted.format]
+    return Download(f"foureyes-{caller.tenant}-{seq}.{suffix}", media_type, chunks)
+
+
+async def verify(service: Service, caller: Caller, checkpoint: str | None = None) -> Report:
+    await _admit(service, caller)
+    output = _child_output(service, caller, kept=checkpoint and kept_checkpoint(checkpoint))
+    report: Report = codec.loads(b"".join([chunk async for chunk in output]))
+    return report
+
+
+async def _admit(service: Service, caller: Caller) -> None:
+    await service.query(caller, lambda reader: reader.scope.require("audit"))
+    if sum(child.returncode is None for child in _children) >= MAX_CHILDREN:
+        raise Unavailable(
+            "overloaded", f"{MAX_CHILDREN} exports or verifications are running. Try again soon."
+        )
+
+
+async def _child_output(service: Service, caller: Caller, **job: Any) -> AsyncGenerator[bytes]:
+    """Yields nothing but an empty chunk until the child has said that it will go ahead."""
+    settings = service.settings
+    job |= {"home": str(settings.home), "database_url": settings.database_url}
+    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "foureyes.auditor"),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        limit=READ_BYTES,
+    )
+    assert child.stdin and child.stdout
+    _children.add(child)
+    try:
+        child.stdin.write(codec.dumps(job | {"tenant": caller.tenant}) + b"\n")
+        if line := await child.stdout.readline():
+            if refusal := codec.loads(line):
+                kind = Unavailable if refusal["passing"] else Conflict
+                raise kind(refusal["code"], refusal["detail"])
+            yield b""
+            while chunk := await child.stdout.read(READ_BYTES):
+                yield chunk
+        if await child.wait():
+            raise Unavailable(
+                "broke_off", "The work broke off. Try again, or see the server's log."
+            )
+    finally:
+        _children.discard(child)
+        child.stdin.close()
+        with suppress(ProcessLookupError):
+            child.kill()

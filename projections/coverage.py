@@ -1,0 +1,94 @@
+"""Which events are about an id: what an erasure removes, and what a legal hold protects."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from approvals.action import Action
+from authz.terms import BUILT_IN_TOOLS, person
+from ledger.bulk import among, json_list
+from ledger.schema import events
+from projections.erasures import PayloadsErased
+from projections.notes import NOTE_TYPES
+from projections.schema import actions, links
+from projections.workspace import Workspace, decode_action
+
+
+class Ids(NamedTuple):
+    business_ids: Collection[str] = ()
+    request_ids: Collection[str] = ()
+    users: Collection[str] = ()
+    action_ids: Collection[str] = ()
+
+
+class Coverage(NamedTuple):
+    requests: dict[int, str]
+    """By each covered event, its request."""
+    actions: list[Action]
+    notes: int
+    other_actions: int
+    """Actions in the same requests that are about something else."""
+
+
+def coverage(workspace: Workspace, ids: Ids) -> Coverage:
+    """The matching actions and notes, and their requests' notes and look-ups.
+
+    A look-up is a read with no business id, such as finding a customer by their email.
+    """
+    workspace.flush()
+    matched, requests, covered = set(ids.action_ids), set(ids.request_ids), {}
+    requests.update(action.request_id for action in _actions(workspace, actions.c.id, matched))
+    for row in _matching_events(workspace, ids):
+        if row.type != PayloadsErased.TYPE:
+            requests.add(row.request_id)
+            matched.add(row.action_id)
+    # An erasure's reason outlasts later erasures. Only the erasure's own id reaches it.
+    own = [each for each in ids.business_ids if each.startswith("erasure_")]
+    for row in _matching_events(workspace, Ids(business_ids=own)):
+        covered[row.seq] = row.request_id
+
+    notes = [row for row in _events(workspace, "request_id", requests) if row.type in NOTE_TYPES]
+    covered.update({row.seq: row.request_id for row in notes})
+    found, others = [], 0
+    for action in _actions(workspace, actions.c.request_id, requests):
+        is_look_up = action.business_id is None and action.decision.risk in ("read", None)
+        if action.id in matched or action.request_id in ids.request_ids or is_look_up:
+            found.append(action)
+            covered.update(dict.fromkeys(action.seqs, action.request_id))
+        else:
+            others += 1
+    return Coverage(covered, found, len(notes), others)
+
+
+def _matching_events(workspace: Workspace, ids: Ids) -> Iterator[Any]:
+    connection, tenant = workspace.connection, workspace.tenant
+    if ids.business_ids:
+        linked = select(links.c.seq).where(
+            links.c.tenant == tenant, links.c.kind == "id", among(links.c.value, "values")
+        )
+        seqs = connection.scalars(linked, {"values": json_list(list(ids.business_ids))})
+        yield from _events(workspace, "seq", set(seqs))
+    if ids.users:
+        # Agents spell these names, so every spelling of one counts.
+        people = set(map(person, ids.users))
+        named = select(events.c.on_behalf_of).distinct()
+        named = named.where(events.c.tenant == tenant, events.c.on_behalf_of.is_not(None))
+        spellings = {name for name in connection.scalars(named) if person(name) in people}
+        for row in _events(workspace, "on_behalf_of", spellings):
+            if row.tool not in BUILT_IN_TOOLS:
+                yield row
+
+
+def _events(workspace: Workspace, column: str, values: set[Any]) -> list[Any]:
+    query = select(*events.c["seq", "type", "request_id", "action_id", "tool"])
+    query = query.where(events.c.tenant == workspace.tenant, among(events.c[column], "values"))
+    return list(workspace.connection.execute(query, {"values": json_list(values)}))
+
+
+def _actions(workspace: Workspace, column: Any, values: set[Any]) -> Iterator[Action]:
+    # Ids need no tenant to find them, and naming it would offer a worse index.
+    tenant = actions.c.tenant.concat("") if column is actions.c.id else actions.c.tenant
+    query = select(actions.c.record).where(tenant == workspace.tenant, among(column, "values"))
+    records = workspace.connection.scalars(query, {"values": json_list(values)})
+    return map(decode_action, records.all())

@@ -1,0 +1,162 @@
+"""Reading a page of actions or events through the index of its rarest filter.
+
+The index is chosen here. SQLite keeps no statistics, and PostgreSQL plans a prepared statement for
+an average value, so either would scan the log for a rare one.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Column, Select, Table, select, true
+
+from ledger.bulk import among, json_list
+from ledger.schema import events
+from projections.schema import links
+from projections.visibility import Condition
+from projections.workspace import Workspace
+
+FEW = 500
+PAGE_ROWS = 1000
+
+Query = Select[*tuple[Any, ...]]
+Rows = list[tuple[int, Any]]
+
+
+class _Range(NamedTuple):
+    """The part of an index on (tenant, ..., column, seq) that has one value."""
+
+    column: Column[Any]
+    value: object
+    conditions: Sequence[Condition] = ()
+
+
+class _Filter(NamedTuple):
+    check: Condition
+    """Written so that no index serves it."""
+    ranges: Sequence[_Range]
+    """Between them, they hold every row that passes."""
+
+
+def has_link(table: Table, kind: str, value: str) -> Condition:
+    link = links.alias()
+    found = select(true()).where(link.c.tenant == table.c.tenant, link.c.seq == table.c.seq)
+    return (
+        found.where(link.c.kind == kind, link.c.value == value).correlate(table).scalar_subquery()
+    )
+
+
+class Search:
+    def __init__(self, workspace: Workspace, table: Table) -> None:
+        self.checks: list[Condition] = []
+        self.start = 0
+        self.end: int | None = None
+        self._connection, self._tenant, self._table = workspace.connection, workspace.tenant, table
+        self._filters: list[_Filter] = []
+        self._requests: set[str] | None = None
+
+    def equal(self, **values: str | int | None) -> None:
+        for name, value in values.items():
+            if value is None:
+                continue
+            column = self._table.c[name]
+            ranges = [_Range(column, value)]
+            if column is events.c.owner:
+                # Most events are their owner's own doing, so the index of owners holds the rest.
+                others = _Range(column, value, [column != events.c.actor])
+                ranges = [_Range(events.c.actor, value), others]
+            bare = column + 0 if isinstance(value, int) else column.concat("")
+            self._filters.append(_Filter(bare == value, ranges))
+
+    def linked(self, kind: str, value: str | None) -> None:
+        if value is not None:
+            index = _Range(links.c.value, value, [links.c.kind == kind])
+            self._filters.append(_Filter(has_link(self._table, kind, value), [index]))
+
+    def within(self, start: int, end: int | None) -> None:
+        self.start = max(self.start, start)
+        self.end = min((each for each in (self.end, end) if each is not None), default=None)
+
+    def in_requests(self, request_ids: set[str]) -> None:
+        """Tell the search that all its rows are in these few requests."""
+        self._requests = request_ids
+
+    def conditions(self) -> list[Condition]:
+        return [*(each.check for each in self._filters), *self.checks]
+
+    def page(
+        self, column: Column[Any], limit: int, after: int | None = None, descending: bool = False
+    ) -> Rows:
+        """The seq and `column` of the first rows past `after`."""
+        start, end = self.start, self.end
+        if after is not None and descending:
+            end = after if end is None else min(end, after)
+        elif after is not None:
+            start = max(start, after + 1)
+        if end is not None and start >= end:
+            return []
+        cut = _Cut(self._connection.dialect.name, self._tenant, start, end, descending)
+        if self._requests is not None:
+            query = cut.whole(self._table, indexed=False).add_columns(column)
+            query = query.where(among(self._table.c.request_id, "requests"), *self.conditions())
+            return self._run(query.limit(limit), requests=json_list(self._requests))
+        if not self._filters:
+            query = cut.whole(self._table).add_columns(column).where(*self.checks)
+            return self._run(query.limit(limit))
+        rarest = self._filters[0]
+        if len(self._filters) > 1:
+            rarest = max(self._filters, key=lambda each: self._reach(each, cut))
+        found = (self._through(each, rarest, cut, column).limit(limit) for each in rarest.ranges)
+        rows = {seq: value for query in found for seq, value in self._run(query)}
+        return sorted(rows.items(), reverse=descending)[:limit]
+
+    def has_rows(self) -> bool:
+        return bool(self.page(self._table.c.tenant, 1))
+
+    def pages(self, column: Column[Any]) -> Iterator[Rows]:
+        after = None
+        while rows := self.page(column, PAGE_ROWS, after):
+            yield rows
+            after = rows[-1][0]
+
+    def _reach(self, candidate: _Filter, cut: "_Cut") -> float:
+        """How far into the log a few of a filter's rows lead. The rarest leads furthest."""
+        queries = (cut.of(each).offset(FEW).limit(1) for each in candidate.ranges)
+        seqs = [seq for query in queries if (seq := self._connection.scalar(query)) is not None]
+        return min((-seq if cut.descending else seq for seq in seqs), default=float("inf"))
+
+    def _through(self, index: _Range, served: _Filter, cut: "_Cut", column: Column[Any]) -> Query:
+        if index.column.table is not links:
+            return cut.of(index).add_columns(column).where(*self.conditions())
+        rest = [each for each in self.conditions() if each is not served.check]
+        row = select(column).where(self._table.c.tenant == self._tenant, *rest)
+        value = row.where(self._table.c.seq == links.c.seq).correlate(links).scalar_subquery()
+        return cut.of(index).add_columns(value).where(value.is_not(None))
+
+    def _run(self, query: Query, **parameters: str) -> Rows:
+        return [(seq, value) for seq, value in self._connection.execute(query, parameters)]
+
+
+class _Cut(NamedTuple):
+    """A stretch of the log, and the direction in which it is read."""
+
+    dialect: str
+    tenant: str
+    start: int
+    end: int | None
+    descending: bool
+
+    def whole(self, table: Table, *first: Column[Any], indexed: bool = True) -> Query:
+        seq = table.c.seq if indexed else table.c.seq + 0
+        query = select(table.c.seq).where(table.c.tenant == self.tenant)
+        if self.start:
+            query = query.where(seq >= self.start)
+        if self.end is not None:
+            query = query.where(seq < self.end)
+        return query.order_by(*(each.desc() if self.descending else each for each in (*first, seq)))
+
+    def of(self, index: _Range) -> Query:
+        column, value, conditions = index
+        if self.dialect == "sqlite" or column.table is links:
+            return self.whole(column.table).where(column == value, *conditions)
+        # A range of one value, ordered by that column, is an order that only its index gives.
+        return self.whole(column.table, column).where(column >= value, column <= value, *conditions)
