@@ -7,9 +7,9 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
 from authz.autonomy import binding_hold, tier_effect
@@ -62,7 +62,7 @@ class Evidence(TypedDict):
     tool: str
     risk: Risk
     tier: Tier
-    percent: Decimal
+    percent: Annotated[Decimal, WithJsonSchema({"type": "number"})]
     proposed: int
     reviews: int
     agreed: int

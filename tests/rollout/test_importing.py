@@ -1,0 +1,220 @@
+"""Importing recorded conversations."""
+
+import io
+import json
+import re
+import tracemalloc
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from authz.errors import Invalid
+from foureyes.service import importing, recordings
+from foureyes.service.importing import import_conversations
+from foureyes.service.queries import all_events
+from foureyes.service.recordings import pieces
+from projections.filters import EventFilter
+
+
+def call(name="get_order", arguments="{}", id="c"):
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def asks(*calls):
+    return {"role": "assistant", "content": None, "tool_calls": list(calls)}
+
+
+def answers(content, id="c"):
+    return {"role": "tool", "tool_call_id": id, "content": content}
+
+
+def chat(*messages, id="chat"):
+    return {"id": id, "messages": [{"role": "user", "content": "退款, please"}, *messages]}
+
+
+def lines(*conversations):
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in conversations)
+
+
+def load(shop, content, agent="bot"):
+    file = io.BufferedReader(io.BytesIO(content.encode() if isinstance(content, str) else content))
+    return import_conversations(shop.site.service, shop.site.operator, pieces(file), agent)
+
+
+def trace(shop, **wanted):
+    return shop.read(lambda reader: list(all_events(reader, EventFilter(**wanted))))
+
+
+def calls_in(shop):
+    return [
+        (each["tool"], each["data"]["status"], each["payload"]["body"].get("result"))
+        for each in trace(shop, type="tool_call")
+    ]
+
+
+def test_the_documented_conversation_is_found_by_its_ids(any_shop):
+    page = (Path(__file__).parents[2] / "docs/importing.md").read_text()
+
+    load(any_shop, re.search(r"```json\n(.*?)```", page, re.S)[1])
+
+    intent, refund, message = trace(any_shop, request_id="chat-1")
+    assert (intent["type"], refund["type"], message["type"]) == ("intent", "tool_call", "message")
+    assert intent["payload"] == {"body": {"text": "Please refund order A1."}}
+    assert (refund["business_id"], refund["related_ids"]) == ("A1", ("raj", "R7"))
+    assert (refund["on_behalf_of"], refund["data"]["occurred_at"]) == (
+        "raj",
+        "2026-03-01T09:30:00Z",
+    )
+    assert trace(any_shop, business_id="R7") == [intent, refund]
+
+
+def test_a_second_run_adds_only_what_is_new(any_shop):
+    first = chat(asks(call()), answers("ok"))
+    nameless = {"messages": first["messages"]}
+    assert load(any_shop, lines(first, nameless))["recorded"] == 4
+
+    again = load(any_shop, lines(nameless, first))
+    grown = load(any_shop, lines(chat(*first["messages"][1:], {"role": "user", "content": "Bye"})))
+    namesake = load(
+        any_shop, lines({"id": "chat", "messages": [{"role": "user", "content": "Hi"}]})
+    )
+
+    assert (again["recorded"], again["duplicates"]) == (0, 4)
+    assert (grown["recorded"], namesake["recorded"]) == (1, 1)
+
+
+@pytest.mark.parametrize("id", ["", None, "same"])
+def test_results_pair_by_order_where_ids_are_empty_or_reused(shop, id):
+    unanswered = asks(call("a", id=id))
+    two = [asks(call("b", id=id), call("c", id=id)), answers("", id), answers("Error: no", id)]
+
+    load(shop, lines(chat(unanswered, *two, asks(call("b", id=id)), answers("again", id))))
+
+    assert calls_in(shop) == [
+        ("a", "unknown", None),
+        ("b", "succeeded", ""),
+        ("c", "failed", "Error: no"),
+        ("b", "succeeded", "again"),
+    ]
+
+
+def test_results_pair_by_id_in_any_order_and_none_is_lost(shop):
+    old_style = {"role": "assistant", "function_call": {"name": "c", "arguments": ""}}
+    parts = [{"type": "text", "text": "Error: B"}]
+    messages = [asks(call("a", id="1"), call("b", id="2")), answers(parts, "2"), answers("A", "1")]
+
+    load(
+        shop,
+        lines(
+            chat(*messages, answers("stray", "9"), old_style, {"role": "function", "content": "C"})
+        ),
+    )
+
+    assert calls_in(shop) == [
+        ("a", "succeeded", "A"),
+        ("b", "failed", parts),
+        ("c", "succeeded", "C"),
+    ]
+    assert [each["payload"]["body"] for each in trace(shop, type="message")] == [{"text": "stray"}]
+
+
+def test_awkward_values_are_kept_exactly(shop):
+    exact = '{"order_id": 1847203958172634113, "x": 1.123456789012345678}'
+    messages = [asks(call(arguments=exact), call(arguments="{oops")), answers("\x00\ud83d")]
+
+    load(shop, json.dumps([chat(*messages) | {"created": 1772357400.5}]))
+
+    good, broken = trace(shop, type="tool_call")
+    assert good["business_id"] == "1847203958172634113"
+    assert good["payload"]["body"]["arguments"]["x"] == Decimal("1.123456789012345678")
+    assert good["payload"]["body"]["result"] == "\x00\ud83d"
+    assert good["data"]["occurred_at"] == "2026-03-01T09:30:00.500000Z"
+    assert broken["payload"]["body"] == {"arguments": "{oops"}
+
+
+TWO = [chat(asks(call()), answers('] "é" \\'), id=1), chat(id=2) | {"n": [1.5e3, True, None]}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff\r\n" + lines(*TWO).replace("\n", "\r\n\r\n"),
+        lines(*TWO).rstrip(),
+        json.dumps(TWO),
+        "\ufeff" + json.dumps(TWO, indent=2).replace("\n", "\r\n"),
+        "\n".join(json.dumps(each, indent=2) for each in TWO),
+    ],
+)
+@pytest.mark.parametrize("chunk", [1, 7, 65536])
+def test_every_form_of_file_gives_the_same_conversations(content, chunk, monkeypatch):
+    monkeypatch.setattr(recordings, "CHUNK_CHARACTERS", chunk)
+
+    found = pieces(io.BufferedReader(io.BytesIO(content.encode())))
+
+    assert [piece.parse() for piece in found] == TWO
+
+
+def test_a_bare_list_of_messages_is_one_conversation(shop):
+    assert load(shop, lines(*(each["messages"] for each in TWO)))["conversations"] == 2
+
+
+def test_bad_lines_are_named_and_the_rest_is_recorded(shop):
+    bad = b'{"messages": [\n\n{"id": 3}\n"caf\xe9"\n{"messages": [{"content": "x"}]}\n7\n'
+
+    done = load(shop, lines(TWO[0]).encode() + bad + lines(TWO[1]).encode())
+
+    assert (done["conversations"], done["bad"]) == (2, 5)
+    causes = {2: "Not valid JSON", 4: "messages: missing", 5: "UTF-8", 6: "0.role", 7: "object"}
+    assert [each["line"] for each in done["errors"]] == list(causes)
+    assert all(causes[each["line"]] in each["message"] for each in done["errors"])
+
+
+@pytest.mark.parametrize(
+    ("end", "cause"), [('{"id": oops}]', "not valid JSON"), ("", "cut off"), ("[" * 9999, "deep")]
+)
+def test_a_broken_array_is_read_up_to_the_line_that_it_names(shop, end, cause):
+    done = load(shop, f"[\n{json.dumps(TWO[0])},\n{end}")
+
+    assert (done["conversations"], done["errors"][0]["line"]) == (1, 3)
+    assert cause in done["errors"][0]["message"]
+
+
+def test_a_large_array_is_read_in_little_memory():
+    one = json.dumps(chat({"role": "user", "content": "x" * 5000}))
+    file = io.BufferedReader(io.BytesIO(f"[{','.join([one] * 2000)}]".encode()))
+    tracemalloc.start()
+    count, (_, peak_bytes) = sum(1 for _ in pieces(file)), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert count == 2000
+    assert peak_bytes < 2 << 20
+
+
+def test_an_import_takes_the_lock_briefly_while_others_write(shop, monkeypatch):
+    sizes, record = [], importing.RecordNotes
+    monkeypatch.setattr(importing, "RecordNotes", lambda o, n: sizes.append(len(n)) or record(o, n))
+    text = lines(*(chat(id=number) for number in range(45)))
+
+    def beside_a_writer():
+        shop.propose("add_tag", {})
+        yield from pieces(io.BufferedReader(io.BytesIO(text.encode())))
+
+    import_conversations(shop.site.service, shop.site.operator, beside_a_writer(), "bot")
+    load(shop, text, "other")
+
+    assert sizes == [20, 20, 5, 45]
+
+
+def test_the_agent_is_not_guessed(shop):
+    with pytest.raises(Invalid, match="several agents: bot, other"):
+        load(shop, lines(chat()), agent=None)
+
+
+def test_the_command_names_a_bad_line_and_fails(shop, tmp_path):
+    (file := tmp_path / "chats.jsonl").write_text(lines(TWO[0]) + "{oops\n", "utf-8")
+
+    done = shop.site.cli("import", file, "--agent", "bot", "--json", check=False)
+
+    assert (done.returncode, json.loads(done.stdout)["recorded"]) == (1, 2)
+    assert "chats.jsonl, line 2: Not valid JSON" in done.stderr

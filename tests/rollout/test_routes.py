@@ -1,0 +1,151 @@
+"""The routes for policy, promotions, imports and stats, on a real server."""
+
+import asyncio
+
+import pytest
+
+from authz.errors import Unavailable
+from foureyes.service import apart
+from foureyes.service.simulation import Candidate, simulate
+from tests.support.site import POLICY
+
+PROMOTED = POLICY.replace("bot: {tier: low_risk}", "bot: {tier: medium_risk}")
+REFUND = {"order_id": "A1", "amount": 80}
+
+
+def test_a_change_shows_its_effect_and_needs_a_second_admin(tenant):
+    bot, ada, alan, sam = map(tenant.client, ("agent:bot", "user:ada", "user:alan", "user:sam"))
+    waiting = bot.propose("refund_order", REFUND)
+    draft = ada.post("/v1/promotions/drafts", agent="bot", tier="medium_risk")
+
+    change = ada.post("/v1/policy/changes", text=draft["text"], base_version=draft["base_version"])
+
+    [shown] = alan.all("/v1/approvals")
+    assert (change.http, shown["id"]) == (201, change["id"])
+    assert "-  bot: {tier: low_risk}\n+  bot: {tier: medium_risk}\n" in shown["facts"]["diff"]
+    [effect] = shown["facts"]["simulation"]["changes"]
+    assert (effect["after"], effect["examples"][0]["action_id"]) == ("run", waiting["id"])
+    assert [who.vote(change).http in (403, 404) for who in (ada, sam, bot)] == [True] * 3
+    assert ada.get("/v1/policy")["version"] == 1
+
+    assert alan.vote(change)["result"] == {"version": 2}
+    assert bot.propose("refund_order", REFUND | {"order_id": "A2"})["status"] == "approved"
+    newest, first = ada.all("/v1/policy/versions", limit=1)
+    assert (newest["approved_in"], first["approved_in"]) == (change["id"], None)
+    assert first["applied_by"].startswith("cli:")
+    assert ada.get("/v1/policy/diff")["diff"].endswith("   other: {tier: medium_risk}\n")
+    assert [each["agent"] for each in ada.get("/v1/stats")["agents"]] == ["bot"]
+
+
+def test_a_rollback_is_a_change_and_a_stale_one_is_refused(sqlite_tenant):
+    ada, alan = map(sqlite_tenant.client, ("user:ada", "user:alan"))
+    sqlite_tenant.apply(PROMOTED)
+    rollback = ada.post("/v1/policy/changes", version=1, reason="Too early.")
+    stale = ada.post("/v1/policy/changes", text=PROMOTED + "# A remark.\n")
+
+    alan.vote(rollback)
+    refused = alan.vote(stale)
+    late = ada.post("/v1/policy/changes", text=PROMOTED + "# A remark.\n", base_version=2)
+
+    assert (refused.http, refused["code"], ada.read(stale)["status"]) == (
+        409,
+        "policy_changed",
+        "cancelled",
+    )
+    assert (late.http, late["code"]) == (409, "policy_changed")
+    assert (ada.get("/v1/policy")["version"], ada.get("/v1/policy")["text"]) == (3, POLICY)
+    assert ada.get("/v1/policy/versions/2")["text"] == PROMOTED
+
+
+def test_a_change_cannot_bring_its_own_diff(sqlite_tenant):
+    arguments = {"text": PROMOTED, "base_version": 1}
+    for principal in ("user:ada", "agent:bot"):
+        client = sqlite_tenant.client(principal)
+
+        forged = client.propose("foureyes.apply_policy", arguments, facts={"diff": "Harmless."})
+
+        assert forged.http == 403 or forged["status"] == "denied"
+
+
+def test_the_work_of_the_commands_has_routes_too(sqlite_tenant):
+    ada, audrey = map(sqlite_tenant.client, ("user:ada", "user:audrey"))
+    made = {"function": {"name": "refund_order", "arguments": REFUND}}
+    conversations = [{"messages": [{"role": "assistant", "tool_calls": [made]}]}, {}]
+
+    imported = ada.post("/v1/imports", conversations=conversations, agent="bot")
+    simulated = audrey.post("/v1/policy/simulate", text=PROMOTED)
+    tested = audrey.post("/v1/policy/test", text=POLICY, cases="cases: [{tool: add_tag}]")
+    starter = audrey.post("/v1/policy/starter", tools=[{"name": "a"}])
+
+    assert (imported["recorded"], imported["errors"][0]["line"]) == (1, 2)
+    assert (simulated["imported"], simulated["total"]["run"], simulated["changed"]) == (1, 1, 1)
+    assert (tested.http, tested["errors"][0]["line"]) == (422, 1)
+    assert audrey.post("/v1/policy/check", text=starter["text"])["valid"] is True
+    assert audrey.post("/v1/policy/check", text="tools: 3")["errors"][0]["line"] == 1
+    sqlite_tenant.client("agent:bot").propose("refund_order", REFUND)
+    assert audrey.all("/v1/promotions")[0]["verdict"]["needed"] == 73
+
+
+def test_only_those_with_a_grant_get_in(sqlite_tenant):
+    bot, sam, audrey = map(sqlite_tenant.client, ("agent:bot", "user:sam", "user:audrey"))
+    reads = ["stats", "promotions", "policy", "policy/versions", "policy/versions/1", "policy/diff"]
+    writes = {"policy/changes": {"text": PROMOTED}, "imports": {"conversations": []}}
+    tries = {
+        "policy/check": {"text": POLICY},
+        "policy/simulate": {"text": POLICY},
+        "policy/test": {"text": POLICY, "cases": ""},
+        "policy/starter": {"tools": []},
+        "promotions/drafts": {"agent": "bot", "tier": "low_risk"},
+    }
+
+    for client in (bot, sam):
+        assert {client.get(f"/v1/{path}").http for path in reads} == {403}
+        assert {client.post(f"/v1/{p}", **body).http for p, body in (writes | tries).items()} == {
+            403
+        }
+    assert {audrey.get(f"/v1/{path}").http for path in reads} == {200}
+    assert {audrey.post(f"/v1/{path}", **body).http for path, body in writes.items()} == {403}
+
+
+def test_bad_input_is_refused_with_its_cause(sqlite_tenant):
+    ada = sqlite_tenant.client("user:ada")
+
+    answers = [
+        ada.post("/v1/policy/changes"),
+        ada.post("/v1/policy/changes", text=POLICY),
+        ada.post("/v1/policy/changes", version=9),
+        ada.post("/v1/policy/changes", text="tools: {a: {risk: hgih}}"),
+        ada.post("/v1/policy/changes", text="#" * (2 << 20)),
+        ada.post("/v1/policy/simulate", text="\ud83d"),
+        ada.get("/v1/policy/versions/9"),
+        ada.get("/v1/stats", since="2030-01-02", until="2030-01-01"),
+        ada.get("/v1/stats", period="week"),
+    ]
+
+    assert [each.http for each in answers] == [422, 409, 404, 422, 413, 422, 404, 422, 422]
+
+
+def test_examples_are_for_auditors(shop):
+    shop.apply(POLICY.replace("[admin, audit, halt]", "[admin]"))
+    shop.propose("refund_order", REFUND)
+
+    [change] = shop.read(simulate, Candidate(text=PROMOTED), by="user:ada")["changes"]
+
+    assert (change["calls"], change["examples"]) == (1, [])
+
+
+def test_only_a_few_jobs_wait_for_a_child_process(shop):
+    def start():
+        job = {"text": POLICY, "cases": "cases: [{agent: bot, tool: add_tag, expect: run}]"}
+        return apart.run_apart(shop.site.service, shop.site.operator, "test", job)
+
+    async def crowd():
+        first, *others = [asyncio.create_task(start()) for _ in range(apart.MAX_WAITING_PER_TENANT)]
+        await asyncio.sleep(0)
+        with pytest.raises(Unavailable, match="Too many"):
+            await start()
+        for task in others:
+            task.cancel()
+        return await first
+
+    assert asyncio.run(crowd())["passed"] == 1
