@@ -69,7 +69,7 @@ class Permissions:
             return False
         # An agent spells the name of the person it acts for, so a `deny` binds every spelling.
         if principal.startswith("user:") and (listed := self._by_person.get(person(principal))):
-            return self.allows(roles | self._with_inherited(listed), tool, "call")
+            return self.allows(roles | self.with_inherited(listed), tool, "call")
         return True
 
     def may_approve(self, principal: str, tool: str, groups: tuple[str, ...] = ()) -> bool:
@@ -91,15 +91,15 @@ class Permissions:
         """Every role that a principal has: as a member, through a group, or by inheritance."""
         everyone = principal.removesuffix(bare_name(principal)) + "*"
         members = (principal, everyone, *(f"group:{group}" for group in groups))
-        return self._with_inherited(
+        return self.with_inherited(
             role for member in members for role in self._file.members.get(member, ())
         )
 
-    def _with_inherited(self, names: Iterable[str]) -> Roles:
+    def with_inherited(self, names: Iterable[str]) -> Roles:
         roles: set[str] = set()
         for name in names:
             if name not in self._inherited:
                 parents = self._file.roles[name].inherits
-                self._inherited[name] = self._with_inherited(parents) | {name}
+                self._inherited[name] = self.with_inherited(parents) | {name}
             roles |= self._inherited[name]
         return frozenset(roles)

@@ -17,7 +17,7 @@ from authz.tokens import Caller
 from foureyes.api.routing import v1_router
 from foureyes.service import inputs
 from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.callbacks import check_callback
+from foureyes.service.callbacks import seal_callback
 from foureyes.service.changes import Decide
 from foureyes.service.notes import Recorded, RecordNotes
 from foureyes.service.service import Service
@@ -81,7 +81,7 @@ def propose(
             raise Invalid("invalid_input", "The header and the body name different keys. Send one.")
         body = inputs.validate(inputs.Proposal, {**dict(body), "idempotency_key": key})
     if body.callback_url is not None:
-        check_callback(body.callback_url, sender.service.settings.callback_prefixes)
+        body.callback_url = seal_callback(sender.service, sender.caller.tenant, body.callback_url)
     return sender.submit(Propose(sender.caller, body))
 
 

@@ -87,7 +87,10 @@ def _line(event: "EventView", full: bool) -> str:
     if "compensates" in data:
         parts.append(f"undoes {data['compensates']}")
     parts += [flag for flag in ("late", "flagged") if data.get(flag)]
-    parts += ["(erased)"] if event["erased"] else []
+    if erasure := event["erasure"]:
+        parts.append(f"(erased by {erasure['by']}: {erasure['reason']})")
+    elif event["erased"]:
+        parts.append("(its payload is missing: run `foureyes verify`)")
     for name, value in (event["payload"] or {}).items():
         parts.append(_folded(value, full) if name == "body" else f"{name} {_folded(value, full)}")
     return visible("  ".join(parts))

@@ -93,7 +93,7 @@ class Propose(Command[tuple[ActionView, bool]]):
             proposal.callback_url,
             self._claim_id,
         )
-        _record(transaction, self._id, call, propose(command, transaction.context()))
+        record_steps(transaction, self._id, call, propose(command, transaction.context()))
         action = transaction.visible_action(self._id)
         granted = self._claim_id if action.status == "running" else None
         return action_view(transaction, action, granted), True
@@ -177,7 +177,9 @@ class Act(Command[ActionView]):
 def act(transaction: Transaction, action: Action, command: commands.Command) -> None:
     """Decide and record a command whose caller is known to be allowed to send it."""
     call = current_call(transaction, action)
-    _record(transaction, action.id, action, decide(action, call, command, transaction.context()))
+    record_steps(
+        transaction, action.id, action, decide(action, call, command, transaction.context())
+    )
 
 
 def latest(reader: Reader, action: Action) -> Action:
@@ -191,11 +193,13 @@ def current_call(reader: Reader, action: Action) -> Call | None:
     return commands.call_of(action, current["arguments"], proposal.get("facts", {}))
 
 
-def _record(
+def record_steps(
     transaction: Transaction, action_id: str, about: Call | Action, steps: Iterable[events.Step]
 ) -> None:
     for event, payload in steps:
         before = transaction.workspace.action(action_id)
+        if payload and before is not None and transaction.payload(before.seq) is None:
+            payload = None  # Nothing new may be kept about an action that was erased.
         transaction.record(
             event,
             payload,

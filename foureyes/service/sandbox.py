@@ -15,7 +15,7 @@ from approvals.action import Action, Outcome
 from approvals.decide import propose
 from approvals.evolve import Subject
 from authz.assess import Call
-from foureyes.service.actions import _record as record_steps
+from foureyes.service.actions import record_steps
 from foureyes.service.policies import apply_policy
 from foureyes.service.service import system
 from foureyes.service.session import Cache, Transaction

@@ -11,6 +11,7 @@ from approvals.action import Action, Status, Verdict
 from approvals.evolve import as_of
 from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
+from foureyes.service.erased import ErasureView, erasure_of
 from foureyes.service.session import Reader
 from ledger.envelope import Envelope
 from projections.search import Found
@@ -104,6 +105,7 @@ class EventView(TypedDict):
     data: dict[str, Any]
     payload: dict[str, Any] | None
     erased: bool
+    erasure: ErasureView | None
 
 
 def payload_seqs(action: Action) -> list[int | None]:
@@ -184,6 +186,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
 
 def event_view(reader: Reader, envelope: Envelope) -> EventView:
     payload = reader.payload(envelope.seq) if envelope.payload_hash else None
+    erased = envelope.payload_hash is not None and payload is None
     return {
         "seq": envelope.seq,
         "time": envelope.time,
@@ -197,7 +200,8 @@ def event_view(reader: Reader, envelope: Envelope) -> EventView:
         "on_behalf_of": envelope.on_behalf_of,
         "data": envelope.data,
         "payload": payload,
-        "erased": envelope.payload_hash is not None and payload is None,
+        "erased": erased,
+        "erasure": erasure_of(reader, envelope.seq) if erased else None,
     }
 
 

@@ -108,4 +108,4 @@ def _permissions(policy: Policy) -> dict[str, dict[str, tuple[bool, bool]]]:
 
 
 def _with_inherited(policy: Policy, role: str) -> frozenset[str]:
-    return policy.permissions._with_inherited([role])
+    return policy.permissions.with_inherited([role])
