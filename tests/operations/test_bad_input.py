@@ -145,7 +145,7 @@ def test_an_offer_of_http2_is_ignored_and_the_body_is_read(capped, together):
     body = json.dumps(call | {"idempotency_key": str(together)}).encode()
     head = (
         f"POST /v1/actions HTTP/1.1\r\nauthorization: Bearer {capped.bot.token}\r\n"
-        f"connection: Upgrade, HTTP2-Settings\r\nupgrade: h2c\r\ncontent-length: {len(body)}\r\n\r\n"
+        f"connection: Upgrade\r\nupgrade: h2c\r\ncontent-length: {len(body)}\r\n\r\n"
     ).encode()
     with socket.create_connection(("127.0.0.1", capped.port), timeout=60) as link:
         for status in (201, 200):

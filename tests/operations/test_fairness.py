@@ -1,0 +1,68 @@
+"""What a process does with its threads when a tenant is slow or locked."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from foureyes.service.service import MAX_READS, operator
+from ledger import writer
+from ledger.database import Locked
+
+
+def test_one_tenants_slow_reads_leave_room_for_another(sqlite_site):
+    service, done = sqlite_site.service, threading.Event()
+
+    async def scenario():
+        slow = [service.query(operator("busy"), lambda _: done.wait(60)) for _ in range(MAX_READS)]
+        stuck = asyncio.gather(*slow)
+        await asyncio.sleep(0)
+        await service.query(operator("quiet"), lambda _: done.set())
+        return await stuck
+
+    assert all(asyncio.run(scenario()))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for name in ("LOCK_WAIT_SECONDS", "MAX_COMMIT_SECONDS", "WATCH_SECONDS"):
+        monkeypatch.setattr(writer, name, 0.02)
+
+
+def test_a_write_that_never_gets_the_lock_is_given_up(impatient):
+    def commit(_jobs):
+        raise Locked
+
+    async def scenario(threads):
+        queue = writer.Writer(commit, threads, TimeoutError)
+        with pytest.raises(TimeoutError):
+            await queue.submit("job")
+        await queue.finish()
+
+    with ThreadPoolExecutor(1) as threads:
+        asyncio.run(scenario(threads))
+
+
+def test_while_a_commit_hangs_all_are_answered_and_those_behind_it_never_run(impatient):
+    disk, committed = threading.Event(), []
+
+    def commit(jobs):
+        disk.wait(60)
+        committed.extend(jobs)
+        return jobs
+
+    async def scenario(threads):
+        queue = writer.Writer(commit, threads, TimeoutError)
+        first = queue.submit("first")
+        await asyncio.sleep(0)
+        answers = await asyncio.gather(first, queue.submit("second"), return_exceptions=True)
+        disk.set()
+        await queue.finish()
+        return answers
+
+    with ThreadPoolExecutor(1) as threads:
+        answers = asyncio.run(scenario(threads))
+
+    assert [type(each) for each in answers] == [TimeoutError, TimeoutError]
+    assert committed == ["first"]
