@@ -13,7 +13,8 @@ from kafka import KafkaConsumer
 from kafka.errors import KafkaError
 
 from authz.errors import Invalid, NotFound, Refusal, Unavailable
-from foureyes.relay.kafka_producer import CONNECT_SECONDS, Producer, Record
+from foureyes.relay.kafka_client import open_client
+from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import Binding, KafkaSettings
 from foureyes.service.inputs import MAX_NOTES, Note, Notes, validate
 from foureyes.service.notes import RecordNotes
@@ -53,11 +54,10 @@ class KafkaIn(threading.Thread):
         if self._binding.tenant not in self._service.tenants():
             raise NotFound("not_found", "Its tenant does not exist. Apply a policy to it.")
         session_ms = self._settings.session_seconds * 1000
-        consumer = KafkaConsumer(
-            self._binding.topic,
-            **self._settings.client_options(),
+        consumer = open_client(
+            KafkaConsumer,
+            self._settings,
             group_id=f"{self._settings.group}.{self._binding.topic}",
-            bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
@@ -66,6 +66,7 @@ class KafkaIn(threading.Thread):
             fetch_max_bytes=MAX_RECORD_BYTES,
         )
         try:
+            consumer.subscribe([self._binding.topic])
             while not self._stopping.is_set():
                 if polled := consumer.poll(timeout_ms=500, max_records=RECORDS_A_POLL):
                     self._take(record for records in polled.values() for record in records)
@@ -92,7 +93,7 @@ class KafkaIn(threading.Thread):
                 self._bury(bad[half:])
             else:
                 # The headers still say where the original is.
-                self._dead_letters.publish([bad[0]._replace(key=None, value=None)])
+                self._dead_letters.publish([bad[0]._replace(key=None, value=b"")])
 
     def _batches(self, records: Iterable[Any], bad: list[Record]) -> Iterator[list[Note]]:
         """Each is no larger than about one HTTP request, so it holds the head lock no longer."""
@@ -121,7 +122,7 @@ class KafkaIn(threading.Thread):
             (f"foureyes_{name}", str(value).encode(errors="backslashreplace"))
             for name, value in about.items()
         ]
-        return Record(self._binding.dead_letter_topic, record.key, record.value, headers)
+        return Record(self._binding.dead_letter_topic, record.key, record.value or b"", headers)
 
     def _report(self, error: Exception) -> None:
         cause = error.detail if isinstance(error, Refusal) else type(error).__name__

@@ -1,6 +1,5 @@
 """Writing records to Kafka, and knowing that they are there."""
 
-import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -11,34 +10,17 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from authz.errors import Unavailable
+from foureyes.relay.kafka_client import CONNECT_SECONDS, open_client
 from foureyes.relay.kafka_settings import KafkaSettings
 
-CONNECT_SECONDS = 5
 ACKNOWLEDGE_SECONDS = 10
 MAX_RECORD_BYTES = 32 << 20
-COMPLAINT_SECONDS = 30
-
-
-class _Complaints(logging.Handler):
-    """The client logs each failed connection, many times a second. Only it knows the cause."""
-
-    quiet_until = 0.0
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if time.monotonic() >= self.quiet_until:
-            self.quiet_until = time.monotonic() + COMPLAINT_SECONDS
-            extra = {"cause": record.getMessage()[:300]}
-            logging.getLogger("foureyes").warning("the Kafka client has trouble", extra=extra)
-
-
-logging.getLogger("kafka").addHandler(_Complaints(logging.ERROR))
-logging.getLogger("kafka").propagate = False
 
 
 class Record(NamedTuple):
     topic: str
     key: bytes | None
-    value: bytes | None
+    value: bytes
     headers: list[tuple[str, bytes]]
 
 
@@ -72,10 +54,13 @@ class Producer:
             _abandon(client)
             with suppress(KafkaError):
                 client.close(timeout=0)
+            # Or its finaliser would flush again, on whichever thread collects it.
+            client._closed = True
 
     def _connect(self) -> Any:
-        return KafkaProducer(
-            **self._settings.client_options(),
+        return open_client(
+            KafkaProducer,
+            self._settings,
             acks="all",
             # One request at a time, retried until we give up, keeps each partition in order.
             max_in_flight_requests_per_connection=1,
@@ -83,7 +68,6 @@ class Producer:
             batch_size=256 << 10,
             linger_ms=10,
             max_request_size=MAX_RECORD_BYTES,
-            bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
             max_block_ms=CONNECT_SECONDS * 1000,
         )
 

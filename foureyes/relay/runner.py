@@ -55,19 +55,22 @@ class _Scheduler:
     def __init__(self, plan: Plan, group: asyncio.TaskGroup) -> None:
         self._plan, self._group = plan, group
         self._running: set[tuple[str, str]] = set()
-        self._has_followers = False
+        self._followers = 0
         self._turn_ended = False
 
     async def run(self) -> None:
         """With no follower it reads only if the log grew, which a new subscription makes it do."""
         seen: dict[str, int] = {}
-        looked_at = 0.0
+        feed, looked_at = self._plan.store.service.feed, 0.0
         while True:
-            await asyncio.sleep(TICK_SECONDS)
-            sizes = dict(self._plan.store.service.feed.sizes)
+            # A look costs more with every follower, so with thousands it is taken less often.
+            await asyncio.sleep(TICK_SECONDS * min(1 + self._followers // 250, 10))
+            if not feed.connected:
+                continue
+            sizes = dict(feed.sizes)
             news = sizes != seen or self._turn_ended
             is_time = time.monotonic() - looked_at >= QUIET_SECONDS
-            if (news or is_time) if self._has_followers else (news and is_time):
+            if (news or is_time) if self._followers else (news and is_time):
                 self._turn_ended, looked_at = False, time.monotonic()
                 with suppress(Unavailable):
                     await self._look(list(sizes))
@@ -76,7 +79,7 @@ class _Scheduler:
     async def _look(self, tenants: list[str]) -> None:
         store = self._plan.store
         found = await store.call(self._survey, tenants)
-        self._has_followers, now = bool(found), store.now()
+        self._followers, now = len(found), store.now()
         for follower, standing in found:
             key = (follower.tenant, follower.name)
             is_ready = standing is None or (

@@ -11,7 +11,12 @@ from foureyes.relay.posting import Failure, Notice, Poster
 from foureyes.service.following import backoff_micros
 from foureyes.service.sealing import unseal
 from foureyes.service.session import Reader
-from foureyes.service.webhooks import Subscription, check_listed, signing_secrets
+from foureyes.service.webhooks import (
+    Subscription,
+    check_listed,
+    signing_secrets,
+    subscription_in_force,
+)
 
 MAX_DELAY_SECONDS = 3600
 REFUSALS_BEFORE_GIVING_UP = 84
@@ -42,6 +47,7 @@ class WebhookCourier(Courier):
         return self._subscription.first_seq
 
     def addresses(self, reader: Reader, notices: Sequence[Notice]) -> dict[int, str]:
+        self._subscription = subscription_in_force(reader, self.name)
         url = unseal(self.store.service.token_secret, self.tenant, self._subscription.sealed_url)
         if self._subscription.needs_prefix:
             check_listed(url, self._prefixes)

@@ -1,10 +1,11 @@
 """Which URLs an agent may ask to be called back on, and which events call for it."""
 
+import logging
 from collections.abc import Sequence
 
 from approvals import events
-from authz.errors import Invalid
-from foureyes.service.sealing import SEALED, seal, unseal
+from authz.errors import Invalid, Unavailable
+from foureyes.service.sealing import seal, unseal
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.urls import FORM, is_listed, parse_url
@@ -13,6 +14,8 @@ from ledger.envelope import Envelope
 ENDS_OF_A_WAIT = [
     kind.TYPE for kind in (events.Approved, events.Rejected, events.Cancelled, events.Expired)
 ]
+
+logger = logging.getLogger("foureyes")
 
 
 def check_callback(url: str, prefixes: Sequence[str]) -> None:
@@ -42,7 +45,10 @@ def callback_urls(reader: Reader, secret: bytes, ends: Sequence[Envelope]) -> di
     for seq, action in actions:
         url = action and (reader.payload(action.seq) or {}).get("callback_url")
         if action and url and _status_before(reader, action.seqs, seq) == "pending":
-            urls[seq] = unseal(secret, reader.tenant, url) if url.startswith(SEALED) else url
+            try:
+                urls[seq] = unseal(secret, reader.tenant, url)
+            except Unavailable:
+                logger.warning("a callback is lost with its key", extra={"action_id": action.id})
     return urls
 
 

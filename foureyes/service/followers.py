@@ -66,7 +66,11 @@ def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[Deliver
     reader.scope.require("admin", "audit")
     _find(reader, name)
     first_seq = int((paging.cursor or "0").partition(".")[0])
-    found = deliveries.failed(reader.connection, reader.tenant, name, first_seq, paging.limit + 1)
+    # An event has two at most, a message and its reminder, and is listed once.
+    rows = deliveries.failed(
+        reader.connection, reader.tenant, name, first_seq, paging.limit * 2 + 1
+    )
+    found = list({each.seq: each for each in rows}.values())[: paging.limit + 1]
     envelopes = reader.log.envelopes(each.seq for each in found)
     items: list[DeliveryView] = [
         {

@@ -7,10 +7,9 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, or_, select
 
 from foureyes.service.committer import unavailable
 from foureyes.service.service import Service
@@ -127,13 +126,12 @@ def read_on(reader: Reader, start: int, span: int, types: Sequence[str] = ()) ->
     """Among the next `span` events, those of the given types (`*` is a wildcard), or all."""
     size = reader.log.head().size
     end = max(start, min(size, start + span))
-    query = select(events.c.type, events.c.envelope).order_by(events.c.seq)
+    query = select(events.c.envelope).order_by(events.c.seq)
     query = query.where(events.c.tenant == reader.tenant, events.c.seq.between(start, end - 1))
-    leaves = [
-        envelope.encode()
-        for kind, envelope in reader.connection.execute(query).all()
-        if not types or any(fnmatchcase(kind, pattern) for pattern in types)
-    ]
+    if types:
+        patterns = (each.replace("_", "/_").replace("*", "%") for each in types)
+        query = query.where(or_(*(events.c.type.like(each, escape="/") for each in patterns)))
+    leaves = [envelope.encode() for envelope in reader.connection.scalars(query)]
     return Stretch(leaves, end, end < size)
 
 

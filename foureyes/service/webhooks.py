@@ -151,6 +151,15 @@ def all_subscriptions(service: Service) -> list[Subscription]:
         return [_decode(record) for record in connection.scalars(select(webhooks.c.record))]
 
 
+def subscription_in_force(reader: Reader, webhook_id: str) -> Subscription:
+    """For each turn of its follower. If it has been deleted, no cursor of it is left behind."""
+    try:
+        return _find(reader, webhook_id)
+    except NotFound:
+        drop_cursor(reader, webhook_id)
+        raise
+
+
 def signing_secrets(secret: bytes, subscription: Subscription, now: datetime) -> list[str]:
     """The newest first."""
     in_use = 2 if now < subscription.rotated_at + OLD_SECRET_LASTS else 1

@@ -78,14 +78,14 @@ def test_a_bad_record_goes_to_the_dead_letter_topic_with_the_reason(sqlite_desk,
         as_json({"events": [note("x"), {"id": "y"}]})[0]: "events.1.type: missing",
     }
 
-    kafka.publish(topic, [*as_json(note("before")), *bad, *as_json(note("after"))])
+    kafka.publish(topic, [*as_json(note("before")), *bad, *as_json(note("after"))], key=None)
     wait_for_offset(kafka, topic, len(bad) + 2)
 
     dead = kafka.read(f"{topic}.dead")
     assert names(sqlite_desk) == ["before", "after"]
-    assert [each.value() for each in dead] == list(bad)
+    assert [each.value() or None for each in dead] == list(bad)
     for offset, record in enumerate(dead, 1):
-        assert bad[record.value()] in headers(record)["foureyes_reason"]
+        assert bad[record.value() or None] in headers(record)["foureyes_reason"]
         assert headers(record)["foureyes_offset"] == str(offset)
 
 
@@ -108,7 +108,7 @@ def test_no_offset_is_committed_before_the_ledger_has_the_note(sqlite_desk, kafk
 
 
 @pytest.mark.parametrize(
-    ("refusal", "kept"), [(TOPIC_AUTHORIZATION_FAILED, b"bad"), (MESSAGE_TOO_LARGE, None)]
+    ("refusal", "kept"), [(TOPIC_AUTHORIZATION_FAILED, b"bad"), (MESSAGE_TOO_LARGE, b"")]
 )
 def test_a_dead_letter_that_is_refused_is_not_lost(sqlite_desk, mock_kafka, refusal, kept):
     topic = mock_kafka.create_topic(partitions=1)

@@ -1,13 +1,14 @@
 """Kafka out, read back with another client than the one that wrote."""
 
-import base64
 import json
-from hashlib import sha256
 
 from cloudevents.core.bindings.kafka import KafkaMessage, from_binary
 from cloudevents.core.formats.json import JSONFormat
 
+from foureyes.relay import kafka_producer
 from foureyes.service import followers
+from foureyes.service.checkpoints import make_checkpoint
+from tests.relay.pages import python_of
 from tests.support.kafka import headers
 from tests.support.site import POLICY, wait_until
 
@@ -24,13 +25,6 @@ def in_order_per_request(records):
     for record in records:
         first_seen.setdefault(record.key(), {}).update(dict.fromkeys(seqs([record])))
     return all(list(each) == sorted(each) for each in first_seen.values())
-
-
-def root(leaves):
-    if len(leaves) == 1:
-        return sha256(b"\0" + leaves[0]).digest()
-    half = 1 << (len(leaves) - 1).bit_length() - 1
-    return sha256(b"\1" + root(leaves[:half]) + root(leaves[half:])).digest()
 
 
 def test_every_event_is_a_cloud_event_in_order_per_request(desk, kafka):
@@ -64,30 +58,33 @@ def test_the_topic_is_enough_to_check_a_checkpoint(desk, kafka):
     desk.start(**kafka.environment(topic))
     desk.caught_up()
 
-    printed = desk.site.cli("checkpoint").stdout
+    made = make_checkpoint(desk.service, desk.site.operator)
 
     def checkpoints():
         return [e for e in kafka.read(topic) if headers(e)["ce_type"] == "foureyes.checkpoint"]
 
     [checkpoint] = wait_until(checkpoints)
     by_seq = {seqs([each])[0]: each.value() for each in kafka.read(topic) if seqs([each])}
-    _origin, size, signed_root = checkpoint.value().decode().splitlines()[:3]
-    assert checkpoint.value().decode().strip() == printed.strip()
-    assert root([by_seq[seq] for seq in range(int(size))]) == base64.b64decode(signed_root)
+    matches, signed = python_of("kafka")["matches"], checkpoint.value().decode()
+    assert signed == made["note"]
+    assert matches(signed, by_seq)
+    assert not matches(signed, by_seq | {1: by_seq[1] + b" "})
 
 
-def test_an_outage_holds_the_cursor_and_no_write(desk, mock_kafka):
+def test_an_outage_holds_the_cursor_and_no_write(desk, mock_kafka, monkeypatch):
     topic = mock_kafka.create_topic()
     desk.start(**mock_kafka.environment(topic))
     desk.caught_up()
     before = desk.size
 
+    monkeypatch.setattr(kafka_producer, "ACKNOWLEDGE_SECONDS", 0.3)
     mock_kafka.down()
     desk.note(50, requests=5)
-    wait_until(lambda: followers.survey(desk.service)[0].cursor.holder)
+    wait_until(lambda: desk.followers()[0]["error"])
     desk.note(50, requests=5)
     [lag] = followers.follower_lags(desk.service)
     assert (lag.kind, lag.events, desk.size) == ("kafka", 100, before + 100)
+    monkeypatch.setattr(kafka_producer, "ACKNOWLEDGE_SECONDS", 10)
     mock_kafka.up()
     desk.caught_up()
 

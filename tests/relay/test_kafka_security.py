@@ -15,7 +15,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from foureyes.relay import kafka_producer
+from foureyes.relay import kafka_client
 from tests.support.site import wait_until
 
 API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE, AUTHENTICATION_FAILED = 18, 17, 36, 58
@@ -121,7 +121,7 @@ def test_events_go_out_over_tls_with_a_password(sqlite_desk, mock_kafka, secured
 def test_a_wrong_password_or_an_unknown_broker_is_an_error(
     sqlite_desk, secured, wrong, monkeypatch
 ):
-    monkeypatch.setattr(kafka_producer, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 1)
 
     sqlite_desk.start(**secured | {f"FOUREYES_KAFKA_{k}": v for k, v in wrong.items()})
 

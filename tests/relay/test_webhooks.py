@@ -6,9 +6,15 @@ from datetime import UTC, datetime
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from foureyes.relay import posting, webhooks
+from foureyes.relay import posting, runner, webhooks
 from foureyes.service import followers
-from foureyes.service.webhooks import rotate_webhook
+from foureyes.service.webhooks import (
+    WebhookInput,
+    all_subscriptions,
+    create_webhook,
+    delete_webhook,
+    rotate_webhook,
+)
 from projections.filters import Paging
 from tests.support.site import wait_until
 
@@ -176,3 +182,29 @@ def test_a_webhook_hears_only_its_own_tenant(sqlite_desk, receiver):
     desk.caught_up()
 
     assert [(e.data["tenant"], e.json["type"]) for e in receiver.attempts] == [("default", "step")]
+
+
+def test_a_server_that_missed_a_deletion_sends_nothing(sqlite_desk, receiver, monkeypatch):
+    desk = sqlite_desk
+    hook = desk.subscribe(receiver.url, "step")
+    outdated = [all_subscriptions(desk.service)]
+    desk.note()
+    desk.site.write(lambda t: delete_webhook(t, hook["id"]))
+    monkeypatch.setattr(runner, "all_subscriptions", lambda _: outdated.pop() if outdated else [])
+
+    desk.start()
+
+    wait_until(lambda: desk.followers() == [])
+    assert receiver.attempts == []
+
+
+def test_an_admin_s_webhook_stops_when_its_prefix_is_withdrawn(sqlite_desk, receiver):
+    desk, wanted = sqlite_desk, WebhookInput(url=receiver.url, types=["step"])
+    secret = desk.service.token_secret
+    desk.run("user:ada", lambda _: lambda t: create_webhook(t, secret, wanted, [receiver.url]))
+    desk.note()
+
+    desk.start()
+
+    assert "FOUREYES_WEBHOOK_PREFIXES" in wait_until(lambda: desk.followers()[0]["error"])
+    assert receiver.attempts == []
