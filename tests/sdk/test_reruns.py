@@ -92,6 +92,15 @@ def test_twenty_workers_on_one_request_share_one_run(gate, rid, counting):
     assert results == [1] * 20
 
 
+def test_an_erased_write_is_not_repeated(shop, gate, rid, counting):
+    write = counting("echo")
+    assert gate.request(rid).run(write, "a") == 1
+    shop.cli("erase", "--request-id", rid, "--reason", "Asked to be forgotten")
+
+    with pytest.raises(sdk.ResultLost, match="erased"):
+        gate.request(rid).run(write, "a")
+
+
 DIES_AFTER_PAYING = """
 import os, sys
 from foureyes_sdk import Client
