@@ -5,6 +5,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -25,6 +26,7 @@ from foureyes.api.protocol import BoundedProtocol
 from foureyes.api.settings import ServerSettings
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.checkpoints import check_for_restore, checkpoint_forever
+from foureyes.service.key_check import check_keys
 from foureyes.service.retention import retain_forever
 from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
@@ -77,7 +79,7 @@ def worker() -> ASGIApp:
 
 
 def _application(service: Service) -> ASGIApp:
-    service.token_secret  # noqa: B018 (raises if it is not the database's key)
+    check_keys(service)
     service.observers.append(metrics.observe)
     check_relay_settings(service)
     check_for_restore(service)
@@ -169,6 +171,7 @@ def _stop_with_parent() -> None:
     """A worker that outlived a killed parent would keep the port from the next server."""
     if parent := multiprocessing.parent_process():
         parent.join()
+        shutil.rmtree(os.environ[metrics.FOLDER_VARIABLE], ignore_errors=True)
         os.kill(os.getpid(), signal.SIGTERM)
 
 

@@ -116,10 +116,14 @@ class Committer:
                 and (action := transaction.workspace.action(action_id))
             ]
             transaction.workspace.flush()
-        if awaited:
-            self._feed.deliver(awaited)
-        for observe in self._observers:
-            observe(Committed(len(jobs), time.monotonic() - started, types, decisions))
+        # The batch is durable. An error from here on would be taken for a reason to run it again.
+        try:
+            if awaited:
+                self._feed.deliver(awaited)
+            for observe in self._observers:
+                observe(Committed(len(jobs), time.monotonic() - started, types, decisions))
+        except Exception:
+            logger.exception("a commit could not be announced")
         rows = cache.workspace.cached + len(cache.payloads)
         if rows < MAX_CACHED_ROWS and cache.payload_bytes < MAX_CACHED_PAYLOAD_BYTES:
             cache.head_state, self._cache = head.state(), cache

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import Any
 from sqlalchemy import select
 
 from approvals import events as action_events
+from authz.errors import Unavailable
 from authz.tokens import Caller
 from foureyes.service.views import ActionView
 from ledger import log
@@ -19,6 +21,7 @@ from ledger.schema import events
 from projections.control import PolicyApplied, TokenRevoked
 
 POLL_SECONDS = 0.05
+MAX_WAITERS_PER_TENANT = 20_000
 HUNG_SECONDS = 3
 TICKS_UNTIL_HUNG = 12
 
@@ -56,6 +59,7 @@ class Feed:
         """Set once `connected` and `sizes` mean something."""
         self._database = database
         self._waiters: dict[str, dict[Wake, Caller]] = {}
+        self._waiting: Counter[str] = Counter()
         self._grown = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -78,7 +82,7 @@ class Feed:
 
     @property
     def waiting(self) -> int:
-        return sum(map(len, self._waiters.values()))
+        return self._waiting.total()
 
     def close(self) -> None:
         """End every wait, so that a server can shut down."""
@@ -99,12 +103,16 @@ class Feed:
     @contextmanager
     def watching(self, caller: Caller, action_id: str) -> Iterator[Wake]:
         """Enter before reading the action, so that no change can fall in between."""
+        if self._waiting[caller.tenant] >= MAX_WAITERS_PER_TENANT:
+            raise Unavailable("overloaded", "Too many requests are waiting here. Try again soon.")
+        self._waiting[caller.tenant] += 1
         wake: Wake = asyncio.get_running_loop().create_future()
         waiters = self._waiters.setdefault(action_id, {})
         waiters[wake] = caller
         try:
             yield wake
         finally:
+            self._waiting[caller.tenant] -= 1
             del waiters[wake]
             if not waiters:
                 del self._waiters[action_id]

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from authz.errors import Unavailable
 from foureyes.service.service import MAX_READS, operator
 from ledger import writer
 from ledger.database import Locked
@@ -22,6 +23,21 @@ def test_one_tenants_slow_reads_leave_room_for_another(sqlite_site):
         return await stuck
 
     assert all(asyncio.run(scenario()))
+
+
+def test_one_tenants_waiters_leave_room_for_another(sqlite_site, monkeypatch):
+    monkeypatch.setattr("foureyes.service.feed.MAX_WAITERS_PER_TENANT", 1)
+    feed, busy = sqlite_site.service.feed, operator("busy")
+
+    async def scenario():
+        with feed.watching(busy, "a"), feed.watching(operator("quiet"), "b"):
+            with pytest.raises(Unavailable), feed.watching(busy, "c"):
+                pass
+            assert feed.waiting == 2
+        with feed.watching(busy, "c"):
+            assert feed.waiting == 1
+
+    asyncio.run(scenario())
 
 
 @pytest.fixture

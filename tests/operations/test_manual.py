@@ -71,3 +71,5 @@ def test_the_compose_files_commands_bring_up_a_restricted_server(postgres, tmp_p
 
             assert site.client("agent:bot").propose("add_tag", {}, claim=True)["execute"]
             wait_until(lambda: any(b"action.claimed" in x.value() for x in kafka.read(topic)), 60)
+            site.servers[0].process.terminate()
+            assert site.servers[0].process.wait(30) == 0

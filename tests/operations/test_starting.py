@@ -1,12 +1,15 @@
 """A server that cannot do its job refuses to start, and says why."""
 
+import shutil
 import socket
 
 import pytest
 from sqlalchemy import text
 
 from authz.errors import Invalid
+from foureyes.service.key_check import check_keys
 from foureyes.service.service import Service
+from foureyes.service.signing_keys import rotate_key
 from foureyes.settings import Settings
 from tests.support.postgres import free_port
 
@@ -34,6 +37,16 @@ def test_a_server_with_the_keys_of_another_installation(postgresql_site, sqlite_
     message = refusal(postgresql_site, FOUREYES_HOME=str(sqlite_site.home))
 
     assert "token.secret is not the key that this database was set up with" in message
+
+
+def test_a_server_that_missed_a_rotation_of_the_checkpoint_key(postgresql_site, tmp_path):
+    site = postgresql_site
+    site.apply()
+    shutil.copytree(site.home / "keys", tmp_path / "keys")
+    rotate_key(site.service, site.operator)
+
+    assert "was rotated" in refusal(site, FOUREYES_HOME=str(tmp_path))
+    check_keys(site.service)
 
 
 def test_a_copy_of_the_keys_is_right_whatever_its_line_ends(postgresql_site, tmp_path):
