@@ -1,5 +1,6 @@
 """Callers, and the signed tokens that name them."""
 
+import hmac
 import re
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -61,14 +62,21 @@ def check_tenant(tenant: str) -> str:
 
 
 def sign_token(caller: Caller, kind: TokenKind, secret: bytes) -> str:
-    claims = {
+    claims: dict[str, object] = {
         "aud": f"foureyes:{kind}",
         "sub": caller.principal,
         "tenant": caller.tenant,
         "jti": caller.token_id,
         "exp": caller.expires_at,
     }
-    return jwt.encode({**claims, "groups": caller.groups} if caller.groups else claims, secret)
+    if caller.groups:
+        claims["groups"] = caller.groups
+    if caller.is_agent:
+        # The same in all of an agent's tokens, and not in the ledger. The SDK hashes it into
+        # idempotency keys, which are permanent, so that they confirm no guess about erased data.
+        name = f"key salt {caller.tenant} {caller.principal}".encode()
+        claims["key_salt"] = hmac.new(secret, name, "sha256").hexdigest()[:32]
+    return jwt.encode(claims, secret)
 
 
 def read_token(token: str, kind: TokenKind, secret: bytes) -> Caller:

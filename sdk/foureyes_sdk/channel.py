@@ -4,6 +4,7 @@ The SDK's logic is written once, as coroutines over a `Channel`. The blocking ch
 suspends, so `finish` runs those same coroutines for synchronous callers without an event loop.
 """
 
+import base64
 import concurrent.futures
 import random
 import ssl
@@ -58,6 +59,7 @@ class Endpoint:
             raise UsageError(
                 "Set FOUREYES_TOKEN to the output of `foureyes token create agent:NAME`."
             )
+        self.key_salt = _key_salt(token)
         self.timeout_seconds, self.retry_seconds = timeout, retry_for
         self._base = str(self.url).rstrip("/")
         self._headers = httpx2.Headers(
@@ -100,6 +102,15 @@ class Endpoint:
             f"The foureyes server at {self._base} is unavailable ({reason}). "
             "Check that it is running and that FOUREYES_URL names it."
         )
+
+
+def _key_salt(token: str) -> bytes:
+    """The agent's secret for its idempotency keys. A token with none is the server's to refuse."""
+    try:
+        claims = wire.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return bytes.fromhex(claims["key_salt"])
+    except (LookupError, TypeError, ValueError):
+        return b""
 
 
 class Channel(ABC):

@@ -1,7 +1,6 @@
 """The client: one object for synchronous and asynchronous code."""
 
 import asyncio
-import hashlib
 import os
 import ssl
 import time
@@ -66,8 +65,6 @@ class Client:
             seconds(retry_for, "retry_for"),
             verify,
         )
-        secret = os.environ.get("FOUREYES_KEY_SECRET")
-        self._secret = hashlib.sha256(os.fsencode(secret)).digest() if secret else b""
         self._link: Link | None = None
 
     @overload
@@ -192,7 +189,7 @@ class Client:
 
     def key(self, *parts: Any) -> str:
         """For adapters: an id made from these values, the same in every process."""
-        return wire.digest(*parts, secret=self._secret)
+        return wire.digest(*parts, secret=self._endpoint.key_salt)
 
     def record_intent(self, request: Request, text: str) -> None:
         """For adapters: record what the user asked for, once however often the request runs."""

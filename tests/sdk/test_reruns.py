@@ -74,13 +74,14 @@ def test_a_key_of_your_own_joins_and_refuses_like_the_api(gate, rid, counting):
     assert raised.value.code == "idempotency_key_reused"
 
 
-def test_a_secret_changes_the_keys(monkeypatch):
-    keys = set()
-    for secret in ("", "one", "one", "two"):
-        monkeypatch.setenv("FOUREYES_KEY_SECRET", secret)
-        keys.add(sdk.Client("http://127.0.0.1", "token").key("req-1", {"phone": "555"}))
+def test_keys_follow_from_a_secret_that_all_of_an_agents_tokens_share(sqlite_tenant):
+    tokens = [*map(sqlite_tenant.token, ["agent:bot", "agent:bot", "agent:other"]), "no-secret"]
 
-    assert len(keys) == 3
+    first, second, other, guess = (
+        sdk.Client("http://127.0.0.1", token).key("req-1", {"phone": "555"}) for token in tokens
+    )
+
+    assert first == second and len({first, other, guess}) == 3
 
 
 def test_twenty_workers_on_one_request_share_one_run(gate, rid, counting):
