@@ -57,7 +57,7 @@ def environment(tag: str) -> Environment:
         duration=partial(duration, locale=locale),
         number=lambda count: format_decimal(count, locale=locale),
         compact=lambda count: format_compact_decimal(count, fraction_digits=1, locale=locale),
-        percent=lambda share: NOTHING if share is None else format_percent(share, locale=locale),
+        percent=lambda share: NOTHING if share is None else format_percent(share, "0.#%", locale),
     )
     return templates
 

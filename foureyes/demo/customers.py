@@ -25,6 +25,7 @@ COMPLAINTS = (
     ("You sent the wrong {item}. I have posted it back.", "Wrong item, returned"),
     ("订单 {order} 的商品收到时已经坏了，请帮我退款。", "Faulty on arrival"),
 )
+PROMPTS = {"support-bot": "support-7", "returns-bot": "returns-2"}
 SHARES = {"question": 30, "label": 30, "refund": 24, "address": 10, "large": 4, "closure": 2}
 
 
@@ -56,7 +57,7 @@ def serve_customer(
     words, tool, arguments, reason = _script(kind, order, random)
     chat = Conversation(shop, order, words.format(item=order.item.lower(), order=order.id), agent)
     usage = {"input_tokens": random.randint(900, 2600), "output_tokens": random.randint(60, 420)}
-    chat.note("model_call", model="scripted", prompt_version="v1", usage=usage)
+    chat.note("model_call", model="scripted", prompt_version=PROMPTS[agent], usage=usage)
     action = chat.call("get_order", {"order_id": order.id})
     if tool is not None:
         action = chat.call(tool, arguments, reason=reason, outcome=outcome)

@@ -34,7 +34,6 @@ def action_page(visit: Visit, refusal: Refusal | None = None) -> Response:
         review=seen,
         action=seen.action,
         history=history,
-        erasures={},
         edit_fields=editing.edit_fields(seen),
         edits=editing.changes(seen.first_arguments or {}, seen.action["arguments"] or {}),
         refusal=refusal,

@@ -16,7 +16,7 @@ from foureyes.service.stats import Stats, StatsFilter, stats
 
 RANGES = {"1": 1, "7": 7, "30": 30}
 """In days."""
-TOP_USERS = 10
+TOP_USERS = 5
 
 pages = Pages()
 

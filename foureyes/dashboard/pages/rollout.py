@@ -97,7 +97,7 @@ def _standings(reader: Reader, agents: list[str]) -> dict[str, list[Standing]]:
 def _permissions(policy: Policy) -> dict[str, dict[str, tuple[bool, bool]]]:
     """By tool and role: whether it may call, and whether it may approve."""
     allows = policy.permissions.allows
-    held = {role: _with_inherited(policy, role) for role in policy.file.roles}
+    held = {role: policy.permissions.with_inherited([role]) for role in policy.file.roles}
     return {
         tool: {
             role: (allows(roles, tool, "call"), allows(roles, tool, "approve"))
@@ -105,7 +105,3 @@ def _permissions(policy: Policy) -> dict[str, dict[str, tuple[bool, bool]]]:
         }
         for tool in policy.file.tools
     }
-
-
-def _with_inherited(policy: Policy, role: str) -> frozenset[str]:
-    return policy.permissions.with_inherited([role])

@@ -52,9 +52,7 @@ def trace(visit: Visit) -> Response:
     with visit.read() as reader:
         events, next_cursor = _events(reader, any_id, paging)
         timelines = _timelines(reader, events)
-    return visit.page(
-        "trace", any_id=any_id, timelines=timelines, erasures={}, next_cursor=next_cursor
-    )
+    return visit.page("trace", any_id=any_id, timelines=timelines, next_cursor=next_cursor)
 
 
 def _events(reader: Reader, any_id: str, paging: Paging) -> tuple[list[EventView], str | None]:

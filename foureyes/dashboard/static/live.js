@@ -26,10 +26,17 @@
       document.querySelector("[data-stale]").hidden = false;
       for (const button of document.querySelectorAll("[data-decides] button")) button.disabled = true;
     }
+    const buttons = document.querySelector("[data-decides]");
+    const top = buttons?.offsetTop;
     for (const region of document.querySelectorAll("[data-live]")) {
       const fresh = page.querySelector(`[data-live="${region.dataset.live}"]`);
       if (!fresh || (stale && region.closest("main")) || content(fresh) === content(region)) continue;
       region.replaceChildren(...fresh.cloneNode(true).childNodes);
+    }
+    // News has pushed Approve to where Reject was. A click already on its way must not land.
+    if (buttons && buttons.offsetTop !== top) {
+      buttons.classList.add("settling");
+      setTimeout(() => buttons.classList.remove("settling"), 1000);
     }
   }
 

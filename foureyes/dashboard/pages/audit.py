@@ -1,0 +1,114 @@
+"""Searching the ledger, exporting from it, and checking that it is whole."""
+
+import asyncio
+from datetime import datetime
+from typing import Any, get_args
+
+from starlette.responses import Response, StreamingResponse
+
+from approvals.action import Status
+from approvals.events import ACTION_EVENTS
+from authz.errors import Invalid
+from foureyes.dashboard.routing import Pages
+from foureyes.dashboard.visit import Visit, redirect
+from foureyes.service import offload
+from foureyes.service.checkpoints import list_checkpoints, make_checkpoint
+from foureyes.service.exports import ExportRequest
+from foureyes.service.inputs import validate
+from foureyes.service.queries import list_actions, list_events
+from foureyes.service.signing_keys import list_keys
+from projections.filters import ActionFilter, EventFilter, Paging
+from projections.notes import NOTE_TYPES
+
+PAGE_ROWS = 50
+PAGE_CHECKPOINTS = 10
+FILTERS = (
+    *("since", "until", "business_id", "request_id", "action_id", "actor", "approver", "agent"),
+    *("on_behalf_of", "tool", "risk", "status", "rule", "policy_version"),
+)
+EVENT_TYPES = (
+    *ACTION_EVENTS,
+    *NOTE_TYPES,
+    *("policy.applied", "hold.placed", "hold.lifted", "token.issued", "token.revoked"),
+    *("payload.erased", "legal_hold.placed", "legal_hold.lifted", "log.exported"),
+)
+
+pages = Pages()
+
+
+@pages.get("/audit")
+def events(visit: Visit) -> Response:
+    filters = visit.given(*FILTERS, "type")
+    with visit.read() as reader:
+        found = list_events(reader, validate(EventFilter, _page_of(visit, filters)))
+    return _results(visit, "events", filters, found)
+
+
+@pages.get("/audit/actions")
+def actions(visit: Visit) -> Response:
+    filters = visit.given(*FILTERS)
+    with visit.read() as reader:
+        found = list_actions(reader, validate(ActionFilter, _page_of(visit, filters)))
+    return _results(visit, "actions", filters, found)
+
+
+@pages.post("/audit/export")
+async def export(visit: Visit) -> Response:
+    """A POST, because an export is itself an event."""
+    filters = {name: value for name in FILTERS if (value := visit.text(name))}
+    wanted = validate(ExportRequest, _in_zone(visit, filters) | {"format": visit.text("format")})
+    download = await offload.export(visit.service, visit.caller, wanted)
+    headers = {"content-disposition": f'attachment; filename="{download.filename}"'}
+    return StreamingResponse(download.chunks, headers=headers, media_type=download.media_type)
+
+
+@pages.get("/audit/integrity")
+def integrity(visit: Visit, report: object = None, refusal: Invalid | None = None) -> Response:
+    paging = validate(Paging, {"limit": PAGE_CHECKPOINTS, **visit.given("cursor")})
+    with visit.read() as reader:
+        checkpoints = list_checkpoints(reader, paging)
+    return visit.page(
+        "integrity",
+        422 if refusal else 200,
+        checkpoints=checkpoints,
+        keys=list_keys(visit.service, visit.caller),
+        report=report,
+        refusal=refusal,
+    )
+
+
+@pages.post("/audit/checkpoints")
+def sign_checkpoint(visit: Visit) -> Response:
+    make_checkpoint(visit.service, visit.caller)
+    return redirect("/audit/integrity")
+
+
+@pages.post("/audit/integrity")
+async def verify(visit: Visit) -> Response:
+    kept = visit.text("checkpoint").strip()
+    try:
+        report = await offload.verify(visit.service, visit.caller, f"{kept}\n" if kept else None)
+    except Invalid as refusal:
+        return await asyncio.to_thread(integrity, visit, refusal=refusal)
+    return await asyncio.to_thread(integrity, visit, report)
+
+
+def _page_of(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
+    return _in_zone(visit, filters) | {"limit": PAGE_ROWS, "order": "desc", **visit.given("cursor")}
+
+
+def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
+    """The form's times have no zone. They are the viewer's."""
+    times = {}
+    for name in filters.keys() & {"since", "until"}:
+        try:
+            time = datetime.fromisoformat(filters[name])
+        except ValueError:
+            raise Invalid("invalid_input", f"{name}: write it as 2030-01-31T09:00.") from None
+        times[name] = time if time.tzinfo else time.replace(tzinfo=visit.zone)
+    return {**filters, **times}
+
+
+def _results(visit: Visit, tab: str, filters: dict[str, str], found: object) -> Response:
+    choices = {"types": EVENT_TYPES, "statuses": get_args(Status)}
+    return visit.page("audit", tab=tab, filters=filters, found=found, **choices)
