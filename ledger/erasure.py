@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, select, update
 
 from ledger.bulk import among, json_list
 from ledger.database import LOCK_WAIT_SECONDS, Database
@@ -10,19 +10,27 @@ from ledger.log import Log
 from ledger.schema import payloads
 
 SCRUB_WAIT_MS = 50
+ERASED_BODY = "null"
+IS_KEPT = payloads.c.body != ERASED_BODY
 
-_NAMED = (payloads.c.tenant == bindparam("tenant"), among(payloads.c.seq, "seqs"))
+_NAMED = (payloads.c.tenant == bindparam("of"), among(payloads.c.seq, "seqs"))
 
 
 def with_payloads(log: Log, seqs: Sequence[int]) -> list[int]:
     """Those of the events whose payload is still there."""
-    parameters = {"tenant": log.tenant, "seqs": json_list(seqs)}
-    return sorted(log.connection.scalars(select(payloads.c.seq).where(*_NAMED), parameters))
+    parameters = {"of": log.tenant, "seqs": json_list(seqs)}
+    return sorted(
+        log.connection.scalars(select(payloads.c.seq).where(*_NAMED, IS_KEPT), parameters)
+    )
 
 
-def delete_payloads(log: Log, seqs: Sequence[int]) -> None:
-    parameters = {"tenant": log.tenant, "seqs": json_list(seqs)}
-    log.connection.execute(delete(payloads).where(*_NAMED), parameters)
+def blank_payloads(log: Log, seqs: Sequence[int]) -> None:
+    """The rows stay, empty. Deleting them would make SQLite move their neighbours between pages,
+    and `secure_delete` misses the copies that this leaves, which a later erasure could not reach.
+    """
+    blank = update(payloads).values(salt="", body=ERASED_BODY, fingerprint=None)
+    parameters = {"of": log.tenant, "seqs": json_list(seqs)}
+    log.connection.execute(blank.where(*_NAMED), parameters)
 
 
 def scrub(database: Database) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Select, bindparam, case, func, select
 
 from ledger.bulk import among, json_list
+from ledger.erasure import IS_KEPT
 from ledger.log import PAGE_EVENTS, Log
 from ledger.schema import events, payloads
 
@@ -16,7 +17,7 @@ MAX_PAGED_PAYLOAD_CHARACTERS = 8192
 
 def _with_payloads(*columns: Any) -> Select[*tuple[Any, ...]]:
     short = case((func.length(payloads.c.body) <= MAX_PAGED_PAYLOAD_CHARACTERS, payloads.c.body))
-    own = (payloads.c.tenant == events.c.tenant) & (payloads.c.seq == events.c.seq)
+    own = (payloads.c.tenant == events.c.tenant) & (payloads.c.seq == events.c.seq) & IS_KEPT
     # The bounds are repeated, or a merge join would read the payloads from their start.
     own &= payloads.c.seq.between(bindparam("first"), bindparam("last"))
     return (

@@ -6,11 +6,13 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from sqlalchemy import URL, Connection, Table, create_engine, select
 from sqlalchemy.schema import CreateTable
 
 from ledger.log import Log
 from ledger.schema import payloads
+from projections.projector import DamagedLog
 from projections.replay import Progress, replay
 from projections.schema import actions, metadata
 from projections.workspace import SEPARATOR
@@ -31,7 +33,10 @@ def differences(log: Log, size: int, progress: Progress) -> list[Difference]:
                     scratch.exec_driver_sql(f"PRAGMA {pragma}")
                 for table in (payloads, *metadata.sorted_tables):
                     scratch.execute(CreateTable(table))
-                replay(log, size, scratch, progress)
+                try:
+                    replay(log, size, scratch, progress)
+                except (DamagedLog, msgspec.ValidationError) as error:
+                    return [(None, f"The log cannot be replayed: {error}.")]
                 found = (_compare(table, log, scratch) for table in metadata.sorted_tables)
                 return [difference for difference in found if difference]
         finally:

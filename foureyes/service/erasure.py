@@ -18,7 +18,7 @@ from foureyes.service.inputs import BusinessId, Explanation, Input, validate
 from foureyes.service.legal_holds import protected
 from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
-from ledger.erasure import delete_payloads, scrub, with_payloads
+from ledger.erasure import blank_payloads, scrub, with_payloads
 from projections.coverage import Coverage, Ids, coverage
 from projections.erasures import PayloadsErased, legal_holds
 from projections.filters import Id
@@ -115,8 +115,8 @@ def apply_change(transaction: Transaction, arguments: dict[str, Any], action_id:
 
 
 def remove(transaction: Transaction, seqs: Sequence[int]) -> None:
-    """Delete payloads. The caller records a `PayloadsErased` for them."""
-    delete_payloads(transaction.log, seqs)
+    """Erase payloads. The caller records a `PayloadsErased` for them."""
+    blank_payloads(transaction.log, seqs)
     transaction.cache.payloads.update(dict.fromkeys(seqs))
 
 

@@ -21,7 +21,7 @@ from foureyes.service.session import Reader, Transaction
 from foureyes.settings import Environment
 from ledger.bulk import among, json_list
 from ledger.database import DatabaseUnavailable
-from ledger.erasure import scrub, with_payloads
+from ledger.erasure import IS_KEPT, scrub, with_payloads
 from ledger.schema import events, payloads
 from projections.erasures import PayloadsErased, legal_holds
 
@@ -74,7 +74,7 @@ def _protection(reader: Reader) -> tuple[dict[str, int], Collection[int]]:
 
 def _old_payloads(reader: Reader, after: int, age: timedelta) -> list[int]:
     end = reader.log.first_seq_at(reader.now - age)
-    query = select(payloads.c.seq).where(payloads.c.tenant == reader.tenant)
+    query = select(payloads.c.seq).where(payloads.c.tenant == reader.tenant, IS_KEPT)
     query = query.where(payloads.c.seq > after, payloads.c.seq < end).order_by(payloads.c.seq)
     return list(reader.connection.scalars(query.limit(MAX_SEQS_IN_EVENT)))
 

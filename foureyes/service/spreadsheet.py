@@ -32,11 +32,11 @@ COLUMNS = (
     "result",
 )
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+"
 # A formula, or what a spreadsheet would take for a number, date, time, truth value or error.
 _MISREAD = re.compile(
     rf"\s*['=+\-@＝＋－＠]|#[a-z/0]+[!?]?$|(?:true|false)$"
-    rf"|(?=.*\d)(?:[\d\s.,:/%$€£¥()+\-e年月日]|{_MONTH}|[ap]m?)+$",
+    rf"|(?=.*\d)(?:[\d\s.,:/%$€£¥()+\-年月日]|{_MONTH}|(?<=[\d\s.])(?:e|[ap]m?))++$",
     re.IGNORECASE,
 )
 # Where the list separator is a semicolon, a spreadsheet starts a cell there, quoted or not.

@@ -119,14 +119,15 @@ class Verifier:
         faults = sorted(self.faults.values(), key=lambda each: (each.seq is None, each.seq or 0))
         problems: list[Finding] = [{"seq": each.seq, "message": each.message} for each in faults]
         events, size = counted(self._events, "event"), self.tree.size
-        summary = f"Verified {events}{'' if self.complete else f' of {size:,}'} of {self.tenant}."
+        part = events if self.complete else f"a selection of {events} out of {size:,}"
+        summary = f"Verified {part} in the tenant {self.tenant}."
         if faults:
             first = faults[0].seq
             summary = "FAILED." if first is None else f"FAILED. The first bad event is {first}."
         proved = [
             *self.proved,
-            f"{counted(self._payloads, 'payload')} match their hashes, and {self._erased:,} more "
-            "were erased on the record.",
+            f"Each payload is as it was recorded ({self._payloads:,}), or was erased on the record "
+            f"({self._erased:,}).",
             f"{counted(self._process.executions, 'execution')}: each followed an allowing decision "
             "or enough distinct votes on its revision, and was claimed once. Nobody approved "
             "their own request against the policy, and high risk always had a person.",

@@ -1,20 +1,30 @@
-"""Writing a log through the service, with no server."""
+"""Writing, exporting and damaging a log, with no server."""
 
+import io
+import json
+import subprocess
 import uuid
+
+from sqlalchemy import text
 
 from approvals import commands
 from foureyes.service.actions import Act, Propose
 from foureyes.service.changes import Decide
+from foureyes.service.checkpoints import make_checkpoint
+from foureyes.service.erasure import ErasureInput, erase_now
+from foureyes.service.exports import ExportRequest, export_chunks, record_export
 from foureyes.service.inputs import Note, Proposal
 from foureyes.service.notes import RecordNotes
 from foureyes.service.queries import all_events, get_action
+from foureyes.service.signing_keys import keyring
 from foureyes.service.verification import verify_database
+from foureyes.verifier.bundle import verify_bundle
 from projections.filters import EventFilter
 
 
 class Story:
     def __init__(self, site):
-        self.site, self.service = site, site.service
+        self.site, self.service, self.operator = site, site.service, site.operator
         self._callers = {}
 
     def tell(self):
@@ -36,6 +46,10 @@ class Story:
 
     def do(self, principal, command):
         return self.service.write(self.caller(principal), command)
+
+    def ask(self, query, *arguments):
+        with self.service.read(self.operator) as reader:
+            return query(reader, *arguments)
 
     def note(self, request_id, kind, body, **fields):
         note = Note(id=uuid.uuid4().hex, type=kind, request_id=request_id, body=body, **fields)
@@ -61,12 +75,63 @@ class Story:
         return self.do(action["proposed_by"], Act(action["id"], report))
 
     def now(self, action):
-        with self.service.read(self.site.operator) as reader:
-            return get_action(reader, action["id"])
+        return self.ask(get_action, action["id"])
 
     def events(self, **filters):
-        with self.service.read(self.site.operator) as reader:
-            return list(all_events(reader, EventFilter(**filters)))
+        return self.ask(lambda reader: list(all_events(reader, EventFilter(**filters))))
+
+    def seq(self, action, kind):
+        return self.events(action_id=action["id"], type=f"action.{kind}")[0]["seq"]
+
+    def erase(self, reason="Ticket 12", **target):
+        return erase_now(self.service, self.operator, ErasureInput(reason=reason, **target))
+
+    @property
+    def key(self):
+        return keyring(self.service, self.site.tenant)[0]
+
+    def checkpoint(self):
+        return make_checkpoint(self.service, self.operator)["note"]
+
+    def export(self, **fields):
+        wanted = ExportRequest(**fields)
+        seq = record_export(self.service, self.operator, wanted)
+        return b"".join(export_chunks(self.service, self.site.tenant, wanted, seq, lambda *_: None))
 
     def verify(self, **options):
-        return verify_database(self.service, self.site.operator, **options)
+        return verify_database(self.service, self.operator, **options)
+
+    def verify_bundle(self, bundle, kept=None):
+        """`bundle` is its bytes, or its lines as `parsed` gives them."""
+        if isinstance(bundle, list):
+            bundle = "".join(json.dumps(line) + "\n" for line in bundle).encode()
+        return verify_bundle(io.BytesIO(bundle), [self.key.verifier], kept)
+
+    def sql(self, *statements):
+        """Change the tenant's rows as the database's owner could. `MINE` stands for its rows."""
+        database = self.service.database
+        with database.transaction() as connection:
+            if database.is_sqlite:
+                for change in ("update", "delete"):
+                    connection.execute(text(f"DROP TRIGGER IF EXISTS events_no_{change}"))
+            else:
+                connection.execute(text("SET LOCAL session_replication_role = replica"))
+            for statement in statements:
+                mine = statement.replace("MINE", f"tenant = '{self.site.tenant}'")
+                assert connection.exec_driver_sql(mine).rowcount, statement
+
+    def files_with(self, needle):
+        files = (path for path in self.site.home.rglob("*") if path.is_file())
+        # In another process: closing the database's file here would drop this one's locks on it.
+        grep = subprocess.run(["grep", "-lF", needle, *files], capture_output=True, text=True)
+        return grep.stdout.split()
+
+
+def parsed(bundle):
+    return [json.loads(line) for line in bundle.splitlines()]
+
+
+def problem(report):
+    """The first problem, as (seq, message)."""
+    assert not report["ok"] and not report["proved"], report
+    return report["problems"][0]["seq"], report["problems"][0]["message"]
