@@ -78,7 +78,8 @@ class Visit:
         scope = self.request.scope
         if self.request.method == "POST":
             return "/"
-        return (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").rstrip("?")
+        target: bytes = scope["raw_path"] + b"?" + scope["query_string"]
+        return target.decode("latin-1").rstrip("?")
 
     def given(self, *names: str) -> dict[str, str]:
         """The fields of a search form that are filled in."""

@@ -33,15 +33,17 @@ def several(bot, calls):
     return [each["body"] for each in bot.post("/v1/batch", calls=batch)["answers"]]
 
 
-def test_a_new_install_says_what_to_do_and_its_steps_work(new_site, session, tmp_path):
+def test_a_new_install_says_what_to_do_and_its_steps_work(new_site, session, tmp_path, monkeypatch):
     site = new_site("sqlite")
     try:
         first = httpx2.get(site.serve().url, follow_redirects=True, verify=False)
         assert "foureyes policy apply policy.yaml" in words(first)
         assert "There is no policy yet" in words(session(site, "mei").get("/"))
 
-        (policy := tmp_path / "policy.yaml").write_text(site.cli("policy", "init").stdout)
-        site.cli("policy", "apply", policy)
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / "tools.json").write_text('[{"name": "refund", "parameters": {}}]')
+        for command in re.findall(r"<pre>foureyes (.*?)</pre>", first.text):
+            site.cli(*command.split())
 
         later = httpx2.get(site.servers[0].url, follow_redirects=True, verify=False)
         assert "policy apply" not in words(later) and "foureyes login user:NAME" in words(later)

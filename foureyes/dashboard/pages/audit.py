@@ -110,5 +110,5 @@ def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
 
 
 def _results(visit: Visit, tab: str, filters: dict[str, str], found: object) -> Response:
-    choices = {"types": EVENT_TYPES, "statuses": get_args(Status)}
+    choices: dict[str, Any] = {"types": EVENT_TYPES, "statuses": get_args(Status)}
     return visit.page("audit", tab=tab, filters=filters, found=found, **choices)

@@ -9,7 +9,7 @@
   const queueOf = (page) => page.querySelector("[data-queue]");
   const rowsOf = (page) => new Map([...page.querySelectorAll("[data-row]")].map((row) => [row.dataset.row, row]));
   const revisionOf = (page) => page.querySelector("[data-revision]")?.dataset.revision;
-  let source, newest, fetching, fetchAgain;
+  let source, newest, fetching, fetchAgain, leaving;
 
   // What an element says, apart from the clock and from what the viewer has opened or typed.
   function content(element) {
@@ -77,9 +77,10 @@
   async function refresh() {
     if (fetching) return void (fetchAgain = true);
     fetching = true;
+    const started = performance.now();
     try {
       const answer = await fetch(body.dataset.liveUrl);
-      if (answer.redirected) return location.assign(body.dataset.liveUrl === "/frame" ? "/" : body.dataset.liveUrl);
+      if (answer.redirected) return signInAgain();
       if (answer.status >= 500) throw new Error(answer.statusText);
       const page = new DOMParser().parseFromString(await answer.text(), "text/html");
       if (queueOf(page)) {
@@ -92,11 +93,18 @@
     } catch {
       body.dataset.connection = "off";
       setTimeout(refresh, 3000);
-    } finally {
-      fetching = false;
-      if (fetchAgain) setTimeout(refresh);
-      fetchAgain = false;
     }
+    // A page that is costly to make, or a server that is busy, is asked less often.
+    await new Promise((done) => setTimeout(done, Math.min(3 * (performance.now() - started), 3000)));
+    fetching = false;
+    if (fetchAgain) setTimeout(refresh);
+    fetchAgain = false;
+  }
+
+  function signInAgain() {
+    source.close();
+    const next = body.dataset.liveUrl === "/frame" ? "/" : body.dataset.liveUrl;
+    if (!leaving) location.assign(`/login?${new URLSearchParams({ next })}`);
   }
 
   function connect() {
@@ -109,18 +117,13 @@
       body.dataset.logSize = data;
       refresh();
     });
-    source.addEventListener("signed-out", () => {
-      source.close();
-      const here = body.dataset.liveUrl === "/frame" ? "/" : body.dataset.liveUrl;
-      if (!leaving) location.assign(`/login?${new URLSearchParams({ next: here })}`);
-    });
+    source.addEventListener("signed-out", signInAgain);
     source.addEventListener("error", () => {
       body.dataset.connection = "off";
       if (source.readyState === EventSource.CLOSED) setTimeout(connect, 3000);
     });
   }
 
-  let leaving = false;
   document.addEventListener("submit", ({ target }) => (leaving = target.matches("[action='/logout']")));
   document.addEventListener("click", ({ target }) => target.closest("[data-tidy]") && tidy());
   document.addEventListener("visibilitychange", () => {
