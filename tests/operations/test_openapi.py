@@ -21,7 +21,9 @@ from tests.support.site import POLICY
 # In an environment of its own, since it needs an older jsonschema-rs than the server does.
 SCHEMATHESIS = "schemathesis@4.32.5"
 THOROUGH = bool(os.environ.get("FOUREYES_TEST_THOROUGH"))
-EFFORT = ["--max-examples", "40"] if THOROUGH else ["--max-examples", "4", "--phases", "fuzzing"]
+# Each case of the stream lasts until its timeout.
+QUICKLY = ["--max-examples", "3", "--phases", "fuzzing", "--exclude-operation-id", "stream_events"]
+EFFORT = ["--max-examples", "40"] if THOROUGH else QUICKLY
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_headers_conformance,response_schema_conformance"
@@ -30,17 +32,24 @@ FOR_AGENTS = ["propose", "claim", "report", "heartbeat", "batch", "record_notes"
 
 CONFIG = """
 seed = 1
+request-timeout = 90
 headers = {{authorization = "Bearer {person}"}}
 [dictionaries]
 ids = {{values = {ids}}}
 tools = {{values = ["get_order", "add_tag", "refund_order", "close_account"]}}
 policies = {{values = [{policy}]}}
 urls = {{values = ["{hook}"]}}
+waits = {{values = [0, 0.01, 0.5]}}
 [parameters]
+"query.wait" = {{dictionary = "waits", probability = 1}}
 "path.id" = {{dictionary = "ids", probability = 0.7}}
 "body.tool" = {{dictionary = "tools", probability = 0.7}}
 "body.text" = {{dictionary = "policies", probability = 0.3}}
 "body.url" = {{dictionary = "urls", probability = 0.5}}
+[[operations]]
+include-operation-id = "stream_events"
+request-timeout = 2
+generation.max-examples = 10
 [[operations]]
 include-operation-id = {for_agents}
 headers = {{authorization = "Bearer {agent}"}}
@@ -91,8 +100,6 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(
     command = [uv, "tool", "run", "--python", sys.executable, SCHEMATHESIS]
     command += ["run", f"{server.url}/openapi.json"]
     command += ["--checks", CHECKS, *EFFORT, "--suppress-health-check", "all", "--no-shrink"]
-    # The stream never ends, and a wait may take a minute.
-    command += ["--exclude-operation-id", "stream_events", "--request-timeout", "90"]
     command += ["--max-redirects", "0", "--warnings", "off"]
 
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
