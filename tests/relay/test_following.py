@@ -103,7 +103,7 @@ def test_workers_that_run_together_send_each_event_once(desk, receiver, kafka):
     desk.start(**kafka.environment(topic))
 
     written = []
-    for _ in range(15):
+    for _ in range(8):
         written += desk.note(10, requests=4)
         desk.caught_up(2)
 

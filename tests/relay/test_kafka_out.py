@@ -96,8 +96,8 @@ def test_an_outage_holds_the_cursor_and_no_write(desk, mock_kafka, monkeypatch):
 def test_the_cursor_waits_for_the_acknowledgement(sqlite_desk, mock_kafka):
     desk, topic = sqlite_desk, mock_kafka.create_topic(partitions=1)
     desk.note(3000)
-    mock_kafka.refuse(TOPIC_AUTHORIZATION_FAILED)
     mock_kafka.refuse(NOT_ENOUGH_REPLICAS, times=2)
+    mock_kafka.refuse(TOPIC_AUTHORIZATION_FAILED)
     desk.start(**mock_kafka.environment(topic))
 
     [failing] = wait_until(lambda: [each for each in desk.followers() if each["error"]])
