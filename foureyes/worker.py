@@ -3,22 +3,28 @@
 import os
 import sys
 import threading
+from contextlib import closing
 from typing import Any
+
+import msgspec
+
+from authz import errors
+from authz.tokens import Caller
+from foureyes.service.importing import import_conversations
+from foureyes.service.policy_cases import run_cases
+from foureyes.service.recordings import Piece
+from foureyes.service.service import Service
+from foureyes.service.simulation import Candidate, give_way, simulate
+from foureyes.settings import Settings
+from ledger import codec
 
 
 def main() -> None:
-    kind = sys.argv[1]
-    # An import takes the head lock, and writers must not wait for a process that is kept waiting.
-    if kind != "import" and hasattr(os, "nice"):
-        os.nice(19)
     line = sys.stdin.buffer.readline()
     threading.Thread(target=_end_with_the_server, daemon=True).start()
 
-    from authz import errors
-    from ledger import codec
-
     try:
-        answer = {"result": _work(kind, **codec.loads(line))}
+        answer = {"result": _work(sys.argv[1], **codec.loads(line))}
     except errors.Refusal as refusal:
         base = next(each for each in type(refusal).__mro__ if each.__module__ == errors.__name__)
         fields = {"code": refusal.code, "detail": refusal.detail, "extra": refusal.extra}
@@ -27,19 +33,10 @@ def main() -> None:
 
 
 def _work(kind: str, settings: dict[str, Any], caller: list[Any], job: dict[str, Any]) -> Any:
-    from contextlib import closing
 
-    import msgspec
-
-    from authz.tokens import Caller
-    from foureyes.service.importing import import_conversations
-    from foureyes.service.policy_cases import run_cases
-    from foureyes.service.recordings import Piece
-    from foureyes.service.service import Service
-    from foureyes.service.simulation import Candidate, simulate
-    from foureyes.settings import Settings
-    from ledger import codec
-
+    # An import takes the head lock, and writers must not wait for a process that is kept waiting.
+    if kind != "import":
+        give_way()
     if kind == "test":
         return run_cases(job["text"], job["cases"])
     asker = msgspec.convert(caller, Caller)

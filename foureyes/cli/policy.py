@@ -1,6 +1,5 @@
 """`foureyes policy`."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -101,8 +100,7 @@ def simulate(
 
     wanted = {"text": _checked(file), "agent": agent, "examples": examples}
     candidate = validate(simulation.Candidate, wanted)
-    if hasattr(os, "nice"):
-        os.nice(19)  # A server on this machine comes first.
+    simulation.give_way()
     with (
         connected(tenant) as (service, caller),
         service.read(caller) as reader,

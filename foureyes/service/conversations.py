@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field
 
 from authz.assess import Call, identify, ids_in_result
 from authz.errors import TooLarge
@@ -31,6 +31,14 @@ _When = Annotated[
 _OptionalId = Annotated[BusinessId | None, _BLANK_IS_ABSENT]
 
 
+def _holds_no_calls(content: Any) -> Any:
+    """Recorded as mere text, such calls would be missing from every simulation."""
+    parts = content if isinstance(content, list) else []
+    if any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts):
+        raise ValueError("a `tool_use` block is Anthropic's form. Convert it to `tool_calls`")
+    return content
+
+
 class Function(BaseModel):
     name: Id
     arguments: Any = None
@@ -44,7 +52,7 @@ class ToolCall(BaseModel):
 
 class Message(BaseModel):
     role: Id
-    content: Any = None
+    content: Annotated[Any, AfterValidator(_holds_no_calls)] = None
     name: Any = None
     tool_calls: list[ToolCall] | None = None
     function_call: Function | None = None
@@ -89,13 +97,13 @@ class Converter:
             Conversation, {"messages": recorded} if isinstance(recorded, list) else recorded
         )
         entries = _entries(conversation)
-        ids, chain = [], conversation.id or ""
+        request_id = conversation.id or f"import_{self._digest(fingerprint('', '', recorded))}"
+        ids, chain = [], request_id
         for entry in entries:
             # Of all that was said so far, but not of results: a recording that has grown since
             # its last import adds only its new end.
             said = entry.call.function.model_dump() if entry.call else entry.message.content
             ids.append(chain := self._digest(fingerprint(chain, entry.message.role, said)))
-        request_id = conversation.id or f"import_{chain}"
         intent = next((each for each in entries if each.message.role == "user"), None)
         notes = []
         for entry, note_id in zip(entries, ids, strict=True):

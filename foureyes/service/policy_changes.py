@@ -3,7 +3,7 @@
 import asyncio
 from datetime import datetime
 from difflib import unified_diff
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -16,9 +16,9 @@ from authz.yaml_document import BadDocument, Finding
 from foureyes.service.actions import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
-from foureyes.service.policies import policy_version
+from foureyes.service.policies import check_change, policy_version
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
+from foureyes.service.session import Reader, Transaction
 from foureyes.service.simulation import Candidate, simulate_apart
 from foureyes.service.simulation_report import Simulation
 from foureyes.service.views import ActionView, Page
@@ -122,6 +122,9 @@ def _prepare(reader: Reader, change: PolicyChange) -> tuple[dict[str, Any], dict
     check_size("text", text)
     warnings = policy_warnings(read_policy(text))
     base = policy_version(reader, change.base_version)
+    arguments = {"text": text, "base_version": base["version"]}
+    # It is checked again under the lock. This spares the wait for a simulation.
+    check_change(cast(Transaction, reader), arguments)
     changes = diff(base["text"], text, f"version {base['version']}", "proposed")
     if not changes:
         raise Conflict("no_change", f"This is version {base['version']} already. Change something.")
@@ -131,7 +134,7 @@ def _prepare(reader: Reader, change: PolicyChange) -> tuple[dict[str, Any], dict
     facts: dict[str, Any] = {"diff": changes, "warnings": _views(warnings[:MAX_SHOWN_ROWS])}
     if change.version:
         facts["rolls_back_to"] = change.version
-    return {"text": text, "base_version": base["version"]}, facts
+    return arguments, facts
 
 
 def _abridged(simulation: Simulation) -> Simulation:

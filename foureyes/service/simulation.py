@@ -1,5 +1,6 @@
 """Trying a policy on all recorded actions and imported calls. The real database is only read."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
@@ -28,6 +29,8 @@ from projections.replay import Progress
 
 MAX_PAGE_BYTES = 4 << 20
 PAYLOADS_AT_ONCE = 50
+# Not the lowest priority: a busy server must still be able to review a change to its policy.
+NICENESS = 10
 
 
 class Candidate(Input):
@@ -88,6 +91,12 @@ def simulate(
                 advance(len(envelopes))
             _add_totals(findings, tried)
     return findings.report(version)
+
+
+def give_way() -> None:
+    """Let a server on this machine come before this process, for the rest of its life."""
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
 
 
 async def simulate_apart(service: Service, caller: Caller, candidate: Candidate) -> Simulation:

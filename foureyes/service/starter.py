@@ -125,8 +125,9 @@ def _definition(number: int, item: Any) -> _Definition:
 def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
     # An MCP server's `readOnlyHint` is not read: it is the word of the party being checked.
     yield f"  {flow(tool.name)}:"
-    summary = textwrap.shorten(tool.description[:1000], 2 * WIDTH - 30, placeholder=" ...")
-    yield from (f"    # {visible(line)}" for line in textwrap.wrap(summary, WIDTH - 6))
+    words = " ".join(tool.description[:1000].split())
+    for line in textwrap.wrap(words, WIDTH - 6, max_lines=2, placeholder=" ..."):
+        yield f"    # {visible(line)}"
     yield "    risk: high"
     if tool.schema is None:
         return

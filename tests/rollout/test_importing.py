@@ -84,6 +84,18 @@ def test_a_second_run_adds_only_what_is_new(any_shop):
     assert (grown["recorded"], namesake["recorded"]) == (1, 1)
 
 
+def test_nameless_conversations_that_begin_alike_are_each_recorded_whole(shop):
+    alike = [{"messages": chat(asks(call()), answers(result))["messages"]} for result in "ab"]
+
+    assert load(shop, lines(*alike))["recorded"] == 4
+
+
+def test_calls_in_another_form_are_not_taken_for_text(shop):
+    block = {"role": "assistant", "content": [{"type": "tool_use", "name": "a", "input": {}}]}
+
+    assert "Convert it to `tool_calls`" in load(shop, lines(chat(block)))["errors"][0]["message"]
+
+
 @pytest.mark.parametrize("id", ["", None, "same"])
 def test_results_pair_by_order_where_ids_are_empty_or_reused(shop, id):
     unanswered = asks(call("a", id=id))

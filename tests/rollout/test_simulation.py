@@ -4,17 +4,16 @@ import random
 from collections import Counter
 
 import pytest
-from sqlalchemy import delete
 
 from approvals import commands
 from authz.assess import Call
 from authz.tokens import Caller
 from foureyes.service import holds, reenactment, sandbox, simulation
+from foureyes.service.erasure import ErasureInput, erase_now
 from foureyes.service.inputs import HoldInput, Note
 from foureyes.service.notes import RecordNotes
 from foureyes.service.simulation_report import RULINGS
 from foureyes.service.stats import StatsFilter, stats
-from ledger.schema import payloads
 from tests.support.site import POLICY
 
 AUTOMATIC = POLICY.replace("bot: {tier: low_risk}", "bot: {tier: medium_risk}")
@@ -116,7 +115,7 @@ def test_the_policy_in_force_reproduces_every_recorded_decision(any_shop, seed, 
     def compare(findings, envelope, before, after, missing):
         compared.append(
             [
-                (each.reasons and len(each.reasons), list(each.totals.values()))
+                ([reason.code for reason in each.reasons], each.requirements, each.totals)
                 for each in (before, after)
             ]
         )
@@ -182,7 +181,7 @@ def test_a_candidate_demotes_by_its_own_rule(shop):
 
 
 def test_calls_that_lack_facts_or_were_erased_are_counted_apart(shop):
-    erased = shop.propose("refund_order", refund("A0"))
+    shop.run(shop.vote(shop.propose("refund_order", refund("A0"))))
     shop.propose("refund_order", refund("A1"))
     shop.propose("refund_order", refund("A2"), facts={"owner": "eve"})
     note_calls(
@@ -191,10 +190,9 @@ def test_calls_that_lack_facts_or_were_erased_are_counted_apart(shop):
         {"body": {"arguments": refund("B2"), "facts": {"owner": "raj"}}},
         {"body": {"arguments": "{broken"}},
     )
-    seq = shop.read(lambda reader: reader.workspace.action(erased["id"]).seq)
-    with shop.site.service.database.transaction() as connection:
-        mine = payloads.c.tenant == shop.site.tenant
-        connection.execute(delete(payloads).where(mine, payloads.c.seq == seq))
+    erase_now(
+        shop.site.service, shop.site.operator, ErasureInput(business_id="A0", reason="Asked.")
+    )
     rule = "    rules:\n      - {name: own, when: facts.owner != user, then: deny}\n"
 
     found = shop.simulate(POLICY.replace("    rules:\n", rule))
