@@ -123,6 +123,6 @@ class Conversation:
         result = {"error": "timed out" if outcome == "unknown" else "the carrier refused"}
         if outcome == "succeeded":
             result = self.shop.run(action["tool"], action["arguments"] or {}, self.order)
-        pretended_ms = 40 + int(action["id"][-2:], 16)
+        pretended_ms = 40.0 + int(action["id"][-2:], 16)
         report = commands.Report(action["claim_id"] or "", outcome, result, pretended_ms)
         return self.shop.service.write(self._agent, Act(action["id"], report))

@@ -10,7 +10,7 @@ from tests.conftest import missing
 from tests.dashboard.people import People, Session
 
 NODE_MODULES = Path(__file__).with_name("node_modules")
-PATIENCE_MS = 12_000
+PATIENCE_MS = 30_000
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",

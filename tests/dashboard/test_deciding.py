@@ -260,3 +260,13 @@ def test_hidden_characters_and_markup_are_shown_as_text_and_stored_unchanged(peo
         assert shown in page.locator("main").inner_text()
         assert not set("\u200b\u202e\x1b") & set(page.locator("body").inner_text() + page.title())
     assert bot.read(action)["arguments"] == {text: text}
+
+
+def test_a_chosen_theme_wins_over_the_systems(people, desk):
+    page = people.sign_in(desk, "sam", color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 23)")
+
+    page.locator(".account summary").click()
+    press(page, "Light")
+
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")

@@ -74,7 +74,7 @@ def test_in_a_script_it_tells_its_story_ends_and_leaves_nothing(tmp_path, flags)
     assert list(tmp_path.iterdir()) == []
 
 
-def test_approving_a_refund_lets_the_scripted_agent_go_on(people, demo):
+def test_approving_a_refund_lets_the_scripted_agent_go_on_and_the_ledger_verifies(people, demo):
     page = signed_in(people, demo, demo.links[1])
 
     page.goto("/?tool=refund_order")
@@ -83,6 +83,9 @@ def test_approving_a_refund_lets_the_scripted_agent_go_on(people, demo):
 
     expect(page.locator("h1")).to_contain_text("Succeeded")
     wait_until(lambda: "approved by user:omar, so the agent ran it" in demo.output.read_text())
+    page.goto("/audit/integrity")
+    page.get_by_role("button", name="Verify now").click()
+    expect(page.locator(".report")).to_contain_text("The ledger verifies.")
 
 
 def test_every_page_fits_a_phone_and_axe_finds_nothing_serious(people, demo, node_modules):

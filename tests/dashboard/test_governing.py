@@ -144,6 +144,6 @@ def test_an_erasure_has_a_dry_run_a_legal_hold_and_a_second_person(people, desk,
     for path in ("/trace?id=A1", f"/actions/{action['id']}"):
         alan.goto(path)
         expect(alan.locator("main")).to_contain_text(
-            re.compile(r"Erased\s*by ada, approved by alan.*Ticket 88")
+            re.compile(r"Erased\s*by ada · approved by alan.*Ticket 88")
         )
         assert "noor@example.com" not in alan.content()

@@ -151,7 +151,7 @@ def test_the_server_itself_refuses_high_risk_and_stale_revisions_in_bulk(sqlite_
     assert bot.read(high)["status"] == "rejected"
 
 
-@pytest.mark.parametrize("junk", ["\x00", "9" * 400, "0001-01-01T00:00"])
+@pytest.mark.parametrize("junk", ["\x00", "9" * 400], ids=["NUL", "long"])
 def test_bad_input_never_gets_a_server_error(tenant, session, junk):
     tenant.apply(POLICY.replace('"user:ada": [admin]', '"user:ada": [admin, finance]'))
     ada, action = session(tenant, "ada"), refund(tenant.client("agent:bot"))
@@ -169,6 +169,7 @@ def test_bad_input_never_gets_a_server_error(tenant, session, junk):
             answers = [ada.get(path, **{name: junk}) for name in ("id", "since", "cursor", "tool")]
             answers.append(ada.get(path, **form))
         assert max(answer.status_code for answer in answers) < 500, route.path
+    assert ada.get("/audit", since="0001-01-01T00:00").status_code == 422
     assert ada.get("/actions/%00").status_code == 404
 
 

@@ -10,6 +10,7 @@ const FORMATS = {
   full: format({ dateStyle: "medium", timeStyle: "short" }),
   exact: format({ dateStyle: "medium", timeStyle: "medium" }),
   clock: format({ timeStyle: "medium" }),
+  day: format({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" }),
   title: format({ dateStyle: "full", timeStyle: "long" }),
 };
 
@@ -22,7 +23,9 @@ function relative(date) {
 function showTimes() {
   for (const time of document.querySelectorAll("time[data-style]")) {
     const date = new Date(time.dateTime);
-    time.textContent = FORMATS[time.dataset.style]?.format(date) ?? relative(date);
+    const today = date.toDateString() === new Date().toDateString();
+    const style = time.dataset.style === "clock" && !today ? "day" : time.dataset.style;
+    time.textContent = FORMATS[style]?.format(date) ?? relative(date);
     time.title = FORMATS.title.format(date);
   }
 }
