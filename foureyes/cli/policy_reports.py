@@ -93,6 +93,7 @@ def _change_lines(change: Change) -> Iterator[str]:
         )
     )
     calls = f"{change['calls']:,} {'imported' if change['source'] == 'imported' else 'recorded'}"
+    calls += " under an older policy" * change["under_older_policy"]
     yield f"  {change['agent']}, {change['tool']}: {before} -> {after}, {calls}"
     for example in change["examples"]:
         ids = (example["action_id"], example["request_id"], example["business_id"])

@@ -46,8 +46,8 @@ def simulate(
     reader.scope.require("admin", "audit")
     # Examples name actions, which only an auditor may see.
     examples = candidate.examples if reader.scope.sees_everything else 0
-    findings = Findings(read_policy(candidate.text), examples)
-    log, in_force, version = reader.log, reader.policy.text, reader.control.policy_version
+    findings = Findings(read_policy(candidate.text), reader.control.policy_version, examples)
+    log, in_force = reader.log, reader.policy.text
     size, done = log.head().size, 0
 
     def advance(count: int) -> None:
@@ -90,7 +90,7 @@ def simulate(
                         each.settle()
                 advance(len(envelopes))
             _add_totals(findings, tried)
-    return findings.report(version)
+    return findings.report()
 
 
 def give_way() -> None:

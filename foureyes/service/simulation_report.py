@@ -70,6 +70,8 @@ class Change(TypedDict):
     after: Ruling
     votes_before: str | None
     votes_after: str | None
+    under_older_policy: bool
+    """It was recorded under an earlier version, so the one in force may differ from it too."""
     calls: int
     examples: list[Example]
 
@@ -100,10 +102,10 @@ def reason_name(reason: Reason) -> str:
 
 
 class Findings:
-    def __init__(self, policy: Policy, examples: int) -> None:
+    def __init__(self, policy: Policy, base_version: int, examples: int) -> None:
         self.totals: Counter[str] = Counter()
         self.missing_facts: set[str] = set()
-        self._policy, self._examples = policy, examples
+        self._policy, self._base_version, self._examples = policy, base_version, examples
         self._unlisted: set[str] = set()
         self._tools: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._reasons: Counter[tuple[str, str | None, Effect]] = Counter()
@@ -126,8 +128,9 @@ class Findings:
         if was == ruling and votes[0] == votes[1]:
             return
         source = _source(envelope)
+        older = source == "actions" and before.policy_version != self._base_version
         change = self._changes.setdefault(
-            (source, agent, tool, was, ruling, votes),
+            (source, agent, tool, was, ruling, votes, older),
             Change(
                 source=source,
                 agent=agent,
@@ -136,6 +139,7 @@ class Findings:
                 after=ruling,
                 votes_before=votes[0],
                 votes_after=votes[1],
+                under_older_policy=older,
                 calls=0,
                 examples=[],
             ),
@@ -152,11 +156,11 @@ class Findings:
                 }
             )
 
-    def report(self, base_version: int) -> Simulation:
+    def report(self) -> Simulation:
         totals, roles = self.totals, self._policy.permissions.roles
         agents = sorted({agent for agent, _ in self._tools})
         return {
-            "base_version": base_version,
+            "base_version": self._base_version,
             "actions": totals["actions"],
             "imported": totals["imported"],
             "total": _tally(sum(self._tools.values(), Counter())),
@@ -176,7 +180,10 @@ class Findings:
                 {"code": code, "name": name, "effect": effect, "calls": calls}
                 for (code, name, effect), calls in self._reasons.most_common()
             ],
-            "changes": sorted(self._changes.values(), key=lambda change: -change["calls"]),
+            "changes": sorted(
+                self._changes.values(),
+                key=lambda each: (each["under_older_policy"], -each["calls"]),
+            ),
             "abridged": False,
         }
 

@@ -157,6 +157,20 @@ def test_another_policy_reports_what_changes_and_writes_nothing(any_shop):
     assert shop.site.service.tenants() == before
 
 
+def test_decisions_of_an_older_policy_are_told_apart(shop):
+    for order in ("A1", "A2"):
+        shop.propose("refund_order", refund(order))
+    shop.apply(POLICY + "# Version 2.\n")
+    shop.propose("refund_order", refund("A3"))
+
+    found = shop.simulate(AUTOMATIC)["changes"]
+
+    assert [(each["under_older_policy"], each["calls"]) for each in found] == [
+        (False, 1),
+        (True, 2),
+    ]
+
+
 def test_suggestions_count_toward_a_limit_once_they_would_run(shop):
     shop.apply(POLICY.replace("bot: {tier: low_risk}", "bot: {tier: read_only}"))
     for order in range(12):
