@@ -1,13 +1,12 @@
 """Users' JSON values as readable HTML: every digit kept, nothing hidden, and each fold marked."""
 
 import re
-from itertools import groupby
 from typing import Any
 
 from markupsafe import Markup, escape
 
 from foureyes.dashboard.language import Language
-from foureyes.visible_text import visible
+from foureyes.visible_text import is_hidden, visible
 from ledger import codec
 
 FOLD_CHARACTERS = 1500
@@ -27,15 +26,15 @@ def as_json(value: Any) -> str:
 
 def marked(text: str) -> Markup:
     """A hidden character is spelled out and highlighted, so that no text can pose as one."""
-    if visible(text, keep="\n\t") == text:
+    hidden = "".join(filter(is_hidden, set(text) - {"\n", "\t"}))
+    if not hidden:
         return escape(text)
-    runs = groupby(text, lambda character: visible(character, keep="\n\t") != character)
-    return Markup().join(
-        Markup('<mark class="spelled">{}</mark>').format(visible("".join(run)))
-        if hidden
-        else "".join(run)
-        for hidden, run in runs
-    )
+    runs = re.compile(f"[{re.escape(hidden)}]+")
+    return Markup(runs.sub(_spelled, str(escape(text))))
+
+
+def _spelled(run: re.Match[str]) -> str:
+    return f'<mark class="spelled">{escape(visible(run[0]))}</mark>'
 
 
 def brief(value: Any) -> str:

@@ -270,3 +270,20 @@ def test_a_chosen_theme_wins_over_the_systems(people, desk):
     press(page, "Light")
 
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_an_idle_queue_tidies_itself_but_not_under_the_pointer(people, desk, bot):
+    first, _ = refund(bot, "A1"), refund(bot, "A2")
+    page = people.sign_in(desk, "sam")
+    page.clock.install()
+    page.reload()
+    page.locator(".row", has_text="A2").hover()
+    desk.client("user:mei").vote(first)
+    expect(page.locator(".row.gone")).to_have_count(1)
+
+    page.clock.run_for(120_000)
+    expect(page.locator(".row")).to_have_count(2)
+    page.get_by_role("heading", name="Queue").hover()
+    page.clock.run_for(120_000)
+
+    expect(page.locator(".row")).to_have_count(1)

@@ -31,6 +31,8 @@ EVENT_TYPES = (
     *NOTE_TYPES,
     *("policy.applied", "hold.placed", "hold.lifted", "token.issued", "token.revoked"),
     *("payload.erased", "legal_hold.placed", "legal_hold.lifted", "log.exported"),
+    *("key.rotated", "key.retired", "restore.detected", "restore.accepted"),
+    *("webhook.created", "webhook.rotated", "webhook.deleted"),
 )
 
 pages = Pages()

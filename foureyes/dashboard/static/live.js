@@ -5,6 +5,7 @@
   const { body } = document;
   if (!body.dataset.liveUrl) return;
 
+  const IDLE_MS = 60000;
   const changed = () => document.dispatchEvent(new Event("page-changed"));
   const queueOf = (page) => page.querySelector("[data-queue]");
   const rowsOf = (page) => new Map([...page.querySelectorAll("[data-row]")].map((row) => [row.dataset.row, row]));
@@ -130,5 +131,14 @@
     if (document.hidden) tidy();
     connect();
   });
+  // A screen that nobody touches tidies itself, unless the pointer or the focus rests on the list.
+  let touchedAt = Date.now();
+  for (const type of ["pointermove", "pointerdown", "keydown", "scroll"]) {
+    addEventListener(type, () => (touchedAt = Date.now()), { passive: true });
+  }
+  setInterval(() => {
+    const untidy = document.querySelector("[data-queue]:not(:hover, :focus-within) [data-tidy]:not([hidden])");
+    if (untidy && Date.now() - touchedAt > IDLE_MS) tidy();
+  }, IDLE_MS / 4);
   connect();
 })();
