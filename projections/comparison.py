@@ -29,7 +29,7 @@ def differences(log: Log, size: int, progress: Progress) -> list[Difference]:
         engine = create_engine(URL.create("sqlite", database=str(Path(folder, "replay.db"))))
         try:
             with engine.connect() as scratch:
-                for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -16000"):
+                for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -8000"):
                     scratch.exec_driver_sql(f"PRAGMA {pragma}")
                 for table in (payloads, *metadata.sorted_tables):
                     scratch.execute(CreateTable(table))

@@ -11,7 +11,7 @@ from sqlalchemy import Column, Select, Table, select, true
 
 from ledger.bulk import among, json_list
 from ledger.schema import events
-from projections.schema import links
+from projections.schema import actions, links
 from projections.visibility import Condition
 from projections.workspace import Workspace
 
@@ -19,7 +19,7 @@ FEW = 500
 PAGE_ROWS = 1000
 
 Query = Select[*tuple[Any, ...]]
-Rows = list[tuple[int, Any]]
+Rows = list[tuple[int, str]]
 
 
 class _Range(NamedTuple):
@@ -83,10 +83,9 @@ class Search:
     def conditions(self) -> list[Condition]:
         return [*(each.check for each in self._filters), *self.checks]
 
-    def page(
-        self, column: Column[Any], limit: int, after: int | None = None, descending: bool = False
-    ) -> Rows:
-        """The seq and `column` of the first rows past `after`."""
+    def page(self, limit: int, after: int | None = None, descending: bool = False) -> Rows:
+        """The seq and the JSON text of the first rows past `after`."""
+        column = events.c.envelope if self._table is events else actions.c.record
         start, end = self.start, self.end
         if after is not None and descending:
             end = after if end is None else min(end, after)
@@ -109,12 +108,9 @@ class Search:
         rows = {seq: value for query in found for seq, value in self._run(query)}
         return sorted(rows.items(), reverse=descending)[:limit]
 
-    def has_rows(self) -> bool:
-        return bool(self.page(self._table.c.tenant, 1))
-
-    def pages(self, column: Column[Any]) -> Iterator[Rows]:
+    def pages(self) -> Iterator[Rows]:
         after = None
-        while rows := self.page(column, PAGE_ROWS, after):
+        while rows := self.page(PAGE_ROWS, after):
             yield rows
             after = rows[-1][0]
 

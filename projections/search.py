@@ -26,7 +26,7 @@ class Found(NamedTuple, Generic[Item]):
 
 def find_actions(workspace: Workspace, scope: Scope, wanted: ActionFilter) -> list[Found[Action]]:
     """Up to `limit + 1`, so that the caller can tell whether another page follows."""
-    rows = action_search(workspace, scope, wanted).page(actions.c.record, *_paging(wanted))
+    rows = action_search(workspace, scope, wanted).page(*_paging(wanted))
     return [Found(decode_action(record), str(seq)) for seq, record in rows]
 
 
@@ -34,7 +34,7 @@ def find_events(workspace: Workspace, scope: Scope, wanted: EventFilter) -> list
     """Up to `limit + 1`. A filter on actions, such as `risk`, gives the events of those actions."""
     search = event_search(workspace, scope, wanted)
     search.equal(type=wanted.type)
-    rows = search.page(events.c.envelope, *_paging(wanted))
+    rows = search.page(*_paging(wanted))
     return [Found(decode_envelope(envelope), str(seq)) for seq, envelope in rows]
 
 
@@ -66,10 +66,10 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
         search.checks.append(its_action.where(*of_actions.conditions()).scalar_subquery())
         of_actions.equal(**_facets(wanted))
         of_actions.within(0, search.end)
-        first = of_actions.page(actions.c.request_id, FEW + 1)
+        first = of_actions.page(FEW + 1)
         search.within(first[0][0] if first else 0, None if first else 0)
         if len(first) <= FEW:
-            search.in_requests({request_id for _, request_id in first})
+            search.in_requests({decode_action(record).request_id for _, record in first})
     return search
 
 

@@ -1,18 +1,20 @@
 """What a server remembers of a tenant's log outside the database, where a restore cannot reach."""
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from sqlalchemy import select
 
-from authz.errors import Invalid
+from authz.errors import Invalid, Unavailable
 from ledger.checkpoint import Checkpoint
 from ledger.log import Log
 from ledger.schema import checkpoints
 from ledger.signed_note import BadNote, VerifierKey
+
+LOCK_WAIT_SECONDS = 5
 
 
 class Anchor:
@@ -24,9 +26,16 @@ class Anchor:
     def tenants(home: Path) -> set[str]:
         return {path.stem for path in (home / "checkpoints").glob("*.txt")}
 
-    def locked(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def locked(self) -> Iterator[None]:
         """Take this before reading the log, so that the log read is no older than the note."""
-        return FileLock(self.path.with_suffix(".lock"))
+        try:
+            with FileLock(self.path.with_suffix(".lock"), LOCK_WAIT_SECONDS):
+                yield
+        except Timeout as timeout:
+            raise Unavailable(
+                "signer_busy", f"Another process holds {timeout.lock_file}. Try again, or end it."
+            ) from None
 
     def note(self) -> str | None:
         """The last checkpoint that was signed in this home."""
@@ -59,6 +68,12 @@ class Anchor:
         path = self._journal(restores)
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         return [int(line) for line in lines if line.isdigit()]
+
+    def forget_stored_above(self, size: int, restores: int) -> None:
+        """For a backup that lacks the last checkpoints, and none of the events that they cover."""
+        sizes = self.stored_sizes(restores)
+        if max(sizes, default=0) > size:
+            self._journal(restores).write_text("".join(f"{n}\n" for n in sizes if n <= size))
 
     def _journal(self, restores: int) -> Path:
         return self.path.with_suffix(f".{restores}.stored")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from base64 import b64encode
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from pydantic import BeforeValidator
 from sqlalchemy import func, select
 from typing_extensions import TypedDict
 
-from authz.errors import Conflict, Invalid, Refusal, Unavailable
+from authz.errors import Conflict, NotFound, Refusal, Unavailable
 from authz.policy_file import parse_duration
 from authz.tokens import Caller
 from foureyes.service.anchor import Anchor, binding_checkpoints
@@ -60,7 +61,8 @@ def make_checkpoint(service: Service, caller: Caller) -> CheckpointView:
     with service.read(caller) as reader:
         reader.scope.require("audit", "admin")
     note = _sign_head(service, caller.tenant)
-    _store(service, caller.tenant, note)
+    if service.write(caller, lambda transaction: _insert(transaction, note)):
+        Anchor(service.settings.home, caller.tenant).note_stored(Checkpoint.parse(note))
     return _view(note, service.clock())
 
 
@@ -130,24 +132,28 @@ def accept_restore(service: Service, caller: Caller, wanted: Acceptance) -> Chec
 
 
 def check_for_restore(service: Service) -> None:
-    """Runs before a server takes its first request."""
+    """Runs before a server takes its first request. It waits for no lock of a sound tenant."""
     CheckpointSettings.load()
-    for tenant in sorted(service.tenants().keys() | Anchor.tenants(service.settings.home)):
+    home = service.settings.home
+    for tenant in sorted(service.tenants().keys() | Anchor.tenants(home)):
         try:
-            _store(service, tenant, _sign_head(service, tenant))
-        except (Invalid, Unavailable):
-            raise
-        except Refusal as refusal:
+            with signed_snapshot(service, tenant) as (reader, note):
+                restores = Checkpoint.parse(note).restores
+                Anchor(home, tenant).forget_stored_above(_largest_stored(reader), restores)
+        except (Conflict, NotFound) as refusal:
             _report(tenant, refusal)
 
 
 async def checkpoint_forever(service: Service) -> None:
     """Run until cancelled. Safe on many servers at once."""
-    timer = _Timer(service, CheckpointSettings.load().checkpoint_interval)
+    timer = _Timer(service, CheckpointSettings.load().checkpoint_interval.total_seconds())
     try:
-        while True:
-            await asyncio.sleep(min(ANCHOR_SECONDS, timer.interval.total_seconds()))
-            await asyncio.to_thread(timer.tick, service.feed.sizes)
+        # Tasks, so that a tenant whose head is locked delays the signing of no other.
+        async with asyncio.TaskGroup() as storing:
+            while True:
+                await asyncio.sleep(min(ANCHOR_SECONDS, timer.interval_seconds))
+                for tenant, note in await asyncio.to_thread(timer.tick, service.feed.sizes):
+                    storing.create_task(timer.store(tenant, note))
     except asyncio.CancelledError:
         with suppress(Unavailable):
             await asyncio.to_thread(lambda: timer.tick(service.tenants()))
@@ -155,24 +161,26 @@ async def checkpoint_forever(service: Service) -> None:
 
 
 class _Timer:
-    """Signs each log that has changed at every tick, and stores a note once an interval."""
+    """Signs each log that has changed at every tick, and stores a note an interval later."""
 
-    def __init__(self, service: Service, interval: timedelta) -> None:
-        self.interval = interval
+    def __init__(self, service: Service, interval_seconds: float) -> None:
+        self.interval_seconds = interval_seconds
         self._service = service
         self._sizes: dict[str, int] = {}
         self._due: dict[str, float] = {}
 
-    def tick(self, sizes: dict[str, int]) -> None:
-        service, now = self._service, time.monotonic()
-        for tenant, size in sizes.items():
-            changed, due = self._sizes.get(tenant) != size, now >= self._due.get(tenant, now + 1)
+    def tick(self, sizes: dict[str, int]) -> list[tuple[str, str]]:
+        """Gives the notes that are due to be stored, by tenant."""
+        now, notes = time.monotonic(), []
+        for tenant, size in (dict.fromkeys(self._sizes, 0) | sizes).items():
+            if changed := self._sizes.get(tenant) != size:
+                self._due.setdefault(tenant, now + self.interval_seconds)
+            due = now >= self._due.get(tenant, math.inf)
             if not (changed or due):
                 continue
             try:
-                note = _sign_head(service, tenant)
-                if due:
-                    _store(service, tenant, note)
+                note = _sign_head(self._service, tenant)
+                notes += [(tenant, note)] if due else []
             except Unavailable:
                 continue
             except Refusal as refusal:
@@ -181,8 +189,14 @@ class _Timer:
             self._sizes[tenant] = size
             if due:
                 self._due.pop(tenant, None)
-            else:
-                self._due.setdefault(tenant, now + self.interval.total_seconds())
+        return notes
+
+    async def store(self, tenant: str, note: str) -> None:
+        try:
+            if await self._service.submit(system(tenant, "timer"), lambda t: _insert(t, note)):
+                Anchor(self._service.settings.home, tenant).note_stored(Checkpoint.parse(note))
+        except Unavailable:
+            self._due.setdefault(tenant, time.monotonic() + self.interval_seconds)
 
 
 def _sign_head(service: Service, tenant: str) -> str:
@@ -203,16 +217,15 @@ def _sign(reader: Reader, keys: list[Key], restores: int) -> str:
     return signed_note.sign(checkpoint.text(), [key.signer for key in keys if key.signer])
 
 
-def _store(service: Service, tenant: str, note: str) -> None:
-    if service.write(system(tenant, "checkpoints"), lambda t: _insert(t, note)):
-        Anchor(service.settings.home, tenant).note_stored(Checkpoint.parse(note))
+def _largest_stored(reader: Reader) -> int:
+    largest = select(func.max(checkpoints.c.size)).where(checkpoints.c.tenant == reader.tenant)
+    return reader.connection.scalar(largest) or 0
 
 
 def _insert(transaction: Transaction, note: str) -> bool:
     """Under the head lock and in order of size, so that a follower of the table misses none."""
     size, tenant = Checkpoint.parse(note).size, transaction.tenant
-    largest = select(func.max(checkpoints.c.size)).where(checkpoints.c.tenant == tenant)
-    if size <= (transaction.connection.scalar(largest) or 0):
+    if size <= _largest_stored(transaction):
         return False
     row = (tenant, size, to_micros(transaction.now), note)
     bulk.write(transaction.connection, [(checkpoints, "insert", [row])])
@@ -220,7 +233,7 @@ def _insert(transaction: Transaction, note: str) -> bool:
 
 
 def _report(tenant: str, refusal: Refusal) -> None:
-    logger.error("no checkpoint of %s was signed. %s", tenant, refusal.detail)
+    logger.error("no checkpoint was signed", extra={"tenant": tenant, "cause": refusal.detail})
 
 
 def _view(note: str, time: datetime) -> CheckpointView:

@@ -18,6 +18,7 @@ from foureyes.service.session import Reader
 from foureyes.service.signing_keys import keyring, require_events
 from ledger import bundle
 from ledger.checkpoint import Checkpoint
+from ledger.envelope import decode_envelope
 from ledger.log import PAGE_EVENTS
 from ledger.schema import checkpoints, events
 from ledger.seq_set import SeqSet
@@ -66,7 +67,7 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
         # Filters are recorded for good. Those that match hold only ids that are in the log anyway.
         found = search.action_search if wanted.format == "csv" else search.event_search
         matching = found(reader.workspace, reader.scope, wanted)
-        if wanted.selection() and not matching.has_rows():
+        if wanted.selection() and not matching.page(1):
             raise NotFound("not_found", "Nothing matches that selection. Check its ids and times.")
     event = Exported(wanted.format, wanted.selection())
     return service.write(caller, lambda transaction: transaction.record(event).seq)
@@ -92,11 +93,10 @@ def export_chunks(
 def _selected(reader: Reader, wanted: ExportRequest, recorded_at: int) -> SeqSet:
     """What matches, and what checking it takes: whole actions, policies and erasures."""
     selected = SeqSet()
-    for rows in search.event_search(reader.workspace, reader.scope, wanted).pages(
-        events.c.action_id
-    ):
+    for rows in search.event_search(reader.workspace, reader.scope, wanted).pages():
         workspace = Workspace(reader.connection, reader.log)
-        new = {action_id for seq, action_id in rows if action_id and seq not in selected}
+        unseen = (decode_envelope(envelope) for seq, envelope in rows if seq not in selected)
+        new = {envelope.action_id for envelope in unseen if envelope.action_id}
         for action_id in new:
             workspace.want_action(action_id)
         for action in filter(None, map(workspace.action, new)):
@@ -104,7 +104,7 @@ def _selected(reader: Reader, wanted: ExportRequest, recorded_at: int) -> SeqSet
         selected.update(seq for seq, _ in rows)
     policies = Search(reader.workspace, events)
     policies.equal(type=PolicyApplied.TYPE)
-    selected.update(seq for rows in policies.pages(events.c.type) for seq, _ in rows)
+    selected.update(seq for rows in policies.pages() for seq, _ in rows)
     selected.add(recorded_at)
     # An erasure's own reason may have been erased in its turn.
     unchecked: Iterable[int] = selected

@@ -20,7 +20,7 @@ MAX_CHILDREN = 4
 READ_BYTES = 256 << 10
 _FILES = {"bundle": ("jsonl", "application/x-ndjson"), "csv": ("csv", "text/csv; charset=utf-8")}
 
-_children: set[asyncio.subprocess.Process] = set()
+_children: set[object] = set()
 
 
 class Download(NamedTuple):
@@ -49,7 +49,11 @@ async def verify(service: Service, caller: Caller, checkpoint: str | None = None
 
 async def _admit(service: Service, caller: Caller) -> None:
     await service.query(caller, lambda reader: reader.scope.require("audit"))
-    if sum(child.returncode is None for child in _children) >= MAX_CHILDREN:
+    _require_room()
+
+
+def _require_room() -> None:
+    if len(_children) >= MAX_CHILDREN:
         raise Unavailable(
             "overloaded", f"{MAX_CHILDREN} exports or verifications are running. Try again soon."
         )
@@ -68,8 +72,9 @@ async def _child_output(service: Service, caller: Caller, **job: Any) -> AsyncGe
         limit=READ_BYTES,
     )
     assert child.stdin and child.stdout
-    _children.add(child)
     try:
+        _require_room()
+        _children.add(child)
         child.stdin.write(codec.dumps(job | {"tenant": caller.tenant}) + b"\n")
         if line := await child.stdout.readline():
             if refusal := codec.loads(line):
@@ -77,6 +82,8 @@ async def _child_output(service: Service, caller: Caller, **job: Any) -> AsyncGe
                 raise kind(refusal["code"], refusal["detail"])
             yield b""
             while chunk := await child.stdout.read(READ_BYTES):
+                if service.feed.closing:
+                    raise Unavailable("stopping", "The server is stopping. Try again soon.")
                 yield chunk
         if await child.wait():
             raise Unavailable(

@@ -76,4 +76,5 @@ def stop_tenant(transaction: Transaction, diverged: Diverged) -> None:
     if all(each.data["origin"] != diverged.signed.origin for each in known):
         transaction.record(RestoreDetected(*diverged.fields()))
         place_hold(transaction, HoldInput(cap="stopped", reason=diverged.detail))
-        logger.error("the tenant %s is stopped. %s", transaction.tenant, diverged.detail)
+        details = {"tenant": transaction.tenant, "cause": diverged.detail}
+        logger.error("a tenant is stopped", extra=details)

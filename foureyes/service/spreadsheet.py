@@ -17,7 +17,6 @@ from ledger import codec
 from ledger.stream import entries
 from projections.filters import Criteria
 from projections.replay import Progress
-from projections.schema import actions
 from projections.search import action_search
 from projections.workspace import decode_action
 
@@ -47,7 +46,7 @@ def lines(reader: Reader, wanted: Criteria, progress: Progress) -> Iterator[byte
     # Without the mark, Excel reads the file in the machine's legacy encoding.
     yield BOM_UTF8 + _line(COLUMNS)
     size = reader.log.head().size
-    for rows in action_search(reader.workspace, reader.scope, wanted).pages(actions.c.record):
+    for rows in action_search(reader.workspace, reader.scope, wanted).pages():
         for first in range(0, len(rows), ACTIONS_AT_ONCE):
             page = [decode_action(record) for _, record in rows[first : first + ACTIONS_AT_ONCE]]
             seqs = sorted({seq for each in page for seq in payload_seqs(each) if seq is not None})

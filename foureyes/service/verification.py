@@ -43,6 +43,9 @@ def verify_database(
 
     with service.read(caller, snapshot=True) as reader, verifier.running():
         log, signed = reader.log, [0]
+        if service.database.is_sqlite:
+            # Pages are read once, so a large cache would only take memory.
+            reader.connection.exec_driver_sql("PRAGMA cache_size = -2000")
         binding = binding_checkpoints(anchored, log, verifier.keys)
         if anchored and binding[0].restores == restores:
             signed.append(verifier.expect(anchored, "the checkpoint in the server's home").size)

@@ -90,7 +90,7 @@ def test_a_trace_shows_who_erased_and_why(story):
 
 def test_unclaimed_actions_are_cancelled_and_no_repeat_runs(story):
     calls = [
-        dict(tool="add_tag", arguments={"n": n}, idempotency_key=f"k{n}", business_id="T")
+        {"tool": "add_tag", "arguments": {"n": n}, "idempotency_key": f"k{n}", "business_id": "T"}
         for n in range(2)
     ]
     story.run(**calls[0])

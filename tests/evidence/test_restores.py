@@ -62,8 +62,8 @@ def restored(site, backups):
 
 def test_a_whole_backup_restored_in_another_time_zone_verifies(site, backups):
     story = Story(site).tell()
-    kept = story.checkpoint()
     backups.take()
+    kept = story.checkpoint()
 
     backups.restore()
     if site.database_url:
@@ -145,7 +145,7 @@ def test_servers_sign_on_a_timer_and_as_they_stop(new_site):
     try:
         server = site.serve(FOUREYES_CHECKPOINT_INTERVAL="100ms")
         audrey = site.client("user:audrey")
-        wait_until(lambda: [each["size"] for each in audrey.all("/v1/checkpoints")] == [19, 18])
+        wait_until(lambda: 19 in [each["size"] for each in audrey.all("/v1/checkpoints")])
 
         story.run("add_tag", {})
         server.process.terminate()

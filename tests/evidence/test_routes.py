@@ -1,0 +1,103 @@
+"""What auditors and privacy officers do, over HTTP."""
+
+import io
+from base64 import b64decode
+
+import pytest
+
+from foureyes.verifier.bundle import verify_bundle
+from ledger import merkle
+from ledger.checkpoint import Checkpoint
+from ledger.signed_note import VerifierKey
+from tests.evidence.story import Story
+from tests.support.site import wait_until
+
+
+def test_proofs_lead_to_signed_checkpoints(tenant):
+    audrey = tenant.client("user:audrey")
+    key = VerifierKey.parse(audrey.all("/v1/keys")[0]["key"])
+    old = Checkpoint.open(audrey.post("/v1/checkpoints")["note"], [key])
+    Story(tenant).tell()
+    new = Checkpoint.open(audrey.post("/v1/checkpoints")["note"], [key])
+    tenant.token("user:later")
+
+    for seq in range(new.size):
+        answer = audrey.get("/v1/proofs/inclusion", seq=seq, size=new.size)
+        leaf, proof = merkle.leaf_hash(answer["envelope"].encode()), map(b64decode, answer["proof"])
+        merkle.check_inclusion(leaf, seq, new.size, list(proof), new.root)
+    answer = audrey.get("/v1/proofs/consistency", old_size=old.size, size=new.size)
+    proof = list(map(b64decode, answer["proof"]))
+    merkle.check_consistency(old.size, new.size, proof, old.root, new.root)
+    assert {new.size, old.size} <= {each["size"] for each in audrey.all("/v1/checkpoints", limit=1)}
+    for query in ({"seq": 10**30}, {"seq": 0, "size": 999}, {"seq": -1}):
+        assert audrey.get("/v1/proofs/inclusion", **query).http == 422
+
+
+def test_an_auditor_exports_and_verifies(tenant):
+    story, audrey = Story(tenant).tell(), tenant.client("user:audrey")
+    kept = audrey.post("/v1/checkpoints")["note"]
+
+    answer = audrey.http.post("/v1/exports", json={"request_id": "r1"})
+
+    assert answer.headers["content-disposition"].startswith("attachment")
+    assert verify_bundle(io.BytesIO(answer.content), [story.key.verifier], kept)["ok"]
+    assert [each["actor"] for each in story.events(type="log.exported")] == ["user:audrey"]
+    assert audrey.post("/v1/verifications", checkpoint=kept.replace("\n", "\r\n"))["ok"]
+    assert audrey.post("/v1/verifications", checkpoint="junk")["code"] == "bad_checkpoint"
+    assert audrey.post("/v1/exports", request_id="none").http == 404
+
+
+def test_an_erasure_needs_a_second_admin(tenant):
+    story = Story(tenant).tell()
+    ada, alan, sam = map(tenant.client, ("user:ada", "user:alan", "user:sam"))
+    email = f"{tenant.tenant}@example.com"
+    story.note("r1", "message", email)
+    planned = ada.post("/v1/erasures/dry-run", business_id="A1")
+
+    change = ada.post("/v1/erasures", business_id="A1", reason=f"Asked by {email}")
+
+    assert (change.http, change["status"], change["facts"]) == (201, "pending", planned)
+    assert (ada.vote(change)["code"], sam.vote(change).http) == ("own_request", 404)
+    assert ada.post("/v1/legal-holds", id="r1", reason="Case 4").http == 201
+    assert (alan.vote(change)["code"], alan.read(change)["status"]) == ("legal_hold", "pending")
+    assert not story.now(story.refund)["erased"]
+    assert [each["placed_by"] for each in ada.all("/v1/legal-holds")] == ["user:ada"]
+    ada.delete("/v1/legal-holds/r1")
+
+    done = alan.vote(change)
+
+    assert (done["status"], done["result"]["payloads"]) == ("succeeded", planned["payloads"])
+    assert sam.read(story.refund)["arguments"] is None
+    said = ada.all("/v1/traces", business_id="A1")[0]["erasure"]
+    assert (said["by"], said["approved_by"]) == ("user:ada", "user:alan")
+    wait_until(lambda: not story.files_with(email))
+    assert story.verify()["ok"]
+
+
+def test_a_legal_hold_on_an_awkward_id_can_be_lifted(sqlite_tenant):
+    ada = sqlite_tenant.client("user:ada")
+    ada.post("/v1/legal-holds", id="#订单/1", reason="Case 4")
+
+    assert ada.delete("/v1/legal-holds/%23订单%2F1")["id"] == "#订单/1"
+
+
+@pytest.mark.parametrize("principal", ["agent:bot", "user:sam", "user:audrey"])
+def test_each_route_needs_its_grant(sqlite_tenant, principal):
+    client, erasure = sqlite_tenant.client(principal), {"user": "ann", "reason": "x"}
+    answers = [
+        *(client.post(f"/v1/keys/{verb}") for verb in ("rotate", "retire")),
+        client.post("/v1/checkpoints/accept-restore", reason="x"),
+        client.post("/v1/erasures", **erasure),
+        client.post("/v1/legal-holds", id="x", reason="x"),
+        client.delete("/v1/legal-holds/x"),
+    ]
+    if principal != "user:audrey":
+        answers += [
+            *(client.get(f"/v1/{path}") for path in ("checkpoints", "keys", "legal-holds")),
+            *(client.post(f"/v1/{path}") for path in ("checkpoints", "exports", "verifications")),
+            client.get("/v1/proofs/inclusion", seq=0),
+            client.get("/v1/proofs/consistency", old_size=1),
+            client.post("/v1/erasures/dry-run", user="ann"),
+        ]
+
+    assert {answer.http for answer in answers} == {403}
