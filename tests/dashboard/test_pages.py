@@ -199,3 +199,38 @@ def test_the_permission_matrix_includes_what_a_role_inherits(sqlite_tenant, sess
     page = words(session(sqlite_tenant, "ada").get("/rollout"))
 
     assert "support supervisor finance auditor admin get_order Call Approve Approve – –" in page
+
+
+def test_the_rarer_turns_of_an_action_are_told_in_both_languages(sqlite_tenant, session):
+    site = sqlite_tenant
+    brief = "tools:\n  brief: {risk: high, expires_after: 1ms}\n"
+    limit = "limits: [{name: few, tools: [unlock_account], per: tenant, max: 0, then: review}]\n"
+    site.apply(POLICY.replace("tools:\n", brief, 1) + limit)
+    bot, sam = site.client("agent:bot"), site.client("user:sam")
+    disputed = bot.propose("add_tag", {}, claim=True)
+    bot.act(disputed, "heartbeat", claim_id=disputed["claim_id"])
+    bot.report(disputed, "unknown")
+    sam.act(disputed, "resolve", outcome="failed", comment="Not there.")
+    bot.report(disputed)
+    tightened = refund(bot)
+    sam.vote(tightened)
+    bot.claim(tightened, arguments={})
+    stories = {
+        "policy does not list this tool": bot.propose("invented", {}),
+        "do not fit the tool's schema. arguments": bot.propose("refund_order", {}),
+        "would pass the limit few of 0.": bot.propose("unlock_account", {}),
+        "brief Expired": bot.propose("brief", {}),
+        "late report contradicts": disputed,
+        "Tried to run other arguments": tightened,
+        "Decided again under a newer policy": tightened,
+    }
+    site.apply(POLICY.replace("> 500", "> 5"))
+    bot.claim(tightened)
+    audrey = session(site, "audrey")
+
+    for said, action in stories.items():
+        assert said in words(audrey.get(f"/actions/{action['id']}"))
+    audrey.post("/preferences", language="zh-Hans")
+    for action in stories.values():
+        assert "策略版本 2" in words(audrey.get("/trace", id=action["id"]))
+    assert "与人工结论不符" in words(audrey.get("/audit"))
