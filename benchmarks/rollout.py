@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -50,11 +51,11 @@ def cost(site: Site, *arguments: object) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def growth(folder: Path, calls: int, database_url: str | None) -> None:
+def growth(folder: Path, calls: int, new_database: Callable[[], str | None]) -> None:
     policy, recording = folder / "policy.yaml", folder / "recording.jsonl"
     print("| work | calls | calls a CPU second | peak MiB |\n|---|---|---|---|")
     for size in (calls // 10, calls):
-        with closing(Site(folder / f"home-{size}", database_url, f"t{size}")) as site:
+        with closing(Site(folder / f"home-{size}", new_database())) as site:
             site.apply(workload.policy())
             write_recording(recording, size)
             start_up, _ = cost(site, "policy", "simulate", policy)
@@ -102,14 +103,11 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
-        url = (
-            stack.enter_context(stage.postgresql()).create_database()
-            if options.postgresql
-            else None
-        )
+        postgres = stack.enter_context(stage.postgresql()) if options.postgresql else None
+        new_database = postgres.create_database if postgres else lambda: None
         (folder / "policy.yaml").write_text(workload.policy())
-        growth(folder, options.calls, url)
-        beside_writes(folder, options.seconds, options.rounds, url)
+        growth(folder, options.calls, new_database)
+        beside_writes(folder, options.seconds, options.rounds, new_database())
 
 
 if __name__ == "__main__":
