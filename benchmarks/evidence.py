@@ -7,11 +7,15 @@ The home is filled up to `--events` and kept. FOUREYES_DATABASE_URL puts the log
 
 import argparse
 import os
+import socket
 import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
+from statistics import quantiles
+
+import httpx2
 
 from approvals import commands
 from authz.tokens import Caller
@@ -20,6 +24,7 @@ from foureyes.service.actions import Act, Propose
 from foureyes.service.inputs import Proposal
 from foureyes.service.policies import apply_policy
 from foureyes.service.service import Service, operator
+from foureyes.service.tokens import issue_token
 from foureyes.settings import Settings
 from projections.filters import ActionFilter, EventFilter
 
@@ -27,7 +32,7 @@ POLICY = """
 tools:
   refund: {risk: medium, business_id: args.order}
   close: {risk: high, business_id: args.order}
-roles: {support: {call: ["*"]}, lead: {approve: ["*"]}}
+roles: {support: {call: ["*"]}, lead: {approve: ["*"], grants: [audit]}}
 members: {"agent:*": [support], "user:*": [support, lead]}
 rollout: {bot: {tier: medium_risk}}
 """
@@ -112,11 +117,47 @@ def time_command(home, size, label, *arguments):
     )
 
 
+def time_writes_beside_exports(service, home):
+    """One client's p99 with the server otherwise idle, exporting and verifying, in turns."""
+    secret = service.token_secret
+    bot, auditor = (
+        {"authorization": f"Bearer {service.write(OPERATOR, partial(issue_token, **named))}"}
+        for named in ({"secret": secret, "principal": each} for each in ("agent:bot", "user:aud"))
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, environment = f"http://127.0.0.1:{port}", os.environ | {"FOUREYES_HOME": str(home)}
+    command = [sys.executable, "-m", "foureyes", "serve", "--port", str(port)]
+    server = subprocess.Popen(command, env=environment)
+    curl = ["curl", "-sSf", "-o", os.devnull, "-H", f"authorization: {auditor['authorization']}"]
+    latencies = {"idle": [], "exports": [], "verifications": []}
+    try:
+        wait = ["--retry", "60", "--retry-delay", "1", "--retry-connrefused", f"{url}/readyz"]
+        subprocess.run([*curl, *wait], check=True, stderr=subprocess.DEVNULL)
+        with httpx2.Client(headers=bot, timeout=30) as client:
+            for route in [*latencies] * 3:
+                heavy = [*curl, "-XPOST", f"{url}/v1/{route}"]
+                beside = subprocess.Popen(["sleep", "4"] if route == "idle" else heavy)
+                while beside.poll() is None:
+                    key, started = os.urandom(8).hex(), time.perf_counter()
+                    call = {"tool": "refund", "arguments": {"order": key}, "request_id": key}
+                    answer = client.post(f"{url}/v1/actions", json=call | {"idempotency_key": key})
+                    answer.raise_for_status()
+                    latencies[route].append((time.perf_counter() - started) * 1000)
+                if beside.returncode:
+                    sys.exit(f"/v1/{route} failed")
+    finally:
+        server.terminate()
+        server.wait()
+    for route, found in latencies.items():
+        print(f"p99 of {len(found):,} writes, {route}: {quantiles(found, n=100)[98]:.1f} ms")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument("--home", type=Path, required=True)
-    parser.add_argument("--only", choices=["fill", "queries", "commands"])
+    parser.add_argument("--only", choices=["fill", "queries", "commands", "server"])
     options = parser.parse_args()
     service = Service(Settings(home=options.home))
     size = fill(service, options.events)
@@ -131,6 +172,8 @@ def main():
         run("export as CSV", "export", "--out", out, "--format", "csv")
         run("verify a database", "verify")
         out.unlink()
+    if options.only == "server":
+        time_writes_beside_exports(service, options.home)
 
 
 if __name__ == "__main__":

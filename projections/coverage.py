@@ -61,23 +61,33 @@ def coverage(workspace: Workspace, ids: Ids) -> Coverage:
     return Coverage(covered, found, len(notes), others)
 
 
+def is_end_user(workspace: Workspace, name: str) -> bool:
+    query = select(events.c.seq).where(events.c.tenant == workspace.tenant)
+    query = query.where(events.c.on_behalf_of == name).limit(1)
+    return workspace.connection.scalar(query) is not None
+
+
 def _matching_events(workspace: Workspace, ids: Ids) -> Iterator[Any]:
-    connection, tenant = workspace.connection, workspace.tenant
-    if ids.business_ids:
-        linked = select(links.c.seq).where(
-            links.c.tenant == tenant, links.c.kind == "id", among(links.c.value, "values")
-        )
-        seqs = connection.scalars(linked, {"values": json_list(list(ids.business_ids))})
-        yield from _events(workspace, "seq", set(seqs))
-    if ids.users:
-        # Agents spell these names, so every spelling of one counts.
-        people = set(map(person, ids.users))
-        named = select(events.c.on_behalf_of).distinct()
-        named = named.where(events.c.tenant == tenant, events.c.on_behalf_of.is_not(None))
-        spellings = {name for name in connection.scalars(named) if person(name) in people}
-        for row in _events(workspace, "on_behalf_of", spellings):
-            if row.tool not in BUILT_IN_TOOLS:
-                yield row
+    yield from _events(workspace, "seq", _linked(workspace, ids.business_ids))
+    if not ids.users:
+        return
+    # Agents spell these names, so every spelling of one counts.
+    people = set(map(person, ids.users))
+    named = select(events.c.on_behalf_of).distinct()
+    named = named.where(events.c.tenant == workspace.tenant, events.c.on_behalf_of.is_not(None))
+    spellings = {name for name in workspace.connection.scalars(named) if person(name) in people}
+    own = [r for r in _events(workspace, "on_behalf_of", spellings) if r.tool not in BUILT_IN_TOOLS]
+    yield from own
+    # User 7 need not be order 7. But if their own calls are about that id, it is their account.
+    about = _linked(workspace, spellings)
+    if any(row.seq in about for row in own):
+        yield from _events(workspace, "seq", about)
+
+
+def _linked(workspace: Workspace, ids: Collection[str]) -> set[int]:
+    query = select(links.c.seq).where(links.c.tenant == workspace.tenant, links.c.kind == "id")
+    query = query.where(among(links.c.value, "values"))
+    return set(workspace.connection.scalars(query, {"values": json_list(list(ids))}))
 
 
 def _events(workspace: Workspace, column: str, values: set[Any]) -> list[Any]:

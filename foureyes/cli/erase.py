@@ -58,6 +58,8 @@ def erase(
         )
         if others := plan["other_actions"]:
             say(f"Those requests keep {counted(others, 'action')} on other ids: see --request-id.")
+        if plan["also_a_user"]:
+            say("That id is an end user too. To cover all their requests, use --user.")
         for blocker in plan["blockers"]:
             say(f"Blocked: {blocker}")
     if plan["blockers"]:

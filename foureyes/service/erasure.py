@@ -19,7 +19,7 @@ from foureyes.service.legal_holds import protected
 from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
 from ledger.erasure import blank_payloads, scrub, with_payloads
-from projections.coverage import Coverage, Ids, coverage
+from projections.coverage import Coverage, Ids, coverage, is_end_user
 from projections.erasures import PayloadsErased, legal_holds
 from projections.filters import Id
 from projections.linking import ids_of
@@ -65,6 +65,8 @@ class Plan(TypedDict):
     payloads: int
     to_cancel: int
     other_actions: int
+    also_a_user: bool
+    """The business id names an end user too, whose other requests this does not cover."""
     blockers: list[str]
 
 
@@ -170,6 +172,7 @@ def _survey(reader: Reader, target: Target) -> _Survey:
         "payloads": len(seqs),
         "to_cancel": sum(_is_unclaimed(action, reader) for action in covered.actions),
         "other_actions": covered.other_actions,
+        "also_a_user": is_end_user(reader.workspace, target.business_id or ""),
         "blockers": blockers[:MAX_NAMED_BLOCKERS],
     }
     return _Survey(plan, covered, seqs, "legal_hold" if held else "action_open")

@@ -79,8 +79,10 @@ def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Prog
     stored = _stored_checkpoints(log)
     due = _expect_next(verifier, stored, stored_sizes)
     for row in entries(log, range(min(end, last + 1)), whole_rows=True):
-        seq, leaf = verifier.tree.size, row[5].encode()
-        envelope, nodes = verifier.event(leaf, row[1], row[2])
+        seq, (_, salt, payload, _, _, text, *_) = verifier.tree.size, row
+        if bytes in (type(salt), type(payload), type(text)):
+            raise Fault(seq, "Its row holds bytes where it should hold text.")
+        envelope, nodes = verifier.event(leaf := text.encode(), salt, payload)
         right = event_row(envelope, leaf, nodes, to_micros(envelope.time))
         if row[3:] != right:
             raise _wrong_columns(seq, row[3:], right)

@@ -89,6 +89,12 @@ def test_damage_is_found_and_named(story, name):
     assert (found_seq, words in message) == (seq, True), message
 
 
+def test_bytes_in_place_of_text_are_named(sqlite_story):
+    sqlite_story.sql("UPDATE payloads SET body = X'ff' WHERE MINE AND seq = 6")
+
+    assert problem(sqlite_story.verify())[0] == PROPOSAL
+
+
 def test_a_rebuild_mends_an_edited_projection(story):
     story.sql(*DAMAGES["changed action"][0])
 

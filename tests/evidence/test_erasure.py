@@ -71,6 +71,17 @@ def test_it_covers_the_look_ups_of_a_request_and_not_its_other_business(story):
     assert (done["actions"], done["notes"], done["other_actions"]) == (3, 1, 1)
 
 
+@pytest.mark.parametrize("is_their_account", [True, False])
+def test_a_user_is_a_business_id_only_if_their_own_calls_say_so(story, is_their_account):
+    story.run("get_order", {"order_id": "7" if is_their_account else "8"}, "r7", on_behalf_of="7")
+    by_another = story.run("get_order", {"order_id": "7"}, "r8")
+    assert story.ask(dry_run, Target(business_id="7"))["also_a_user"]
+
+    story.erase(user="7")
+
+    assert story.now(by_another)["erased"] == is_their_account
+
+
 def test_a_trace_shows_who_erased_and_why(story):
     erasure_id = story.erase("Asked by ann@example.com, ticket 12", business_id="A1")["id"]
     story.note("r1", "message", "more")
