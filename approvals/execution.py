@@ -104,9 +104,10 @@ def report(action: Action, call: Call | None, command: Report, context: Context)
         status = "failed"
     flagged = action.resolved_by is not None and outcome not in (action.status, "unknown")
     related = ids_in_result(context.policy, call, command.result, context.now) if call else ()
+    duration_ms = None if command.duration_ms is None else float(command.duration_ms)
     late = action.status != "running"
     yield Step(
-        events.Reported(status, outcome, command.duration_ms, related, late, flagged),
+        events.Reported(status, outcome, duration_ms, related, late, flagged),
         {"result": command.result},
     )
 

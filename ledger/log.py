@@ -24,7 +24,9 @@ _NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(
 )
 _TIME = select(events.c.time).where(_in_tenant, events.c.seq == bindparam("seq"))
 _PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
-    payloads.c.tenant == bindparam("tenant"), among(payloads.c.seq, "seqs")
+    payloads.c.tenant == bindparam("tenant"),
+    among(payloads.c.seq, "seqs"),
+    payloads.c.body != "null",
 )
 
 

@@ -10,7 +10,7 @@ from projections import projector
 from projections.schema import metadata
 from projections.workspace import Workspace
 
-MAX_CACHED = 50_000
+MAX_CACHED = 10_000
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and of how much."""

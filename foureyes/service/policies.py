@@ -39,8 +39,8 @@ def apply_policy(transaction: Transaction, text: str, approved_in: str | None = 
     return version + 1
 
 
-def check_change(transaction: Transaction, arguments: dict[str, Any]) -> None:
-    if arguments["base_version"] != (version := transaction.control.policy_version):
+def check_change(reader: Reader, arguments: dict[str, Any]) -> None:
+    if arguments["base_version"] != (version := reader.control.policy_version):
         raise Conflict(
             "policy_changed",
             f"This change was written against version {arguments['base_version']}, and version "

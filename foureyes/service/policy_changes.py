@@ -3,7 +3,7 @@
 import asyncio
 from datetime import datetime
 from difflib import unified_diff
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -18,7 +18,7 @@ from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
 from foureyes.service.policies import check_change, policy_version
 from foureyes.service.service import Service
-from foureyes.service.session import Reader, Transaction
+from foureyes.service.session import Reader
 from foureyes.service.simulation import Candidate, simulate_apart
 from foureyes.service.simulation_report import Simulation
 from foureyes.service.views import ActionView, Page
@@ -124,7 +124,7 @@ def _prepare(reader: Reader, change: PolicyChange) -> tuple[dict[str, Any], dict
     base = policy_version(reader, change.base_version)
     arguments = {"text": text, "base_version": base["version"]}
     # It is checked again under the lock. This spares the wait for a simulation.
-    check_change(cast(Transaction, reader), arguments)
+    check_change(reader, arguments)
     changes = diff(base["text"], text, f"version {base['version']}", "proposed")
     if not changes:
         raise Conflict("no_change", f"This is version {base['version']} already. Change something.")
