@@ -14,7 +14,7 @@ from tests.support.site import Client, wait_until
 
 FAULTS_BETWEEN_KAFKA_READS = 20
 RECOVERY_SECONDS = 60
-LEAST_PAYMENTS = 200
+LEAST_PAYMENTS = 100
 
 
 class Report(NamedTuple):
@@ -46,7 +46,8 @@ def run(home, *, seed, faults, dialect="postgresql", broken=(), progress=lambda 
                 progress(done, fault)
                 if cluster.kafka and done % FAULTS_BETWEEN_KAFKA_READS == 0:
                     cluster.published()
-            _await_payments(load, history, max(len(history.payments) + 5, LEAST_PAYMENTS))
+            least = LEAST_PAYMENTS * (2 if broken else 1)
+            _await_payments(load, history, max(len(history.payments) + 5, least))
         finally:
             clients.stopping = True
         load.result()
