@@ -7,24 +7,21 @@ import time
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime, timedelta
-from typing import Annotated
+from datetime import datetime
 
-from pydantic import BeforeValidator
 from sqlalchemy import func, select
 from typing_extensions import TypedDict
 
 from authz.errors import Conflict, NotFound, Refusal, Unavailable
-from authz.policy_file import parse_duration
 from authz.tokens import Caller
 from foureyes.service.anchor import Anchor, binding_checkpoints
+from foureyes.service.evidence_settings import EvidenceSettings
 from foureyes.service.inputs import Explanation, Input
 from foureyes.service.restores import Diverged, RestoreAccepted, require_extension, stop_tenant
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.signing_keys import Key, keyring, require_events
 from foureyes.service.views import Page
-from foureyes.settings import Environment
 from ledger import bulk, signed_note
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import from_micros, to_micros
@@ -34,12 +31,7 @@ from projections.filters import Paging
 ANCHOR_SECONDS = 1
 """A restore goes unnoticed only if all that it lost was written this soon before a crash."""
 
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 logger = logging.getLogger("foureyes")
-
-
-class CheckpointSettings(Environment):
-    checkpoint_interval: Duration = "60s"  # type: ignore[assignment]
 
 
 class Acceptance(Input):
@@ -133,7 +125,7 @@ def accept_restore(service: Service, caller: Caller, wanted: Acceptance) -> Chec
 
 def check_for_restore(service: Service) -> None:
     """Runs before a server takes its first request. It waits for no lock of a sound tenant."""
-    CheckpointSettings.load()
+    EvidenceSettings.load()  # A bad setting stops the start, not a task that nobody watches.
     home = service.settings.home
     for tenant in sorted(service.tenants().keys() | Anchor.tenants(home)):
         try:
@@ -146,7 +138,7 @@ def check_for_restore(service: Service) -> None:
 
 async def checkpoint_forever(service: Service) -> None:
     """Run until cancelled. Safe on many servers at once."""
-    timer = _Timer(service, CheckpointSettings.load().checkpoint_interval.total_seconds())
+    timer = _Timer(service, EvidenceSettings.load().checkpoint_interval.total_seconds())
     try:
         # Tasks, so that a tenant whose head is locked delays the signing of no other.
         async with asyncio.TaskGroup() as storing:

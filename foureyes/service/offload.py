@@ -1,15 +1,12 @@
 """Exports and verifications for a server, in child processes that take no time from its writes."""
 
 import asyncio
-import os
-import sys
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from authz.errors import Conflict, Unavailable
 from authz.tokens import Caller
+from foureyes.service.child import READ_BYTES, running_child
 from foureyes.service.exports import ExportRequest, record_export
 from foureyes.service.service import Service
 from foureyes.verifier.kept import kept_checkpoint
@@ -17,7 +14,6 @@ from foureyes.verifier.report import Report
 from ledger import codec
 
 MAX_CHILDREN = 4
-READ_BYTES = 256 << 10
 _FILES = {"bundle": ("jsonl", "application/x-ndjson"), "csv": ("csv", "text/csv; charset=utf-8")}
 
 _children: set[object] = set()
@@ -61,36 +57,22 @@ def _require_room() -> None:
 
 async def _child_output(service: Service, caller: Caller, **job: Any) -> AsyncGenerator[bytes]:
     """Yields nothing but an empty chunk until the child has said that it will go ahead."""
-    settings = service.settings
-    job |= {"home": str(settings.home), "database_url": settings.database_url}
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "foureyes.auditor"),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-        limit=READ_BYTES,
-    )
-    assert child.stdin and child.stdout
+    home, url = str(service.settings.home), service.settings.database_url
+    job |= {"home": home, "database_url": url, "tenant": caller.tenant}
+    _require_room()
+    _children.add(place := object())
     try:
-        _require_room()
-        _children.add(child)
-        child.stdin.write(codec.dumps(job | {"tenant": caller.tenant}) + b"\n")
-        if line := await child.stdout.readline():
-            if refusal := codec.loads(line):
-                kind = Unavailable if refusal["passing"] else Conflict
-                raise kind(refusal["code"], refusal["detail"])
-            yield b""
-            while chunk := await child.stdout.read(READ_BYTES):
-                if service.feed.closing:
-                    raise Unavailable("stopping", "The server is stopping. Try again soon.")
-                yield chunk
-        if await child.wait():
-            raise Unavailable(
-                "broke_off", "The work broke off. Try again, or see the server's log."
-            )
+        async with running_child(job, "foureyes.auditor") as child:
+            if line := await child.output.readline():
+                if refusal := codec.loads(line):
+                    kind = Unavailable if refusal["passing"] else Conflict
+                    raise kind(refusal["code"], refusal["detail"])
+                yield b""
+                while chunk := await child.output.read(READ_BYTES):
+                    if service.feed.closing:
+                        raise Unavailable("stopping", "The server is stopping. Try again soon.")
+                    yield chunk
+            if await child.exit_code():
+                raise Unavailable("broke_off", "The work broke off. The server's log says why.")
     finally:
-        _children.discard(child)
-        child.stdin.close()
-        with suppress(ProcessLookupError):
-            child.kill()
+        _children.discard(place)

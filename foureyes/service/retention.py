@@ -7,18 +7,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from pydantic import Field
 from sqlalchemy import func, select
 
 from approvals.action import OPEN
-from approvals.guards import MEMORY
 from authz.errors import Unavailable
-from foureyes.service.checkpoints import Duration
 from foureyes.service.erasure import MAX_SEQS_IN_EVENT, remove
+from foureyes.service.evidence_settings import EvidenceSettings
 from foureyes.service.legal_holds import protected
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
-from foureyes.settings import Environment
 from ledger.bulk import among, json_list
 from ledger.database import DatabaseUnavailable
 from ledger.erasure import IS_KEPT, scrub, with_payloads
@@ -31,14 +28,9 @@ SCRUB_POLL_SECONDS = 0.25
 SCRUB_RETRY_SECONDS = 2
 
 
-class RetentionSettings(Environment):
-    # The duplicate guard needs the payloads of the last day.
-    retention: Duration | None = Field(None, ge=MEMORY)
-
-
 async def retain_forever(service: Service) -> None:
     """Run until cancelled. Safe on many servers at once: a payload is erased by the first."""
-    age = RetentionSettings.load().retention
+    age = EvidenceSettings.load().retention
     async with asyncio.TaskGroup() as group:
         if service.database.is_sqlite:
             group.create_task(_scrub_forever(service))

@@ -112,13 +112,18 @@ class Story:
         database = self.service.database
         with database.transaction() as connection:
             if database.is_sqlite:
-                for change in ("update", "delete"):
-                    connection.execute(text(f"DROP TRIGGER IF EXISTS events_no_{change}"))
+                listed = text("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'")
+                triggers = dict(connection.execute(listed).all())
+                for name in triggers:
+                    connection.exec_driver_sql(f"DROP TRIGGER {name}")
             else:
+                triggers = {}
                 connection.execute(text("SET LOCAL session_replication_role = replica"))
             for statement in statements:
                 mine = statement.replace("MINE", f"tenant = '{self.site.tenant}'")
                 assert connection.exec_driver_sql(mine).rowcount, statement
+            for definition in triggers.values():
+                connection.exec_driver_sql(definition)
 
     def files_with(self, needle):
         files = (path for path in self.site.home.rglob("*") if path.is_file())

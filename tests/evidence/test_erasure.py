@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from authz.errors import Conflict, NotFound
+from authz.errors import Conflict, Invalid, NotFound
+from foureyes.service.checkpoints import check_for_restore
 from foureyes.service.erasure import Target, dry_run
 from foureyes.service.inputs import Note
 from foureyes.service.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
@@ -184,6 +185,14 @@ def test_retention_erases_what_is_old_and_closed(story):
     erased = [story.now(each)["erased"] for each in (story.refund, story.waiting, recent)]
     assert erased == [True, False, False]
     assert story.verify()["ok"] and story.verify_bundle(story.export(business_id="A1"))["ok"]
+
+
+@pytest.mark.parametrize("age", ["23h", "30"])
+def test_a_bad_retention_keeps_a_server_from_starting(sqlite_story, monkeypatch, age):
+    monkeypatch.setenv("FOUREYES_RETENTION", age)
+
+    with pytest.raises(Invalid, match="FOUREYES_RETENTION"):
+        check_for_restore(sqlite_story.service)
 
 
 def test_a_server_applies_retention_and_clears_the_file(alone):

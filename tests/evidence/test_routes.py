@@ -3,8 +3,11 @@
 import io
 from base64 import b64decode
 
+import psutil
 import pytest
 
+from foureyes.service.anchor import Anchor
+from foureyes.service.holds import list_holds
 from foureyes.verifier.bundle import verify_bundle
 from ledger import merkle
 from ledger.checkpoint import Checkpoint
@@ -45,6 +48,29 @@ def test_an_auditor_exports_and_verifies(tenant):
     assert audrey.post("/v1/verifications", checkpoint=kept.replace("\n", "\r\n"))["ok"]
     assert audrey.post("/v1/verifications", checkpoint="junk")["code"] == "bad_checkpoint"
     assert audrey.post("/v1/exports", request_id="none").http == 404
+
+
+def test_a_download_that_is_given_up_frees_its_place(sqlite_tenant):
+    story, audrey = Story(sqlite_tenant), sqlite_tenant.client("user:audrey")
+    for _ in range(5):
+        story.note("r", "step", "x" * 4_000_000)
+    server = psutil.Process(sqlite_tenant.servers[0].process.pid)
+
+    with audrey.http.stream("POST", "/v1/exports") as download:
+        assert download.status_code == 200 and server.children()
+
+    wait_until(lambda: not server.children())
+
+
+def test_a_running_server_stops_a_tenant_whose_log_goes_back(tenant):
+    story = Story(tenant).tell()
+    anchor = Anchor(tenant.home, tenant.tenant)
+    wait_until(anchor.note)
+
+    tables = ("events", "payloads", "checkpoints", "heads", "tallies", "actions", "links")
+    story.sql(*(f"DELETE FROM {table} WHERE MINE" for table in tables))
+
+    assert wait_until(lambda: story.ask(list_holds))[0]["placed_by"] == "system:restore"
 
 
 def test_an_erasure_needs_a_second_admin(tenant):
