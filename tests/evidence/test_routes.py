@@ -67,7 +67,7 @@ def test_a_running_server_stops_a_tenant_whose_log_goes_back(tenant):
     anchor = Anchor(tenant.home, tenant.tenant)
     wait_until(anchor.note)
 
-    tables = ("events", "payloads", "checkpoints", "heads", "tallies", "actions", "links")
+    tables = ("events", "payloads", "heads", "tallies", "actions", "links")
     story.sql(*(f"DELETE FROM {table} WHERE MINE" for table in tables))
 
     assert wait_until(lambda: story.ask(list_holds))[0]["placed_by"] == "system:restore"
