@@ -1,8 +1,8 @@
 """Comparing the derived tables with what a replay of the ledger gives."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ def differences(log: Log, size: int, progress: Progress) -> list[Difference]:
         engine = create_engine(URL.create("sqlite", database=str(Path(folder, "replay.db"))))
         try:
             with engine.connect() as scratch:
-                for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -8000"):
+                for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -32000"):
                     scratch.exec_driver_sql(f"PRAGMA {pragma}")
                 for table in (payloads, *metadata.sorted_tables):
                     scratch.execute(CreateTable(table))
@@ -48,12 +48,11 @@ def _compare(table: Table, log: Log, scratch: Connection) -> Difference | None:
     query = select(table).where(table.c.tenant == log.tenant).order_by(*key)
     query = query.execution_options(yield_per=ROWS_AT_ONCE)
     with log.connection.execute(query) as stored, scratch.execute(query) as replayed:
-        rows: list[Iterator[Any]] = [
-            chain.from_iterable(each.partitions()) for each in (stored, replayed)
-        ]
-        for found, right in zip_longest(*rows):
-            if found != right:
-                return _describe(table, [column.name for column in key], found, right)
+        for found, right in zip_longest(stored.partitions(), replayed.partitions(), fillvalue=()):
+            # Plain tuples compare several times as fast as rows.
+            if list(map(tuple, found)) != list(map(tuple, right)):
+                pair = next(pair for pair in zip_longest(found, right) if pair[0] != pair[1])
+                return _describe(table, [column.name for column in key], *pair)
     return None
 
 

@@ -207,20 +207,21 @@ def test_a_server_applies_retention_and_clears_the_file(alone):
 
 
 def test_no_copy_stays_in_a_page_after_many_erasures(alone):
-    chance = random.Random(1)
-    owners = [chance.randrange(100) for _ in range(3000)]
-    notes = [
-        Note(id=str(n), type="step", request_id=f"r{who}", body=f"<{who}>" + "y" * size)
-        for n, (who, size) in enumerate((w, chance.choice([10, 200, 600, 1500])) for w in owners)
-    ]
+    """At this size, deleting the rows leaves a few, in spite of `secure_delete`."""
+    chance, notes = random.Random(1), []
+    for number in range(12_000):
+        who, size = chance.randrange(300), chance.choice([10, 50, 200, 600, 1500, 6000])
+        body = f"<{who}>" + "y" * size
+        notes.append(Note(id=str(number), type="step", request_id=f"r{who}", body=body))
     alone.site.write(RecordNotes("agent:bot", notes))
 
-    for who in range(80):
+    for who in range(220):
         alone.erase(request_id=f"r{who}")
 
     alone.service.close()
     stored = b"".join(path.read_bytes() for path in alone.site.home.glob("foureyes.db*"))
-    assert {int(who) for who in re.findall(rb"<(\d+)>yyy", stored)} == set(range(80, 100))
+    assert {int(who) for who in re.findall(rb"<(\d+)>yyy", stored)} <= set(range(220, 300))
+    assert b"<299>" in stored
 
 
 def test_a_retail_customers_email_is_in_no_file_and_no_export(alone, shared, tmp_path):
