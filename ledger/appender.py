@@ -1,7 +1,6 @@
-"""Extending one tenant's log, under its head lock."""
+"""Extending one tenant's log from its head."""
 
 import os
-from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -14,11 +13,18 @@ from ledger.schema import events, heads, payloads
 
 SALT_BYTES = 16
 
-_LOCK_HEAD = (
-    select(heads.c.size, heads.c.peaks, heads.c.time, heads.c.generation)
-    .where(heads.c.tenant == bindparam("tenant"))
-    .with_for_update()
-)
+_LOCK_HEAD = select(heads).where(heads.c.tenant == bindparam("tenant")).with_for_update()
+_UNMOVED = "SELECT FROM heads WHERE tenant = %s AND peaks = %s AND generation = %s"
+
+
+class Head(NamedTuple):
+    """A row of `heads`. Two are equal only if nothing about the tenant changed in between."""
+
+    tenant: str
+    size: int = 0
+    peaks: str = ""
+    time: int = 0
+    generation: int = 0
 
 
 class Payload(NamedTuple):
@@ -26,20 +32,40 @@ class Payload(NamedTuple):
     fingerprint: str | None = None
 
 
-class Appender:
-    """Locks the head row until the connection's transaction ends, and buffers new events."""
+def lock_head(connection: Connection, tenant: str) -> Head:
+    """Held until the connection's transaction ends."""
+    row = connection.execute(_LOCK_HEAD, {"tenant": tenant}).first()
+    if row is None:
+        bulk.write(connection, [(heads, "ignore", [tuple(Head(tenant))])])
+        row = connection.execute(_LOCK_HEAD, {"tenant": tenant}).one()
+    return Head(*row)
 
-    def __init__(self, connection: Connection, tenant: str, clock: Callable[[], datetime]) -> None:
-        self.tenant = tenant
-        self._connection = connection
-        head = connection.execute(_LOCK_HEAD, {"tenant": tenant}).first()
-        if head is None:
-            bulk.write(connection, [(heads, "ignore", [(tenant, 0, "", 0, 0)])])
-            head = connection.execute(_LOCK_HEAD, {"tenant": tenant}).one()
-        size, peaks, last_micros, self._generation = head
-        self.tree = Frontier(size, split_hashes(bytes.fromhex(peaks)))
-        self.now = from_micros(last_micros)
-        self.advance(clock())
+
+def outdate_caches(connection: Connection, head: Head) -> None:
+    """Tell every writer that the derived tables changed, although the log did not."""
+    mine = update(heads).where(heads.c.tenant == head.tenant)
+    connection.execute(mine.values(generation=head.generation + 1))
+
+
+def write_at(head: Head, writes: list[bulk.Write], connection: Connection) -> bool:
+    """On PostgreSQL: store the rows if the head is still this one, and say whether it was.
+
+    One statement takes the lock, writes and commits. It gives up rather than wait for the lock.
+    """
+    guard = f"{_UNMOVED} FOR UPDATE SKIP LOCKED" if writes else _UNMOVED
+    return bulk.write_if(connection, writes, guard, (head.tenant, head.peaks, head.generation))
+
+
+class Appender:
+    """Buffers the events that follow a head."""
+
+    def __init__(self, head: Head, now: datetime) -> None:
+        self.tenant = head.tenant
+        self.tree = Frontier(head.size, split_hashes(bytes.fromhex(head.peaks)))
+        self.head = head
+        """As of the last `drain`."""
+        self.now = from_micros(head.time)
+        self.advance(now)
         self._events: list[bulk.Row] = []
         self._payloads: list[bulk.Row] = []
 
@@ -60,29 +86,18 @@ class Appender:
         self._events.append(event_row(envelope, leaf, self.tree.append(leaf), self._micros))
 
     def drain(self) -> list[bulk.Write]:
-        """Hand over what is buffered, to be stored in the same transaction."""
+        """Hand over what is buffered, to be stored under the head's lock."""
         if not self._events:
             return []
-        head = (self.tenant, self.tree.size, self._peaks(), self._micros, self._generation)
+        peaks = b"".join(self.tree.peaks).hex()
+        self.head = Head(self.tenant, self.tree.size, peaks, self._micros, self.head.generation)
         writes: list[bulk.Write] = [
             (events, "insert", self._events),
             (payloads, "insert", self._payloads),
-            (heads, "upsert", [head]),
+            (heads, "upsert", [tuple(self.head)]),
         ]
         self._events, self._payloads = [], []
         return writes
-
-    def state(self) -> tuple[str, int]:
-        """Equal at two moments only if nothing about the tenant changed in between."""
-        return self._peaks(), self._generation
-
-    def outdate_caches(self) -> None:
-        self._generation += 1
-        mine = update(heads).where(heads.c.tenant == self.tenant)
-        self._connection.execute(mine.values(generation=self._generation))
-
-    def _peaks(self) -> str:
-        return b"".join(self.tree.peaks).hex()
 
 
 def event_row(envelope: Envelope, leaf: bytes, nodes: bytes, micros: int) -> bulk.Row:

@@ -6,7 +6,22 @@ from itertools import chain
 from typing import Any, Literal
 
 import msgspec
-from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Text, bindparam
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    select,
+    true,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -25,8 +40,7 @@ def write(connection: Connection, writes: Iterable[Write]) -> None:
     if not writes:
         return
     if connection.dialect.name == "postgresql":
-        statement = _postgresql_statement(tuple((table, mode) for table, mode, _ in writes))
-        connection.exec_driver_sql(statement, tuple(json_list(rows) for _, _, rows in writes))
+        write_if(connection, writes, "SELECT", ())
         return
     for table, mode, rows in writes:
         # `executemany` gives up the GIL for every row. Few sizes mean few statements to parse.
@@ -36,6 +50,30 @@ def write(connection: Connection, writes: Iterable[Write]) -> None:
                 values = tuple(chain.from_iterable(rows[start : start + size]))
                 connection.exec_driver_sql(_sqlite_statement(table, mode, size), values)
                 start += size
+
+
+def write_if(connection: Connection, writes: Sequence[Write], guard: str, values: Row) -> bool:
+    """On PostgreSQL, in one statement: store the rows if the query `guard` gives a row."""
+    statement = _postgresql_statement(guard, tuple((table, mode) for table, mode, _ in writes))
+    parameters = (*values, *(json_list(rows) for _, _, rows in writes))
+    return connection.exec_driver_sql(statement, parameters).rowcount > 0
+
+
+def lookup(
+    dialect: str, query: Select[*tuple[Any, ...]], column: Column[Any], parameter: str
+) -> Select[*tuple[Any, ...]]:
+    """`query.where(among(column, parameter))` as one index probe for each value.
+
+    PostgreSQL would otherwise keep the plan that it made while the table was small, which reads
+    every row of the tenant.
+    """
+    if dialect == "sqlite":
+        return query.where(among(column, parameter))
+    values = func.json_array_elements_text(cast(bindparam(parameter, type_=Text), JSON))
+    wanted = values.table_valued("value")
+    value = cast(wanted.c.value, BigInteger) if _cast(column) else wanted.c.value
+    found = query.where(column == value).correlate(wanted).limit(literal_column("1")).lateral()
+    return select(found).select_from(wanted.join(found, true()))
 
 
 def json_list(values: Sequence[Any] | set[Any]) -> str:
@@ -60,18 +98,20 @@ def _among_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str
 @compiles(_Among, "postgresql")
 def _among_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    cast = _cast(next(iter(element.clauses)))
-    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json){cast}))"
+    suffix = _cast(next(iter(element.clauses)))
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json){suffix}))"
 
 
 @cache
-def _postgresql_statement(shape: tuple[tuple[Table, Mode], ...]) -> str:
-    steps = []
+def _postgresql_statement(guard: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
+    steps = [f"guard AS MATERIALIZED ({guard})"]
     for number, (table, mode) in enumerate(shape):
         fields = ",".join(f"(r->>{index}){_cast(column)}" for index, column in enumerate(table.c))
-        source = f"SELECT {fields} FROM jsonb_array_elements(%s::jsonb) r"
+        source = (
+            f"SELECT {fields} FROM jsonb_array_elements(%s::jsonb) r WHERE EXISTS (TABLE guard)"
+        )
         steps.append(f"w{number} AS ({_insert(table, mode, source)})")
-    return f"WITH {','.join(steps)} SELECT"
+    return f"WITH {','.join(steps)} TABLE guard"
 
 
 @cache

@@ -2,17 +2,22 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy.util import greenlet_spawn
 
 LOCK_WAIT_SECONDS = 10
 # Shorter than the wait, so that those queued behind a frozen process outlast its lock.
 IDLE_TRANSACTION_SECONDS = 8
-MAX_CONNECTIONS = 32
+MAX_CONNECTIONS = 24
+MAX_LOOP_CONNECTIONS = 8
+
+Result = TypeVar("Result")
 
 _SQLITE_SETUP = (
     f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}",
@@ -28,8 +33,9 @@ _POSTGRESQL_SETUP = (
     "SET default_transaction_isolation = 'read committed'",
     f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'",
     f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'",
-    # A statement prepared while a table was small would go on scanning it once it is large.
+    # A statement prepared while a table was small would go on scanning or sorting it whole.
     "SET enable_seqscan = off",
+    "SET enable_bitmapscan = off",
     "SET jit = off",
 )
 _POSTGRESQL_OPTIONS = {
@@ -73,9 +79,7 @@ class Database:
 
     def connect(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement stands alone."""
-        if self.hung:
-            raise DatabaseUnavailable("it has stopped answering")
-        return _connected(self.engine)
+        return self._connect(self.engine)
 
     def probe(self) -> AbstractContextManager[Connection]:
         """For the one who watches the database. It waits for no pool, and ignores `hung`."""
@@ -89,6 +93,20 @@ class Database:
             connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
+
+    async def on_loop(self, work: Callable[[Connection], Result]) -> Result:
+        """On PostgreSQL: run blocking code on the event loop, which goes on during each query."""
+
+        def run() -> Result:
+            with self._connect(self._loop_engine) as connection:
+                return work(connection)
+
+        return await greenlet_spawn(run)
+
+    async def close_on_loop(self) -> None:
+        """As `close`, for the connections of `on_loop`."""
+        if "_loop_engine" in vars(self):
+            await greenlet_spawn(self._loop_engine.dispose)
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -113,6 +131,15 @@ class Database:
         self.engine.dispose()
         self._probe.dispose()
 
+    def _connect(self, engine: Engine) -> AbstractContextManager[Connection]:
+        if self.hung:
+            raise DatabaseUnavailable("it has stopped answering")
+        return _connected(engine)
+
+    @cached_property
+    def _loop_engine(self) -> Engine:
+        return self._new_engine(MAX_LOOP_CONNECTIONS // 2, driver="postgresql+psycopg_async")
+
     @contextmanager
     def _sqlite_turn(self, seconds: float) -> Iterator[str]:
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
@@ -128,11 +155,11 @@ class Database:
                 connection.exec_driver_sql(_END_FROZEN_WRITERS)
             raise
 
-    def _new_engine(self, kept_connections: int) -> Engine:
+    def _new_engine(self, kept_connections: int, driver: str | None = None) -> Engine:
         options = {k: v for k, v in _POSTGRESQL_OPTIONS.items() if k not in self.url.query}
         # Transactions are begun by hand above, so that a plain read costs one round trip.
         engine = create_engine(
-            self.url,
+            self.url.set(drivername=driver),
             isolation_level="AUTOCOMMIT",
             pool_size=kept_connections,
             max_overflow=kept_connections,
@@ -152,13 +179,19 @@ class Database:
                 connection.execute(statement)
         else:
             # A duplicate, so that `give_up` cannot hit a descriptor that was closed and reused.
-            self._sockets[connection] = socket.socket(fileno=socket.dup(connection.fileno()))
-            connection.execute(";".join(_POSTGRESQL_SETUP))
+            driver = _psycopg(connection)
+            self._sockets[driver] = socket.socket(fileno=socket.dup(driver.fileno()))
+            connection.cursor().execute(";".join(_POSTGRESQL_SETUP))
         connection.commit()
 
     def _forget(self, connection: Any, _record: object) -> None:
-        if duplicate := self._sockets.pop(connection, None):
+        if duplicate := self._sockets.pop(_psycopg(connection), None):
             duplicate.close()
+
+
+def _psycopg(connection: Any) -> Any:
+    """SQLAlchemy wraps the asynchronous driver's connections."""
+    return getattr(connection, "driver_connection", connection)
 
 
 @contextmanager

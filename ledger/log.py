@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
 from ledger import merkle
-from ledger.bulk import among, json_list
+from ledger.bulk import json_list, lookup
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events, heads, payloads
 
@@ -19,15 +20,16 @@ _HEAD = select(heads.c.size, heads.c.peaks).where(heads.c.tenant == bindparam("t
 _ROWS = select(events).where(
     _in_tenant, events.c.seq >= bindparam("start"), events.c.seq < bindparam("end")
 )
-_NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(
-    _in_tenant, among(events.c.seq, "seqs")
-)
 _TIME = select(events.c.time).where(_in_tenant, events.c.seq == bindparam("seq"))
+_NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(_in_tenant)
 _PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
-    payloads.c.tenant == bindparam("tenant"),
-    among(payloads.c.seq, "seqs"),
-    payloads.c.body != "null",
+    payloads.c.tenant == bindparam("tenant"), payloads.c.body != "null"
 )
+
+
+@cache
+def _by_seq(dialect: str, query: Any) -> Any:
+    return lookup(dialect, query, query.selected_columns.seq, "seqs")
 
 
 def sizes(connection: Connection) -> dict[str, int]:
@@ -79,4 +81,6 @@ class Log:
         if not (wanted := list(seqs)):
             return []
         parameters = {"tenant": self.tenant, "seqs": json_list(wanted)}
-        return self.connection.execute(statement, parameters).all()
+        return self.connection.execute(
+            _by_seq(self.connection.dialect.name, statement), parameters
+        ).all()

@@ -1,10 +1,9 @@
-"""Group commit: whatever is waiting when the last commit ends goes into the next."""
+"""Group commit: whatever is waiting when there is room goes into the next batch."""
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
 from ledger.database import LOCK_WAIT_SECONDS, Locked
 
@@ -14,42 +13,55 @@ MAX_QUEUED_JOBS = 8192
 MAX_QUEUED_BYTES = 128 << 20
 MAX_COMMIT_SECONDS = 30
 WATCH_SECONDS = 0.25
+# A batch has a cost of its own, which overlapping a smaller one would not win back.
+MIN_OVERLAPPED_BYTES = 8 << 10
 
 Job = TypeVar("Job")
 Waiting = tuple[Job, int, float, asyncio.Future[Any]]
 """A job, its size in bytes, when it came, and its answer."""
+Commit = Callable[[], Awaitable[Sequence[Any]]]
+"""Ends when its batch is durable, with a value or an exception for each job."""
 
 
 class QueueFull(Exception):
     """More is waiting than the writer accepts. The job was not started."""
 
 
-class Writer(Generic[Job]):
-    """Runs `commit` in a thread, one batch at a time.
+class Stages(Protocol[Job]):
+    @property
+    def overlaps(self) -> bool:
+        """Whether it is worth preparing one batch while the one before is being committed."""
 
-    `commit` blocks until its batch is durable, and returns a value or an exception for each job.
-    If it raises `Locked`, the batch goes back in line and the thread is free for other writers.
-    A job that waits too long fails with `overdue()`.
+    async def prepare(self, jobs: list[Job], size_bytes: int) -> Commit: ...
+
+
+class _Batch(Generic[Job]):
+    def __init__(self, waiting: list[Waiting[Job]], size_bytes: int) -> None:
+        self.waiting, self.size_bytes = waiting, size_bytes
+        self.prepared = asyncio.Event()
+        self.task: asyncio.Task[bool]
+        """Gives False if the batch must go back in line."""
+
+
+class Writer(Generic[Job]):
+    """Prepares and commits batches in order, and at most two at a time.
+
+    If a commit raises `Locked`, its batch goes back in line. A job that waits too long fails with
+    `overdue()`.
     """
 
-    def __init__(
-        self,
-        commit: Callable[[list[Job]], Sequence[Any]],
-        threads: Executor,
-        overdue: Callable[[], Exception],
-    ) -> None:
-        self._commit = commit
-        self._threads = threads
+    def __init__(self, stages: Stages[Job], overdue: Callable[[], Exception]) -> None:
+        self._stages = stages
         self._overdue = overdue
         self._queue: deque[Waiting[Job]] = deque()
         self._queued_bytes = 0
-        self._batch: list[Waiting[Job]] = []
-        self._task: asyncio.Task[None] | None = None
+        self._batches: deque[_Batch[Job]] = deque()
+        self._start_is_due = False
         self._watched_by: asyncio.AbstractEventLoop | None = None
 
     @property
     def waiting(self) -> int:
-        return len(self._queue) + len(self._batch)
+        return len(self._queue) + sum(len(batch.waiting) for batch in self._batches)
 
     def submit(self, job: Job, size_bytes: int = 0) -> asyncio.Future[Any]:
         if len(self._queue) >= MAX_QUEUED_JOBS or self._queued_bytes > MAX_QUEUED_BYTES:
@@ -58,60 +70,94 @@ class Writer(Generic[Job]):
         answer = loop.create_future()
         self._queue.append((job, size_bytes, loop.time(), answer))
         self._queued_bytes += size_bytes
-        if self._task is None:
-            self._task = loop.create_task(self._run())
+        if not self._start_is_due:
+            self._start_is_due = True
+            loop.call_soon(self._start, loop)
             if self._watched_by is not loop:
                 self._watch(loop)
         return answer
 
     async def finish(self) -> None:
         """Wait until every accepted job is committed."""
-        if self._task is not None:
-            await self._task
+        while self.waiting:
+            await asyncio.sleep(0.01)
 
-    async def _run(self) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while self._queue:
-                batch = self._batch = self._take()
-                jobs = [each[0] for each in batch]
-                try:
-                    outcomes = await loop.run_in_executor(self._threads, self._commit, jobs)
-                except Locked:
-                    self._queue.extendleft(reversed(batch))
-                    self._queued_bytes += sum(each[1] for each in batch)
-                    self._drop_overdue(loop.time())
-                    continue
-                except Exception as error:
-                    outcomes = [error] * len(jobs)
-                for (_, _, _, answer), outcome in zip(batch, outcomes, strict=True):
-                    if answer.done():
-                        continue
-                    if isinstance(outcome, Exception):
-                        answer.set_exception(outcome)
-                    else:
-                        answer.set_result(outcome)
-        finally:
-            self._task, self._batch = None, []
+    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._start_is_due = False
+        overlaps = self._stages.overlaps
+        if self._queue and not self._batches:
+            # Callers answered together come back together. In halves, one half keeps Python busy
+            # while the other keeps the database busy.
+            halve = overlaps and self._queued_bytes >= 2 * MIN_OVERLAPPED_BYTES
+            self._launch(loop, self._queued_bytes // 2 if halve else MAX_BATCH_BYTES)
+        if overlaps and len(self._batches) == 1 and self._queued_bytes >= MIN_OVERLAPPED_BYTES:
+            self._launch(loop, MAX_BATCH_BYTES)
 
-    def _take(self) -> list[Waiting[Job]]:
-        batch: list[Waiting[Job]] = []
-        taken_bytes = 0
-        while self._queue and len(batch) < MAX_BATCH_JOBS and taken_bytes < MAX_BATCH_BYTES:
-            batch.append(self._queue.popleft())
-            taken_bytes += batch[-1][1]
+    def _launch(self, loop: asyncio.AbstractEventLoop, most_bytes: int) -> None:
+        waiting: list[Waiting[Job]] = []
+        taken_bytes, most_bytes = 0, min(most_bytes, MAX_BATCH_BYTES)
+        while self._queue and len(waiting) < MAX_BATCH_JOBS and taken_bytes < most_bytes:
+            waiting.append(self._queue.popleft())
+            taken_bytes += waiting[-1][1]
         self._queued_bytes -= taken_bytes
-        return batch
+        earlier = self._batches[-1] if self._batches else None
+        batch = _Batch(waiting, taken_bytes)
+        batch.task = loop.create_task(self._run(loop, batch, earlier))
+        self._batches.append(batch)
+
+    async def _run(
+        self, loop: asyncio.AbstractEventLoop, batch: _Batch[Job], earlier: _Batch[Job] | None
+    ) -> bool:
+        try:
+            outcomes = await self._commit(batch, earlier)
+        except Locked:
+            if batch is self._batches[-1]:
+                self._put_back()
+                self._drop_overdue(loop.time())
+                self._start(loop)
+            return False
+        except Exception as error:
+            outcomes = [error] * len(batch.waiting)
+        self._batches.remove(batch)
+        self._start(loop)
+        for (_, _, _, answer), outcome in zip(batch.waiting, outcomes, strict=True):
+            if answer.done():
+                continue
+            if isinstance(outcome, Exception):
+                answer.set_exception(outcome)
+            else:
+                answer.set_result(outcome)
+        return True
+
+    async def _commit(self, batch: _Batch[Job], earlier: _Batch[Job] | None) -> Sequence[Any]:
+        try:
+            if earlier:
+                await earlier.prepared.wait()
+            commit = await self._stages.prepare(
+                [each[0] for each in batch.waiting], batch.size_bytes
+            )
+        finally:
+            batch.prepared.set()
+            if earlier and not await earlier.task:
+                raise Locked("the batch before met a lock")
+        return await commit()
+
+    def _put_back(self) -> None:
+        while self._batches:
+            batch = self._batches.pop()
+            self._queue.extendleft(reversed(batch.waiting))
+            self._queued_bytes += batch.size_bytes
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """One timer for all the jobs: a timer each would cost more than queueing them does."""
-        self._watched_by = loop if self._task else None
-        if self._task:
+        self._watched_by = loop if self.waiting else None
+        if self.waiting:
             loop.call_later(WATCH_SECONDS, self._watch, loop)
             self._drop_overdue(loop.time())
-            if self._batch and loop.time() - self._batch[0][2] > MAX_COMMIT_SECONDS:
-                for *_, answer in self._batch:
-                    self._fail(answer)
+            for batch in self._batches:
+                if loop.time() - batch.waiting[0][2] > MAX_COMMIT_SECONDS:
+                    for *_, answer in batch.waiting:
+                        self._fail(answer)
 
     def _drop_overdue(self, now: float) -> None:
         while self._queue and now - self._queue[0][2] > LOCK_WAIT_SECONDS:

@@ -26,18 +26,20 @@ _decoder: Callable[[Any], Callable[[str], Any]] = cache(
 )
 decode_action = msgspec.json.Decoder(Action).decode
 
-_LOAD = union_all(
-    select(literal_column("0"), tallies.c.key, tallies.c.value).where(
-        tallies.c.tenant == bindparam("tenant"), bulk.among(tallies.c.key, "keys")
-    ),
-    # Ids and fingerprints are hashed with the tenant. Naming it too would offer a worse index.
-    select(literal_column("1"), actions.c.tenant, actions.c.record).where(
-        bulk.among(actions.c.id, "ids")
-    ),
-    select(literal_column("2"), payloads.c.fingerprint, payloads.c.fingerprint).where(
-        bulk.among(payloads.c.fingerprint, "fingerprints")
-    ),
-)
+
+@cache
+def _load(dialect: str) -> Any:
+    def rows(kind: int, key: Any, value: Any) -> Any:
+        return select(literal_column(str(kind)).label("kind"), key.label("k"), value.label("v"))
+
+    mine = rows(0, tallies.c.key, tallies.c.value).where(tallies.c.tenant == bindparam("tenant"))
+    fingerprint = payloads.c.fingerprint
+    return union_all(
+        bulk.lookup(dialect, mine, tallies.c.key, "keys"),
+        # Ids and fingerprints are hashed with the tenant. Naming it too would offer a worse index.
+        bulk.lookup(dialect, rows(1, actions.c.tenant, actions.c.record), actions.c.id, "ids"),
+        bulk.lookup(dialect, rows(2, fingerprint, fingerprint), fingerprint, "fingerprints"),
+    )
 
 
 class Workspace:
@@ -94,7 +96,8 @@ class Workspace:
         self._actions.update(dict.fromkeys(ids))
         self._fingerprints.update(dict.fromkeys(fingerprints, False))
         found_action = False
-        for kind, key, value in self.connection.execute(_LOAD, parameters).all():
+        statement = _load(self.connection.dialect.name)
+        for kind, key, value in self.connection.execute(statement, parameters).all():
             if kind == 0:
                 self._tallies[key] = value
             elif kind == 2:
@@ -148,6 +151,10 @@ class Workspace:
 
     def flush(self) -> None:
         """Store every change, and the events that made it. Do so before any query of your own."""
+        bulk.write(self.connection, [*self.unstored_events(), *self.drain()])
+
+    def drain(self) -> list[bulk.Write]:
+        """Hand over the changes, to be stored with their events."""
         tenant = self.tenant
         if self.counts:
             self._add_counts()
@@ -157,7 +164,6 @@ class Workspace:
         action_rows = [_action_row(tenant, action) for action in self._changed_actions.values()]
         spend_rows = [(tenant, key, time, total) for (key, time), total in self.spends.items()]
         writes: list[bulk.Write] = [
-            *self.unstored_events(),
             (actions, "upsert", action_rows),
             (tallies, "upsert", tally_rows),
             (spends, "upsert", spend_rows),
@@ -165,7 +171,7 @@ class Workspace:
         ]
         self._changed_tallies, self._changed_actions = set(), {}
         self.links, self.spends = set(), {}
-        bulk.write(self.connection, writes)
+        return writes
 
     def _add_counts(self) -> None:
         targets = [

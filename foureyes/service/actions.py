@@ -17,7 +17,7 @@ from authz.policy import Policy
 from authz.tokens import Caller
 from authz.values import same
 from foureyes.service import holds
-from foureyes.service.committer import Command
+from foureyes.service.batch import Command
 from foureyes.service.inputs import Proposal
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import ActionView, action_view, payload_seqs

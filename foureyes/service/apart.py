@@ -1,10 +1,6 @@
 """Running heavy work in a child process, where it takes no time from the server's interpreter."""
 
 import asyncio
-import os
-import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -12,8 +8,8 @@ import msgspec
 
 from authz import errors
 from authz.tokens import Caller
+from foureyes.service.child import running_child
 from foureyes.service.service import Service
-from ledger import codec
 
 MAX_WAITING_PER_TENANT = 4
 MAX_RUNNING = 2
@@ -56,23 +52,10 @@ async def run_apart(service: Service, caller: Caller, kind: Kind, job: dict[str,
 
 
 async def _child(kind: Kind, message: dict[str, Any]) -> bytes:
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "foureyes.worker", kind),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-    )
-    assert child.stdin and child.stdout
-    try:
-        child.stdin.write(codec.dumps(message) + b"\n")
-        output = await child.stdout.read()
-        await child.wait()
-    finally:
-        child.stdin.close()
-        with suppress(ProcessLookupError):
-            child.kill()
-    if child.returncode:
+    async with running_child(message, "foureyes.worker", kind) as child:
+        output = await child.output.read()
+        failed = await child.exit_code()
+    if failed:
         raise errors.Unavailable(
             "worker_failed", "The work stopped early. The server's log says why. Try again."
         )

@@ -1,48 +1,44 @@
-"""Running a batch of commands as one transaction on one tenant."""
+"""Running a batch of commands as one transaction on one tenant.
 
+A batch is normally decided in a thread, under the head's lock. While this process is the tenant's
+only writer on PostgreSQL, it is instead drafted on the event loop, against the head as we last left
+it, and stored only if that head has not moved. That saves round trips and hand-overs of the GIL,
+and lets the next batch be decided while this one is being stored.
+"""
+
+import asyncio
 import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import suppress
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
-from approvals.events import Proposed
-from authz.errors import Refusal, Unavailable
-from authz.tokens import Caller
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from authz.errors import Unavailable
+from foureyes.service.batch import Command, Job, run_batch
 from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Transaction
-from foureyes.service.views import action_view
+from foureyes.service.views import ActionView, action_view
 from ledger import bulk
-from ledger.appender import Appender
+from ledger.appender import Appender, Head, lock_head, write_at
 from ledger.database import LOCK_WAIT_SECONDS, Database, DatabaseUnavailable, Locked, held
-from ledger.schema import events
+from ledger.writer import Commit
 
 MAX_CACHED_ROWS = 30_000
 MAX_CACHED_PAYLOAD_BYTES = 8 << 20
+MAX_DRAFT_BYTES = 2 << 20
 TURN_SECONDS = 0.5
+# How many batches in a row must meet no other writer, and run no query, before drafting resumes.
+CALM_BATCHES = 2
 
-_TYPE, _ACTION_ID = (events.c.keys().index(name) for name in ("type", "action_id"))
-
-Result = TypeVar("Result")
 logger = logging.getLogger("foureyes")
-
-
-class Command(Generic[Result]):
-    """A busy use case. Any function of a `Transaction` is a command too, with more round trips."""
-
-    def want(self, transaction: Transaction) -> None:
-        """Name what `__call__` will read. Called again if that loads an action."""
-
-    def __call__(self, transaction: Transaction) -> Result:
-        """May run a second time, after a neighbour in the batch has spoiled the first."""
-        raise NotImplementedError
-
-
-class Job(NamedTuple):
-    caller: Caller
-    command: Callable[[Transaction], Any]
 
 
 class Committed(NamedTuple):
@@ -52,6 +48,15 @@ class Committed(NamedTuple):
     seconds: float
     event_types: Counter[str]
     decisions: Counter[str]
+
+
+class _Decided(NamedTuple):
+    after: Head
+    transaction: Transaction
+    outcomes: list[Any]
+    writes: list[bulk.Write]
+    awaited: list[ActionView]
+    started: float
 
 
 def unavailable(error: DatabaseUnavailable) -> Unavailable:
@@ -70,26 +75,34 @@ class Committer:
         clock: Callable[[], datetime],
         feed: Feed,
         observers: list[Callable[[Committed], None]],
+        threads: Executor,
     ) -> None:
+        self._threads = threads
         self._observers = observers
         self._database = database
         self._tenant = tenant
         self._clock = clock
         self._feed = feed
         self._lock = threading.Lock()
+        self._head: Head | None = None
         self._cache: Cache | None = None
+        """True at `_head`."""
+        self._calm = 0
 
-    def commit(self, jobs: list[Job], *, patient: bool = True) -> list[Any]:
+    @property
+    def overlaps(self) -> bool:
+        return self._calm >= CALM_BATCHES and not self._database.is_sqlite
+
+    def commit(self, jobs: list[Job], lock_wait_seconds: float = LOCK_WAIT_SECONDS) -> list[Any]:
         """Blocks until the batch is durable. Gives each job's result or exception.
 
-        Unless `patient`, it soon raises `Locked` if another holds the head, having done nothing.
+        After a wait shorter than the usual one it raises `Locked`, having done nothing.
         """
-        seconds = LOCK_WAIT_SECONDS if patient else TURN_SECONDS
         try:
-            with held(self._lock, seconds):
-                return self._attempt(jobs, seconds)
+            with held(self._lock, lock_wait_seconds):
+                return self._under_the_lock(jobs, lock_wait_seconds)
         except DatabaseUnavailable as error:
-            if isinstance(error, Locked) and not patient:
+            if isinstance(error, Locked) and lock_wait_seconds < LOCK_WAIT_SECONDS:
                 raise
             return [unavailable(error)] * len(jobs)
         except Exception as error:
@@ -98,71 +111,82 @@ class Committer:
             # Nothing was committed. Halve the batch until the bad command stands alone.
             return self.commit(jobs[: len(jobs) // 2]) + self.commit(jobs[len(jobs) // 2 :])
 
-    def _attempt(self, jobs: list[Job], lock_wait_seconds: float) -> list[Any]:
-        cache, self._cache = self._cache, None
+    async def prepare(self, jobs: list[Job], size_bytes: int) -> Commit:
+        draft = None
+        if self.overlaps:
+            if size_bytes < MAX_DRAFT_BYTES and all(isinstance(j.command, Command) for j in jobs):
+                # Whatever spoils a draft is met again under the lock, and dealt with there.
+                with suppress(Exception):
+                    draft = await self._database.on_loop(partial(self._draft, jobs))
+            if draft is None:
+                self._calm = 0
+        return partial(self._finish, jobs, draft)
+
+    def _draft(self, jobs: list[Job], connection: Connection) -> _Decided | None:
+        with held(self._lock, 0):
+            if self._head is None or self._cache is None:
+                return None
+            decided = self._decide(connection, self._head, jobs, locked=False)
+            self._keep(decided.transaction)
+        return decided
+
+    async def _finish(self, jobs: list[Job], draft: _Decided | None) -> list[Any]:
+        if draft is not None:
+            stored = False
+            try:
+                stored = await self._database.on_loop(partial(write_at, draft.after, draft.writes))
+            except DatabaseUnavailable as error:
+                self._calm = 0
+                return [unavailable(error)] * len(jobs)
+            except DBAPIError:
+                pass  # The database refused it. Under the lock, the command at fault fails alone.
+            if stored:
+                return self._announce(draft)
+            self._calm = 0
+        # A short wait, so that a locked tenant keeps no thread from the others.
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, self.commit, jobs, TURN_SECONDS)
+
+    def _under_the_lock(self, jobs: list[Job], seconds: float) -> list[Any]:
+        with self._database.transaction(seconds) as connection:
+            head = lock_head(connection, self._tenant)
+            if not (alone := head == self._head):
+                self._cache = None
+            decided = self._decide(connection, head, jobs, locked=True)
+            bulk.write(connection, decided.writes)
+        self._keep(decided.transaction)
+        self._calm = self._calm + 1 if alone and not decided.transaction.flushed else 0
+        return self._announce(decided)
+
+    def _decide(
+        self, connection: Connection, head: Head, jobs: list[Job], *, locked: bool
+    ) -> _Decided:
         started = time.monotonic()
-        with self._database.transaction(lock_wait_seconds) as connection:
-            head = Appender(connection, self._tenant, self._clock)
-            if cache is None or cache.head_state != head.state():
-                cache = Cache(connection, self._tenant)
-            transaction = Transaction(connection, jobs[0].caller, head, cache)
-            types, decisions = _count_events(transaction)
-            _prefetch(transaction, jobs)
-            outcomes = [_run(transaction, job) for job in jobs]
-            awaited = [
-                action_view(transaction, action)
-                for action_id in transaction.left_pending
-                if self._feed.is_awaited(action_id)
-                and (action := transaction.workspace.action(action_id))
-            ]
-            transaction.workspace.flush()
-        # The batch is durable. An error from here on would be taken for a reason to run it again.
-        try:
-            if awaited:
-                self._feed.deliver(awaited)
-            for observe in self._observers:
-                observe(Committed(len(jobs), time.monotonic() - started, types, decisions))
-        except Exception:
-            logger.exception("a commit could not be announced")
+        cache, self._cache = self._cache or Cache(connection, self._tenant), None
+        appender = Appender(head, self._clock())
+        transaction = Transaction(connection, jobs[0].caller, appender, cache, locked=locked)
+        outcomes = run_batch(transaction, jobs)
+        awaited = [
+            action_view(transaction, action)
+            for action_id in transaction.left_pending
+            if self._feed.is_awaited(action_id) and (action := cache.workspace.action(action_id))
+        ]
+        writes = [*appender.drain(), *cache.workspace.drain()]
+        return _Decided(
+            head, transaction, outcomes, [each for each in writes if each[2]], awaited, started
+        )
+
+    def _keep(self, transaction: Transaction) -> None:
+        cache, self._head = transaction.cache, transaction.head.head
         rows = cache.workspace.cached + len(cache.payloads)
         if rows < MAX_CACHED_ROWS and cache.payload_bytes < MAX_CACHED_PAYLOAD_BYTES:
-            cache.head_state, self._cache = head.state(), cache
-        return outcomes
+            self._cache = cache
 
-
-def _count_events(transaction: Transaction) -> tuple[Counter[str], Counter[str]]:
-    """Counters of types and decisions, which fill as the transaction's events are stored."""
-    types: Counter[str] = Counter()
-    decisions: Counter[str] = Counter()
-    workspace, drain = transaction.workspace, transaction.head.drain
-
-    def counted() -> list[bulk.Write]:
-        writes = drain()
-        rows = next((rows for table, _, rows in writes if table is events), ())
-        types.update([row[_TYPE] for row in rows])
-        proposed = [workspace.action(r[_ACTION_ID]) for r in rows if r[_TYPE] == Proposed.TYPE]
-        decisions.update([action.decision.status for action in proposed if action])
-        return writes
-
-    workspace.unstored_events = counted
-    return types, decisions
-
-
-def _prefetch(transaction: Transaction, jobs: list[Job]) -> None:
-    for caller in {job.caller for job in jobs}:
-        transaction.want_admission(caller)
-    for _ in range(2):
-        for caller, command in jobs:
-            if isinstance(command, Command):
-                transaction.caller = caller
-                command.want(transaction)
-        if not transaction.workspace.load():
-            return
-
-
-def _run(transaction: Transaction, job: Job) -> Any:
-    try:
-        transaction.admit(job.caller)
-        return job.command(transaction)
-    except Refusal as refusal:
-        return refusal.with_traceback(None)
+    def _announce(self, decided: _Decided) -> list[Any]:
+        if decided.awaited:
+            self._feed.deliver(decided.awaited)
+        transaction, seconds = decided.transaction, time.monotonic() - decided.started
+        for observe in self._observers:
+            counts = Counter(transaction.event_types), Counter(transaction.decisions)
+            observe(Committed(len(decided.outcomes), seconds, *counts))
+        return decided.outcomes

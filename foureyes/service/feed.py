@@ -75,6 +75,7 @@ class Feed:
                     self._lose(str(error))
                     # The pooled connections died with this one. No caller should find that out.
                     await self._loop.run_in_executor(thread, self._database.close)
+                    await self._database.close_on_loop()
                 self.first_poll.set()
                 await asyncio.sleep(POLL_SECONDS)
         finally:

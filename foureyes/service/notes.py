@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from foureyes.service.committer import Command
+from foureyes.service.batch import Command
 from foureyes.service.inputs import Note, Usage
 from foureyes.service.session import Transaction
 from projections.history import request_key

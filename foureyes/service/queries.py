@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from authz.tokens import Caller
+from foureyes.service.batch import Command
 from foureyes.service.inputs import validate
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
@@ -15,6 +16,7 @@ from foureyes.service.views import (
     action_page,
     action_view,
     event_page,
+    payload_seqs,
 )
 from projections import search
 from projections.filters import MAX_PAGE, ActionFilter, EventFilter, QueueFilter
@@ -26,6 +28,18 @@ def get_action(reader: Reader, action_id: str) -> ActionView:
     return action_view(reader, reader.visible_action(action_id))
 
 
+class _GetAction(Command[ActionView]):
+    def __init__(self, action_id: str) -> None:
+        self._id = action_id
+
+    def want(self, transaction: Reader) -> None:
+        if action := transaction.workspace.want_action(self._id):
+            transaction.want_payloads(payload_seqs(action))
+
+    def __call__(self, transaction: Reader) -> ActionView:
+        return get_action(transaction, self._id)
+
+
 async def wait_for_action(
     service: Service, caller: Caller, action_id: str, seconds: float
 ) -> ActionView:
@@ -34,7 +48,11 @@ async def wait_for_action(
     give_up = loop.time() + seconds
     while True:
         with service.feed.watching(caller, action_id) as wake:
-            action = await service.query(caller, lambda reader: get_action(reader, action_id))
+            # Nearly every wait is an agent's, for the action that it has just proposed.
+            query, recent = _GetAction(action_id), seconds and caller.is_agent
+            action = await (
+                service.glance(caller, query) if recent else service.query(caller, query)
+            )
             if action["status"] != "pending" or loop.time() >= give_up or service.feed.closing:
                 return action
             now, deadlines = service.clock(), (action["expires_at"], caller.expires_at)

@@ -5,7 +5,7 @@ import msgspec
 from authz.errors import Conflict
 from foureyes.service.committer import unavailable
 from foureyes.service.service import Service
-from ledger.appender import Appender
+from ledger.appender import lock_head, outdate_caches
 from ledger.database import DatabaseUnavailable
 from ledger.log import Log
 from projections.projector import DamagedLog
@@ -19,9 +19,9 @@ def rebuild(service: Service, tenant: str, progress: Progress = lambda done, tot
     """
     try:
         with service.database.transaction() as connection:
-            head = Appender(connection, tenant, service.clock)
-            replay(Log(connection, tenant), head.tree.size, connection, progress)
-            head.outdate_caches()
+            head = lock_head(connection, tenant)
+            replay(Log(connection, tenant), head.size, connection, progress)
+            outdate_caches(connection, head)
     except DatabaseUnavailable as error:
         raise unavailable(error) from None
     except (DamagedLog, msgspec.DecodeError) as error:
@@ -29,4 +29,4 @@ def rebuild(service: Service, tenant: str, progress: Progress = lambda done, tot
             "damaged_log",
             f"The log is damaged, and nothing changed: {error}. Run `foureyes verify`.",
         ) from None
-    return head.tree.size
+    return head.size

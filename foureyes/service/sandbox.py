@@ -20,7 +20,7 @@ from foureyes.service.policies import apply_policy
 from foureyes.service.service import system
 from foureyes.service.session import Cache, Transaction
 from ledger import schema as ledger_schema
-from ledger.appender import Appender
+from ledger.appender import Appender, Head
 from ledger.envelope import EPOCH, Envelope
 from projections import rollups
 from projections import schema as derived_schema
@@ -59,7 +59,7 @@ class Sandbox:
     """Its clock stands still but for `advance`. It stores no arguments, only their fingerprints."""
 
     def __init__(self, connection: Connection, policy_text: str) -> None:
-        head = Appender(connection, _CALLER.tenant, lambda: EPOCH)
+        head = Appender(Head(_CALLER.tenant), EPOCH)
         self.transaction = _Transaction(connection, head, Cache(connection, _CALLER.tenant))
         apply_policy(self.transaction, policy_text)
         self.policy = self.transaction.policy

@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TypeVar
 
 from authz.errors import Invalid, Unavailable
 from authz.tokens import Caller, TokenKind, check_tenant, read_token
 from foureyes.service import keys
-from foureyes.service.committer import Committed, Committer, Job, unavailable
+from foureyes.service.batch import Command, Job
+from foureyes.service.committer import Committed, Committer, unavailable
 from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Reader, Transaction
 from foureyes.service.storage import explained, open_database
@@ -24,6 +25,7 @@ from ledger.writer import QueueFull, Writer
 
 MAX_COMMITTING_TENANTS = 16
 MAX_READS = 12
+GLANCE_BYTES = 512
 MAX_READS_PER_TENANT = 4
 
 Result = TypeVar("Result")
@@ -98,8 +100,7 @@ class Service:
         """Join the tenant's next group commit. The answer comes once that is durable."""
         writer = self._writers.get(caller.tenant)
         if writer is None:
-            commit = partial(self._committer(caller.tenant).commit, patient=False)
-            writer = self._writers[caller.tenant] = Writer(commit, self._threads, _overdue)
+            writer = self._writers[caller.tenant] = Writer(self._committer(caller.tenant), _overdue)
         try:
             return writer.submit(Job(caller, command), size_bytes)
         except QueueFull:
@@ -127,6 +128,12 @@ class Service:
         async with self._read_turns[caller.tenant]:
             return await asyncio.get_running_loop().run_in_executor(self._read_threads, run)
 
+    def glance(self, caller: Caller, query: Command[Result]) -> Awaitable[Result]:
+        """A read of what was just written: from the writer's cache, when that needs no lock."""
+        if self._committer(caller.tenant).overlaps:
+            return self.submit(caller, query, GLANCE_BYTES)
+        return self.query(caller, query)  # type: ignore[arg-type]
+
     def tenants(self) -> dict[str, int]:
         """Each tenant, and how many events it has."""
         try:
@@ -139,6 +146,7 @@ class Service:
         """Wait until every accepted command is committed."""
         for writer in list(self._writers.values()):
             await writer.finish()
+        await self.database.close_on_loop()
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -150,6 +158,13 @@ class Service:
 
     def _committer(self, tenant: str) -> Committer:
         if tenant not in self._committers:
-            new = Committer(self.database, tenant, lambda: self.clock(), self.feed, self.observers)
+            new = Committer(
+                self.database,
+                tenant,
+                lambda: self.clock(),
+                self.feed,
+                self.observers,
+                self._threads,
+            )
             self._committers.setdefault(tenant, new)
         return self._committers[tenant]

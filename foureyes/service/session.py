@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from approvals.action import Action
 from approvals.context import Context
-from approvals.events import Event
+from approvals.events import Event, Proposed
 from approvals.evolve import Subject
 from authz.errors import NotFound, Unauthenticated
 from authz.policy import NO_POLICY, Policy
@@ -17,6 +17,7 @@ from authz.scope import Scope, scope
 from authz.tokens import Caller
 from ledger import codec
 from ledger.appender import Appender, Payload
+from ledger.bulk import Write
 from ledger.envelope import FORMAT_VERSION, Envelope
 from ledger.log import Log
 from projections import projector, visibility
@@ -30,14 +31,17 @@ _policies: dict[str, Policy] = {}
 """Compiled policies, by the digest of their text."""
 
 
+class NeedsLock(Exception):
+    """A draft cannot store half of itself, so its batch must be decided under the head's lock."""
+
+
 class Cache:
-    """A tenant's derived rows and payloads, true while its head is in `head_state`."""
+    """A tenant's derived rows and payloads, true until someone else writes to it."""
 
     def __init__(self, connection: Connection, tenant: str) -> None:
         self.workspace = Workspace(connection, Log(connection, tenant))
         self.payloads: dict[int, Any] = {}
         self.payload_bytes = 0
-        self.head_state: object = None
 
 
 class Reader:
@@ -118,19 +122,35 @@ class Reader:
 
 
 class Transaction(Reader):
-    """Holds the tenant's head lock. What is recorded is seen at once by the commands after it.
+    """One batch of commands on one tenant. What is recorded is seen by the commands after it.
 
     Events recorded before a `Refusal` are kept. Any other exception undoes the command.
     """
 
     def __init__(
-        self, connection: Connection, caller: Caller, head: Appender, cache: Cache
+        self,
+        connection: Connection,
+        caller: Caller,
+        head: Appender,
+        cache: Cache,
+        *,
+        locked: bool = True,
     ) -> None:
         super().__init__(connection, caller, head.now, cache)
         self.head = head
         self.history = StoredHistory(self.workspace)
         self.left_pending: list[str] = []
-        self.workspace.unstored_events = head.drain
+        self.event_types: list[str] = []
+        self.decisions: list[str] = []
+        self.flushed = False
+        self._locked = locked
+        self.workspace.unstored_events = self._events_to_flush
+
+    def _events_to_flush(self) -> list[Write]:
+        if not self._locked:
+            raise NeedsLock
+        self.flushed = True
+        return self.head.drain()
 
     def context(self) -> Context:
         in_force = self.control
@@ -170,5 +190,8 @@ class Transaction(Reader):
                 self.workspace.put_fingerprint(fingerprint)
         self.cache.payloads[envelope.seq] = payload
         self.head.append(envelope, stored)
+        self.event_types.append(envelope.type)
+        if type(event) is Proposed:
+            self.decisions.append(event.status)
         projector.project(self.workspace, envelope, event)
         return envelope

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -40,6 +40,13 @@ def test_one_tenants_waiters_leave_room_for_another(sqlite_site, monkeypatch):
     asyncio.run(scenario())
 
 
+def stages(commit):
+    async def prepare(jobs, _size_bytes):
+        return lambda: asyncio.to_thread(commit, jobs)
+
+    return SimpleNamespace(overlaps=False, prepare=prepare)
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     for name in ("LOCK_WAIT_SECONDS", "MAX_COMMIT_SECONDS", "WATCH_SECONDS"):
@@ -50,14 +57,13 @@ def test_a_write_that_never_gets_the_lock_is_given_up(impatient):
     def commit(_jobs):
         raise Locked
 
-    async def scenario(threads):
-        queue = writer.Writer(commit, threads, TimeoutError)
+    async def scenario():
+        queue = writer.Writer(stages(commit), TimeoutError)
         with pytest.raises(TimeoutError):
             await queue.submit("job")
         await queue.finish()
 
-    with ThreadPoolExecutor(1) as threads:
-        asyncio.run(scenario(threads))
+    asyncio.run(scenario())
 
 
 def test_while_a_commit_hangs_all_are_answered_and_those_behind_it_never_run(impatient):
@@ -68,8 +74,8 @@ def test_while_a_commit_hangs_all_are_answered_and_those_behind_it_never_run(imp
         committed.extend(jobs)
         return jobs
 
-    async def scenario(threads):
-        queue = writer.Writer(commit, threads, TimeoutError)
+    async def scenario():
+        queue = writer.Writer(stages(commit), TimeoutError)
         first = queue.submit("first")
         await asyncio.sleep(0)
         answers = await asyncio.gather(first, queue.submit("second"), return_exceptions=True)
@@ -77,8 +83,7 @@ def test_while_a_commit_hangs_all_are_answered_and_those_behind_it_never_run(imp
         await queue.finish()
         return answers
 
-    with ThreadPoolExecutor(1) as threads:
-        answers = asyncio.run(scenario(threads))
+    answers = asyncio.run(scenario())
 
     assert [type(each) for each in answers] == [TimeoutError, TimeoutError]
     assert committed == ["first"]

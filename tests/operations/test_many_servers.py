@@ -29,7 +29,8 @@ def freeze_holding_the_head(tenant, server, threads):
 
     def write():
         while not frozen.is_set():
-            bot.propose("get_order", {"order_id": "A1"})
+            # A duplicate is always decided under the lock.
+            bot.propose("add_tag", {"tag": "again"})
 
     def caught():
         server.process.send_signal(signal.SIGSTOP)

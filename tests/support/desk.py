@@ -8,8 +8,8 @@ from approvals import commands
 from authz.errors import Refusal
 from foureyes.service import holds, queries
 from foureyes.service.actions import Act, Propose, new_claim_id
+from foureyes.service.batch import Job
 from foureyes.service.changes import Decide
-from foureyes.service.committer import Job
 from foureyes.service.inputs import HoldInput, Proposal
 from projections.schema import metadata
 
