@@ -61,9 +61,10 @@ class Permissions:
                 if patterns:
                     self._enforcer.add_policy(name, "\n".join(patterns), act, effect)
         self.allows = lru_cache(maxsize=65536)(self._allows)
+        self.may_call = lru_cache(maxsize=65536)(self._may_call)
         self.roles = lru_cache(maxsize=65536)(self._roles)
 
-    def may_call(self, principal: str, tool: str, groups: tuple[str, ...] = ()) -> bool:
+    def _may_call(self, principal: str, tool: str, groups: tuple[str, ...] = ()) -> bool:
         roles = self.roles(principal, groups)
         if not self.allows(roles, tool, "call"):
             return False

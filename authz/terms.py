@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal, get_args
 
 Risk = Literal["read", "low", "medium", "high"]
@@ -35,6 +36,7 @@ def bare_name(principal: str) -> str:
     return principal.partition(":")[2]
 
 
+@lru_cache(maxsize=4096)
 def person(name: str) -> str:
     """One spelling for each name, so that `Raj` cannot approve what was asked for `raj`."""
     return unicodedata.normalize("NFKC", name).casefold().strip().removeprefix("user:")

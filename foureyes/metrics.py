@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
@@ -56,10 +57,14 @@ WAITING_REQUESTS = Gauge(
 def observe(batch: Committed) -> None:
     COMMIT_SECONDS.observe(batch.seconds)
     BATCH_SIZE.observe(batch.commands)
-    for kind, count in batch.event_types.items():
-        EVENTS.labels(kind).inc(count)
-    for decision, count in batch.decisions.items():
-        DECISIONS.labels(decision).inc(count)
+    for counter, labels in ((EVENTS, batch.event_types), (DECISIONS, batch.decisions)):
+        for label in set(labels):
+            _labelled(counter, label).inc(labels.count(label))
+
+
+@cache
+def _labelled(counter: Counter, label: str) -> Counter:
+    return counter.labels(label)
 
 
 async def sample_forever(service: Service) -> None:

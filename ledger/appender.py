@@ -47,13 +47,13 @@ def outdate_caches(connection: Connection, head: Head) -> None:
     connection.execute(mine.values(generation=head.generation + 1))
 
 
-def write_at(head: Head, writes: list[bulk.Write], connection: Connection) -> bool:
-    """On PostgreSQL: store the rows if the head is still this one, and say whether it was.
+def write_at(head: Head, writes: list[bulk.Write]) -> bulk.Statement:
+    """For PostgreSQL: store the rows, and give a row, only if the head is still this one.
 
-    One statement takes the lock, writes and commits. It gives up rather than wait for the lock.
+    The one statement takes the lock, writes and commits. It gives up rather than wait for the lock.
     """
     guard = f"{_UNMOVED} FOR UPDATE SKIP LOCKED" if writes else _UNMOVED
-    return bulk.write_if(connection, writes, guard, (head.tenant, head.peaks, head.generation))
+    return bulk.guarded(writes, guard, (head.tenant, head.peaks, head.generation))
 
 
 class Appender:

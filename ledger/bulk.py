@@ -30,6 +30,7 @@ Row = tuple[Any, ...]
 """A value for each of a table's columns, in their order."""
 Mode = Literal["insert", "upsert", "ignore"]
 Write = tuple[Table, Mode, Sequence[Row]]
+Statement = tuple[str, Row]
 
 _SQLITE_CHUNKS = (256, 64, 16, 4, 1)
 
@@ -40,7 +41,7 @@ def write(connection: Connection, writes: Iterable[Write]) -> None:
     if not writes:
         return
     if connection.dialect.name == "postgresql":
-        write_if(connection, writes, "SELECT", ())
+        connection.exec_driver_sql(*guarded(writes, "SELECT", ()))
         return
     for table, mode, rows in writes:
         # `executemany` gives up the GIL for every row. Few sizes mean few statements to parse.
@@ -52,11 +53,10 @@ def write(connection: Connection, writes: Iterable[Write]) -> None:
                 start += size
 
 
-def write_if(connection: Connection, writes: Sequence[Write], guard: str, values: Row) -> bool:
-    """On PostgreSQL, in one statement: store the rows if the query `guard` gives a row."""
-    statement = _postgresql_statement(guard, tuple((table, mode) for table, mode, _ in writes))
-    parameters = (*values, *(json_list(rows) for _, _, rows in writes))
-    return connection.exec_driver_sql(statement, parameters).rowcount > 0
+def guarded(writes: Sequence[Write], guard: str, values: Row) -> Statement:
+    """For PostgreSQL: store the rows if the query `guard` gives a row, and give that row."""
+    text = _postgresql_statement(guard, tuple((table, mode) for table, mode, _ in writes))
+    return text, (*values, *[json_list(rows) for _, _, rows in writes])
 
 
 def lookup(

@@ -2,22 +2,18 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
-from sqlalchemy.util import greenlet_spawn
 
 LOCK_WAIT_SECONDS = 10
 # Shorter than the wait, so that those queued behind a frozen process outlast its lock.
 IDLE_TRANSACTION_SECONDS = 8
 MAX_CONNECTIONS = 24
-MAX_LOOP_CONNECTIONS = 8
 
-Result = TypeVar("Result")
 
 _SQLITE_SETUP = (
     f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}",
@@ -74,12 +70,17 @@ class Database:
         self.hung = False
         self._sockets: WeakKeyDictionary[Any, socket.socket] = WeakKeyDictionary()
         self._sqlite_writer = threading.Lock()
-        self.engine = self._new_engine(MAX_CONNECTIONS // 2)
-        self._probe = self._new_engine(1)
+        self.engine = self.new_engine(MAX_CONNECTIONS // 2)
+        self._probe = self.new_engine(1)
 
     def connect(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement stands alone."""
-        return self._connect(self.engine)
+        self.require_answers()
+        return _connected(self.engine)
+
+    def require_answers(self) -> None:
+        if self.hung:
+            raise DatabaseUnavailable("it has stopped answering")
 
     def probe(self) -> AbstractContextManager[Connection]:
         """For the one who watches the database. It waits for no pool, and ignores `hung`."""
@@ -93,20 +94,6 @@ class Database:
             connection.exec_driver_sql(begin)
             yield connection
             connection.commit()
-
-    async def on_loop(self, work: Callable[[Connection], Result]) -> Result:
-        """On PostgreSQL: run blocking code on the event loop, which goes on during each query."""
-
-        def run() -> Result:
-            with self._connect(self._loop_engine) as connection:
-                return work(connection)
-
-        return await greenlet_spawn(run)
-
-    async def close_on_loop(self) -> None:
-        """As `close`, for the connections of `on_loop`."""
-        if "_loop_engine" in vars(self):
-            await greenlet_spawn(self._loop_engine.dispose)
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -131,15 +118,6 @@ class Database:
         self.engine.dispose()
         self._probe.dispose()
 
-    def _connect(self, engine: Engine) -> AbstractContextManager[Connection]:
-        if self.hung:
-            raise DatabaseUnavailable("it has stopped answering")
-        return _connected(engine)
-
-    @cached_property
-    def _loop_engine(self) -> Engine:
-        return self._new_engine(MAX_LOOP_CONNECTIONS // 2, driver="postgresql+psycopg_async")
-
     @contextmanager
     def _sqlite_turn(self, seconds: float) -> Iterator[str]:
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
@@ -155,7 +133,7 @@ class Database:
                 connection.exec_driver_sql(_END_FROZEN_WRITERS)
             raise
 
-    def _new_engine(self, kept_connections: int, driver: str | None = None) -> Engine:
+    def new_engine(self, kept_connections: int, driver: str | None = None) -> Engine:
         options = {k: v for k, v in _POSTGRESQL_OPTIONS.items() if k not in self.url.query}
         # Transactions are begun by hand above, so that a plain read costs one round trip.
         engine = create_engine(

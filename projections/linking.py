@@ -35,9 +35,14 @@ def link_action(
     if after.decision.reasons and (before is None or before.decision is not after.decision):
         _link(workspace, "rule", _rule_names(after.decision), [after.seq])
     if before is not None and len(before.related_ids) == len(after.related_ids):
-        _link(workspace, "id", ids_of(after), after.seqs[-1:])
+        link_event(workspace, after)
         return False
     return _link_in_request(workspace, request, ids_of(after), after.seqs)
+
+
+def link_event(workspace: Workspace, action: Action) -> None:
+    """Link an event that brings no new id."""
+    _link(workspace, "id", ids_of(action), action.seqs[-1:])
 
 
 def link_note(workspace: Workspace, request: Request, envelope: Envelope) -> bool:

@@ -54,7 +54,16 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
     else:
         raise DamagedLog(f"event {envelope.seq}: {action_id} was not proposed exactly once")
     workspace.put_action(after)
-    if isinstance(event, events.LeaseRenewed):
+    if type(event) is events.LeaseRenewed:
+        return
+    if (
+        before
+        and before.status == "approved"
+        and after.status == "running"
+        and before.decision is after.decision
+    ):
+        # Approved and running count alike everywhere, and this is a third of all events.
+        linking.link_event(workspace, after)
         return
 
     key = request_key(after.request_id)

@@ -10,7 +10,6 @@ import asyncio
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -19,7 +18,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from authz.errors import Unavailable
 from foureyes.service.batch import Command, Job, run_batch
@@ -29,6 +27,7 @@ from foureyes.service.views import ActionView, action_view
 from ledger import bulk
 from ledger.appender import Appender, Head, lock_head, write_at
 from ledger.database import LOCK_WAIT_SECONDS, Database, DatabaseUnavailable, Locked, held
+from ledger.loop_connections import LoopConnections
 from ledger.writer import Commit
 
 MAX_CACHED_ROWS = 30_000
@@ -46,8 +45,8 @@ class Committed(NamedTuple):
 
     commands: int
     seconds: float
-    event_types: Counter[str]
-    decisions: Counter[str]
+    event_types: list[str]
+    decisions: list[str]
 
 
 class _Decided(NamedTuple):
@@ -76,7 +75,9 @@ class Committer:
         feed: Feed,
         observers: list[Callable[[Committed], None]],
         threads: Executor,
+        connections: LoopConnections,
     ) -> None:
+        self._connections = connections
         self._threads = threads
         self._observers = observers
         self._database = database
@@ -117,7 +118,7 @@ class Committer:
             if size_bytes < MAX_DRAFT_BYTES and all(isinstance(j.command, Command) for j in jobs):
                 # Whatever spoils a draft is met again under the lock, and dealt with there.
                 with suppress(Exception):
-                    draft = await self._database.on_loop(partial(self._draft, jobs))
+                    draft = await self._connections.run(partial(self._draft, jobs))
             if draft is None:
                 self._calm = 0
         return partial(self._finish, jobs, draft)
@@ -132,14 +133,11 @@ class Committer:
 
     async def _finish(self, jobs: list[Job], draft: _Decided | None) -> list[Any]:
         if draft is not None:
-            stored = False
             try:
-                stored = await self._database.on_loop(partial(write_at, draft.after, draft.writes))
+                stored = await self._connections.commit(write_at(draft.after, draft.writes))
             except DatabaseUnavailable as error:
                 self._calm = 0
                 return [unavailable(error)] * len(jobs)
-            except DBAPIError:
-                pass  # The database refused it. Under the lock, the command at fault fails alone.
             if stored:
                 return self._announce(draft)
             self._calm = 0
@@ -187,6 +185,9 @@ class Committer:
             self._feed.deliver(decided.awaited)
         transaction, seconds = decided.transaction, time.monotonic() - decided.started
         for observe in self._observers:
-            counts = Counter(transaction.event_types), Counter(transaction.decisions)
-            observe(Committed(len(decided.outcomes), seconds, *counts))
+            observe(
+                Committed(
+                    len(decided.outcomes), seconds, transaction.event_types, transaction.decisions
+                )
+            )
         return decided.outcomes

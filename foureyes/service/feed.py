@@ -17,6 +17,7 @@ from foureyes.service.views import ActionView
 from ledger import log
 from ledger.database import Database, DatabaseUnavailable
 from ledger.envelope import Envelope, decode_envelope
+from ledger.loop_connections import LoopConnections
 from ledger.schema import events
 from projections.control import PolicyApplied, TokenRevoked
 
@@ -49,7 +50,7 @@ class Feed:
     That poll is also the process's watch on the database.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, connections: LoopConnections) -> None:
         self.sizes: dict[str, int] = {}
         """How many events each tenant had at the last poll."""
         self.closing = False
@@ -57,7 +58,7 @@ class Feed:
         """Whether the database answered the last poll."""
         self.first_poll = asyncio.Event()
         """Set once `connected` and `sizes` mean something."""
-        self._database = database
+        self._database, self._connections = database, connections
         self._waiters: dict[str, dict[Wake, Caller]] = {}
         self._waiting: Counter[str] = Counter()
         self._grown = asyncio.Event()
@@ -75,7 +76,7 @@ class Feed:
                     self._lose(str(error))
                     # The pooled connections died with this one. No caller should find that out.
                     await self._loop.run_in_executor(thread, self._database.close)
-                    await self._database.close_on_loop()
+                    await self._connections.close()
                 self.first_poll.set()
                 await asyncio.sleep(POLL_SECONDS)
         finally:

@@ -21,6 +21,7 @@ from foureyes.service.storage import explained, open_database
 from foureyes.settings import Settings
 from ledger import log
 from ledger.database import DatabaseUnavailable
+from ledger.loop_connections import LoopConnections
 from ledger.writer import QueueFull, Writer
 
 MAX_COMMITTING_TENANTS = 16
@@ -65,7 +66,8 @@ class Service:
                 self._token_secret = keys.token_secret(settings.home, self.database)
         except Invalid as refusal:
             self._token_secret = refusal
-        self.feed = Feed(self.database)
+        self._connections = LoopConnections(self.database)
+        self.feed = Feed(self.database, self._connections)
         self.authenticate = lru_cache(maxsize=16384)(self._authenticate)
         self._committers: dict[str, Committer] = {}
         self._writers: dict[str, Writer[Job]] = {}
@@ -146,7 +148,7 @@ class Service:
         """Wait until every accepted command is committed."""
         for writer in list(self._writers.values()):
             await writer.finish()
-        await self.database.close_on_loop()
+        await self._connections.close()
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -165,6 +167,7 @@ class Service:
                 self.feed,
                 self.observers,
                 self._threads,
+                self._connections,
             )
             self._committers.setdefault(tenant, new)
         return self._committers[tenant]

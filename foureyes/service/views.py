@@ -119,7 +119,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
     decision = action.decision
 
     def field(seq: int | None, name: str) -> Any:
-        payload = reader.payload(seq)
+        payload = seq is not None and reader.payload(seq)
         return payload.get(name) if payload else None
 
     reader.want_payloads(payload_seqs(action))
