@@ -1,0 +1,155 @@
+"""How requests and commands slow as the ledger grows: `python -m benchmarks.growth`.
+
+Two installations run side by side, one with ten times the other's events, and are asked in turn.
+In each, one business id has 10,000 actions, and one limit covers every action.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+
+from approvals import commands
+from authz.assess import Call, assess
+from authz.policy_reader import read_policy
+from benchmarks import stage, workload
+from benchmarks.driving import expect, fresh_id, values
+from foureyes.service.actions import Act
+from tests.support.desk import Desk
+from tests.support.site import Client, Site
+
+BUSY_ID, BUSY_ACTIONS = "busy-order", 10_000
+BATCH, SAMPLES = 250, 60
+POLICY = workload.policy(per="tenant").replace(
+    "    risk: medium\n", "    risk: medium\n    duplicates: arguments\n"
+)
+FIELDS = {"on_behalf_of": "raj", "facts": {"owner": "raj"}}
+
+
+def fill(site: Site, events: int) -> None:
+    """Automatic calls, with the busy id's spread among them, and 200 pending actions."""
+    desk, calls = Desk(site), events // 3
+    for first in range(0, calls, BATCH):
+        proposals = []
+        for number in range(first, first + BATCH):
+            busy = {"order_id": BUSY_ID} if number % (calls // BUSY_ACTIONS or 1) == 0 else {}
+            tool = workload.AUTOMATIC_TOOL
+            proposals.append(desk.proposal(tool, values() | busy, claim=True, **FIELDS))
+        desk.in_one_batch(
+            *(
+                Act(action["id"], commands.Report(action["claim_id"], "succeeded", values()))
+                for action, _ in desk.in_one_batch(*proposals)
+            )
+        )
+    desk.in_one_batch(
+        *(desk.proposal(workload.APPROVED_TOOL, values(), **FIELDS) for _ in range(200))
+    )
+
+
+def requests(site: Site) -> dict[str, Callable[[], object]]:
+    bot, mei = site.client("agent:bot"), site.client("user:mei")
+    middle = str(site.service.tenants()[site.tenant] // 2)
+
+    def get(path: str, **query: object) -> Callable[[], object]:
+        return lambda: expect(mei.http.get(path, params=query).status_code == 200, path)
+
+    return {
+        "propose": partial(propose, bot),
+        "the queue": get("/v1/approvals"),
+        "a trace page": get("/v1/traces", business_id=BUSY_ID, cursor=middle),
+        "an audit page of actions": get("/v1/actions", risk="high", status="pending"),
+        "an audit page of events": get("/v1/events", tool="tool_0", cursor=middle),
+        "stats": get("/v1/stats"),
+    }
+
+
+def propose(bot: Client) -> None:
+    arguments = values() | {"order_id": BUSY_ID}
+    expect(
+        bot.propose(workload.AUTOMATIC_TOOL, arguments, claim=True, **FIELDS)["execute"], "a call"
+    )
+
+
+def command(site: Site, *arguments: str) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
+    began, line = time.monotonic(), [sys.executable, "-m", "foureyes", *arguments]
+    quiet = subprocess.DEVNULL
+    child = subprocess.Popen(line, env=site.environment(), stdout=quiet, stderr=quiet)
+    peak = 0
+    while child.poll() is None:
+        with open(f"/proc/{child.pid}/status") as status:
+            peak = next((int(row.split()[1]) for row in status if row.startswith("VmHWM")), peak)
+        time.sleep(0.05)
+    expect(child.returncode == 0, arguments)
+    return time.monotonic() - began, peak / 1000
+
+
+def compare(small: Site, large: Site) -> None:
+    for (name, first), second in zip(
+        requests(small).items(), requests(large).values(), strict=True
+    ):
+        pairs = [[timeit.timeit(ask, number=1) for ask in (first, second)] for _ in range(SAMPLES)]
+        few, many = (statistics.median(each) * 1000 for each in zip(*pairs, strict=True))
+        print(f"| {name} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |", flush=True)
+    for site in (small, large):
+        site.servers[0].kill()
+        (site.home / "policy.yaml").write_text(POLICY)
+    for name, arguments in {
+        "export": "export --out {home}/log.bundle",
+        "verify a bundle": "verify {home}/log.bundle",
+        "verify the database": "verify",
+        "rebuild": "rebuild",
+        "simulate": "policy simulate {home}/policy.yaml",
+    }.items():
+        few, many = (command(s, *arguments.format(home=s.home).split()) for s in (small, large))
+        cells = (f"{seconds:.1f} s, {peak:.0f} MB" for seconds, peak in (few, many))
+        print(f"| {name} | {' | '.join(cells)} | {many[0] / few[0]:.1f} |", flush=True)
+
+
+def policy_sizes() -> None:
+    """Calls are spread over every tool and member, and the second pass is timed."""
+    now, costs = datetime.now(UTC), []
+    for tools, members in ((30, 10), (1000, 10_000)):
+        policy = read_policy(workload.policy(tools, members))
+        users = [f"u{number % members}" for number in range(10_000)]
+        calls = [
+            Call("agent:bot", f"tool_{n % tools}", values(), fresh_id(), {"owner": user}, user)
+            for n, user in enumerate(users)
+        ]
+
+        def decide_all(policy=policy, calls=calls) -> None:
+            for call in calls:
+                assess(policy, call, (), now)
+
+        costs.append(min(timeit.repeat(decide_all, number=1, repeat=4)) * 100)
+    small, large = costs
+    print(f"30 tools: {small:.0f} µs a decision. 1,000 tools and 10,000 members: {large:.0f} µs")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--postgresql", action="store_true")
+    given = parser.parse_args()
+    policy_sizes()
+    with ExitStack() as stack:
+        postgres = stack.enter_context(stage.postgresql()) if given.postgresql else None
+        sites = []
+        for events in (given.events // 10, given.events):
+            url = postgres and postgres.create_database()
+            sites.append(stack.enter_context(stage.foureyes(url, POLICY)))
+            fill(sites[-1], events)
+        os.sync()
+        print(f"| | {given.events // 10:,} events | {given.events:,} events | ratio |")
+        compare(*sites)
+
+
+if __name__ == "__main__":
+    main()
