@@ -24,6 +24,10 @@ class LoopConnections:
         self._idle: list[Connection] = []
         self._room = asyncio.Semaphore(MAX_CONNECTIONS)
 
+    @property
+    def are_open(self) -> bool:
+        return bool(self._idle)
+
     async def run(self, work: Callable[[Connection], Result]) -> Result:
         """Run code that was written for a blocking connection."""
         return await self._using(lambda connection: greenlet_spawn(work, connection))

@@ -151,6 +151,9 @@ class Service:
         await self._connections.close()
 
     def close(self) -> None:
+        if self._connections.are_open:
+            # In another thread, because this one may be running an event loop.
+            self._threads.submit(asyncio.run, self._connections.close())
         self._threads.shutdown()
         self._read_threads.shutdown(cancel_futures=True)
         self.database.close()

@@ -39,7 +39,7 @@ def run(desk, scenario):
 
     async def main():
         try:
-            for _ in range(committer.CALM_BATCHES):
+            for _ in range(committer.CALM_BATCHES + 1):
                 await propose("get_order", {})
             return await scenario(propose)
         finally:
