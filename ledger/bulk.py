@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -31,6 +32,8 @@ Mode = Literal["insert", "upsert", "ignore"]
 Write = tuple[Table, Mode, Sequence[Row]]
 Statement = tuple[str, Row]
 
+_SQLITE_CHUNKS = (256, 64, 16, 4, 1)
+
 
 def write(connection: Connection, writes: Iterable[Write]) -> None:
     """Store rows. An upsert must not name one key twice."""
@@ -41,8 +44,13 @@ def write(connection: Connection, writes: Iterable[Write]) -> None:
         connection.exec_driver_sql(*guarded(writes, "SELECT", ()))
         return
     for table, mode, rows in writes:
-        # Not `executemany`, which would wait for the GIL after every row.
-        connection.exec_driver_sql(_sqlite_statement(table, mode), (json_list(rows),))
+        # `executemany` gives up the GIL for every row. Few sizes mean few statements to parse.
+        start = 0
+        for size in _SQLITE_CHUNKS:
+            while len(rows) - start >= size:
+                values = tuple(chain.from_iterable(rows[start : start + size]))
+                connection.exec_driver_sql(_sqlite_statement(table, mode, size), values)
+                start += size
 
 
 def guarded(writes: Sequence[Write], guard: str, values: Row) -> Statement:
@@ -107,9 +115,9 @@ def _postgresql_statement(guard: str, shape: tuple[tuple[Table, Mode], ...]) -> 
 
 
 @cache
-def _sqlite_statement(table: Table, mode: Mode) -> str:
-    fields = ",".join(f"json_extract(value,'$[{index}]')" for index in range(len(table.c)))
-    return _insert(table, mode, f"SELECT {fields} FROM json_each(?) WHERE true")
+def _sqlite_statement(table: Table, mode: Mode, rows: int) -> str:
+    row = f"({','.join('?' * len(table.c))})"
+    return _insert(table, mode, f"VALUES {','.join([row] * rows)}")
 
 
 def _insert(table: Table, mode: Mode, source: str) -> str:

@@ -20,6 +20,8 @@ _SQLITE_SETUP = (
     "PRAGMA synchronous = FULL",
     "PRAGMA secure_delete = ON",
     "PRAGMA case_sensitive_like = ON",
+    # A statement of many rows keeps a journal of its own, which would otherwise be a file.
+    "PRAGMA temp_store = MEMORY",
     "PRAGMA cache_size = -32000",
     "PRAGMA wal_autocheckpoint = 4000",
 )
