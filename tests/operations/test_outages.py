@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -32,6 +33,25 @@ def fragile(postgres, tmp_path_factory):
     own.close()
 
 
+@pytest.fixture(params=["locked", "drafted"])
+def path(request, fragile):
+    """Leaves the server about to commit its next batch in that way."""
+
+    def was_drafted():
+        before = fragile.wire.commits["drafted"]
+        return propose(fragile, uuid.uuid4().hex).http == 201 and (
+            fragile.wire.commits["drafted"] > before
+        )
+
+    wait_until(was_drafted)
+    if request.param == "locked":
+        # The draft that meets another writer is not stored, and the next batches take the lock.
+        fragile.service.database.close()  # Its connections may be from before a restart.
+        fragile.token("agent:other")
+        wait_until(lambda: not was_drafted())
+    return request.param
+
+
 def propose(site, key):
     return site.bot.propose("add_tag", {"tag": key}, idempotency_key=key, **CALL)
 
@@ -53,35 +73,38 @@ def assert_returns_having_done_nothing(site, key):
     assert (again.http, again["execute"]) == (201, True)
 
 
-def test_the_database_is_away(fragile):
+def test_the_database_is_away(fragile, path):
     fragile.postgres.stop()
 
-    assert_refused(propose(fragile, "away"))
+    assert_refused(propose(fragile, f"away-{path}"))
     assert_refused(fragile.bot.get("/v1/actions"))
     assert_down(fragile.servers[0])
 
     fragile.postgres.start()
-    assert_returns_having_done_nothing(fragile, "away")
+    assert_returns_having_done_nothing(fragile, f"away-{path}")
 
 
-def test_the_database_hangs(fragile):
+def test_the_database_hangs(fragile, path):
+    key = f"hung-{path}"
     fragile.wire.flowing.clear()
 
     with ThreadPoolExecutor() as threads:
         read = threads.submit(fragile.bot.get, "/v1/actions")
-        assert_refused(propose(fragile, "hung"))
+        assert_refused(propose(fragile, key))
         assert_refused(read.result())
-    assert_refused(propose(fragile, "hung"))
+    assert_refused(propose(fragile, key))
     assert_down(fragile.servers[0])
 
     fragile.wire.flowing.set()
-    assert_returns_having_done_nothing(fragile, "hung")
+    assert_returns_having_done_nothing(fragile, key)
 
 
 @pytest.mark.parametrize(("delivered", "status"), [(False, 201), (True, 200)])
-def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(fragile, delivered, status):
-    key = f"cut-{delivered}"
-    fragile.wire.cut_next_commit(delivered=delivered)
+def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(
+    fragile, path, delivered, status
+):
+    key = f"cut-{path}-{delivered}"
+    fragile.wire.cut_next_commit(path, delivered=delivered)
 
     assert_refused(propose(fragile, key))
     again = wait_until(lambda: (answer := propose(fragile, key)).http != 503 and answer)
@@ -89,7 +112,7 @@ def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(fragile, deli
     assert (again.http, again["execute"]) == (status, True)
 
 
-def test_the_database_has_become_read_only(fragile):
+def test_the_database_has_become_read_only(fragile, path):
     def set_read_only(value):
         with psycopg.connect(fragile.database_url, autocommit=True) as connection:
             connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
@@ -97,11 +120,13 @@ def test_the_database_has_become_read_only(fragile):
 
     set_read_only("on")
     wait_until(lambda: fragile.bot.propose("get_order", {}).http != 201)
-    assert_refused(propose(fragile, "standby"))
+    assert_refused(propose(fragile, f"standby-{path}"))
 
     set_read_only("off")
     assert (
-        wait_until(lambda: (answer := propose(fragile, "standby")).http != 503 and answer).http
+        wait_until(
+            lambda: (answer := propose(fragile, f"standby-{path}")).http != 503 and answer
+        ).http
         == 201
     )
 

@@ -1,11 +1,16 @@
 """A proxy on loopback between the servers and a test's PostgreSQL, that can cut or hang."""
 
+import re
 import socket
 import threading
+from collections import Counter
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 COMMIT = b"COMMIT\0"
+# A drafted batch is one statement that commits itself. It is prepared once, then bound by name.
+PREPARE_DRAFT = re.compile(rb"P....(\w+)\0WITH guard[^\0]*SKIP LOCKED", re.DOTALL)
+BIND = re.compile(rb"B....\0(\w+)\0", re.DOTALL)
 
 
 class Wire:
@@ -16,12 +21,14 @@ class Wire:
         self.flowing = threading.Event()
         """While it is clear, connections stay open and no byte passes."""
         self.flowing.set()
-        self._cuts = []
+        self.commits = Counter()
+        """How many of each kind, "locked" and "drafted", were sent."""
+        self._cuts = {"locked": [], "drafted": []}
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def cut_next_commit(self, *, delivered):
+    def cut_next_commit(self, kind, *, delivered):
         """If `delivered`, the database commits and only its answer is lost. Gives an Event."""
-        self._cuts.append((delivered, done := threading.Event()))
+        self._cuts[kind].append((delivered, done := threading.Event()))
         return done
 
     def close(self):
@@ -47,11 +54,15 @@ class Wire:
                 _hang_up(db, client)
 
     def _requests(self, client, database, doomed):
+        drafts = set()
         while data := client.recv(1 << 16):
             self.flowing.wait()
-            if data.endswith(COMMIT):
+            if prepared := PREPARE_DRAFT.match(data):
+                drafts.add(prepared[1])
+            if kind := _commit_in(data, drafts):
+                self.commits[kind] += 1
                 with suppress(IndexError):
-                    delivered, done = self._cuts.pop()
+                    delivered, done = self._cuts[kind].pop()
                     if not delivered:
                         done.set()
                         return
@@ -66,6 +77,12 @@ class Wire:
         _hang_up(client)
         for done in doomed:
             done.set()
+
+
+def _commit_in(data, drafts):
+    if (bound := BIND.match(data)) and bound[1] in drafts:
+        return "drafted"
+    return "locked" if data.endswith(COMMIT) else None
 
 
 def _hang_up(*ends):

@@ -18,6 +18,7 @@ CREDIT_LIMIT = 1000
 LARGE_REFUND = 500
 JOBS_A_CUSTOMER = 24
 GIVE_UP_SECONDS = 90
+TWINS_WHILE_ALONE = 0.15
 
 POLICY = f"""
 tools:
@@ -71,6 +72,8 @@ class Clients:
     def __init__(self, urls, tokens, seed):
         self.history = History()
         self.stopping = False
+        self.only = None
+        """The URL that gets each request first, so that one server writes alone and drafts."""
         self._urls, self._tokens, self._seed = urls, tokens, seed
         self._routes = Random(seed)
         self._jobs = itertools.count()
@@ -107,7 +110,9 @@ class Clients:
             if (await self._send(agent, "/events", {"events": [note]}))[0] == 200:
                 self.history.acknowledged.add((job, "intent", agent))
             # Twice at once, as when a queue delivers a message again.
-            twins = [self._attempt(agent, call, Random(random.random())) for _ in range(2)]
+            # Each repeat sends a server back to the lock, so one that is alone gets fewer.
+            copies = 1 if random.random() > TWINS_WHILE_ALONE and self.only else 2
+            twins = [self._attempt(agent, call, Random(random.random())) for _ in range(copies)]
             await asyncio.gather(*twins)
 
     async def _attempt(self, agent, call, random):
@@ -177,8 +182,9 @@ class Clients:
         """Sends the same request, to any server, until one of them answers it."""
         headers = {"authorization": f"Bearer {self._tokens[principal]}"}
         give_up = time.monotonic() + GIVE_UP_SECONDS
+        method, first = "POST" if body else "GET", self.only
         while time.monotonic() < give_up:
-            method, url = "POST" if body else "GET", f"{self._routes.choice(self._urls)}/v1{path}"
+            url, first = f"{first or self._routes.choice(self._urls)}/v1{path}", None
             try:
                 async with self._http.request(method, url, json=body, headers=headers) as response:
                     answer = await response.json(content_type=None)

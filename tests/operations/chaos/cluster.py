@@ -20,6 +20,8 @@ class Cluster:
     def __init__(self, stack, home, dialect, broken=()):
         self.kafka, url, environment = None, None, {}
         self._published = set()
+        self.alone = None
+        """The server that the clients are using, while they use only one."""
         if dialect == "postgresql":
             self.postgres = Postgres()
             stack.callback(self.postgres.close)
@@ -50,7 +52,7 @@ class Cluster:
         return self._published
 
     def kill_server(self, random):
-        server = random.choice(self.servers)
+        server = self.alone or random.choice(self.servers)
         server.kill()
         server.start()
 
@@ -61,7 +63,7 @@ class Cluster:
             server.start()
 
     def freeze_server(self, random):
-        group = random.choice(self.servers).process.pid
+        group = (self.alone or random.choice(self.servers)).process.pid
         seconds = PAST_THE_IDLE_TIMEOUT_SECONDS if random.random() < 0.1 else random.uniform(0.2, 2)
         os.killpg(group, signal.SIGSTOP)
         time.sleep(seconds)
@@ -78,10 +80,14 @@ class Cluster:
         self.wire.flowing.set()
 
     def cut_before_commit(self, _random):
-        assert self.wire.cut_next_commit(delivered=False).wait(60), "nothing was committed"
+        self._cut(delivered=False)
 
     def cut_after_commit(self, _random):
-        assert self.wire.cut_next_commit(delivered=True).wait(60), "nothing was committed"
+        self._cut(delivered=True)
+
+    def _cut(self, *, delivered):
+        kind = "drafted" if self.alone else "locked"
+        assert self.wire.cut_next_commit(kind, delivered=delivered).wait(60), f"no {kind} commit"
 
     def stop_broker(self, random):
         self.kafka.down()

@@ -15,17 +15,23 @@ from tests.support.site import Client, wait_until
 FAULTS_BETWEEN_KAFKA_READS = 20
 RECOVERY_SECONDS = 60
 LEAST_PAYMENTS = 100
+FAULTS_A_STRETCH = 5
+ALONE = ", one server alone"
 
 
 class Report(NamedTuple):
     faults: Counter
     history: History
     events: int
+    commits: Counter
     violations: dict
 
 
 def run(home, *, seed, faults, dialect="postgresql", broken=(), progress=lambda done, fault: None):
-    """`faults` is how many to draw, or a list of their names."""
+    """`faults` is how many to draw, or a list of their names.
+
+    A name that ends in `ALONE` befalls a server that has been getting all the requests.
+    """
     random = Random(seed)
     with ExitStack() as stack:
         cluster = Cluster(stack, home, dialect, broken)
@@ -35,14 +41,16 @@ def run(home, *, seed, faults, dialect="postgresql", broken=(), progress=lambda 
         list(threads.map(lambda server: server.start(), cluster.servers))
         if isinstance(faults, int):
             faults = random.choices(cluster.faults(), k=faults)
+            faults = [name + ALONE * (n // FAULTS_A_STRETCH % 2) for n, name in enumerate(faults)]
 
         clients = Clients([server.url for server in cluster.servers], tokens, seed)
         history, load = clients.history, threads.submit(asyncio.run, clients.run())
         try:
             for done, fault in enumerate(faults, 1):
+                _route(cluster, clients, random, alone=fault.endswith(ALONE))
                 # Each fault must find payments flowing again, with no help from anyone.
                 _await_payments(load, history, len(history.payments) + 5)
-                getattr(cluster, fault)(random)
+                getattr(cluster, fault.removesuffix(ALONE))(random)
                 progress(done, fault)
                 if cluster.kafka and done % FAULTS_BETWEEN_KAFKA_READS == 0:
                     cluster.published()
@@ -57,7 +65,16 @@ def run(home, *, seed, faults, dialect="postgresql", broken=(), progress=lambda 
         events, published = _settled(cluster, auditor)
         verified = cluster.site.cli("verify", check=False)
         found = violations(history, events, published, verified)
-        return Report(Counter(faults), history, len(events), found)
+        commits = cluster.wire.commits if cluster.kafka else Counter()
+        return Report(Counter(faults), history, len(events), commits, found)
+
+
+def _route(cluster, clients, random, *, alone):
+    cluster.alone = (cluster.alone or random.choice(cluster.servers)) if alone else None
+    clients.only = cluster.alone and cluster.alone.url
+    if alone and cluster.kafka:
+        drafted = cluster.wire.commits["drafted"]
+        wait_until(lambda: cluster.wire.commits["drafted"] > drafted + 1, RECOVERY_SECONDS)
 
 
 def _await_payments(load, history, count):
