@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,10 +12,8 @@ from authz.expressions import Unevaluable, Variables, expression
 from authz.policy import Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
+from authz.schemas import schema_errors
 from authz.terms import BUILT_IN_TOOLS, MAX_RELATED_IDS, Cap, Effect, bare_name
-
-MAX_SCHEMA_ERRORS = 5
-MAX_DETAIL_CHARACTERS = 300
 
 _TIER_MESSAGES: dict[Effect, str] = {
     "review": "At tier {tier}, a {risk}-risk call needs a person.",
@@ -110,7 +107,8 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
             message = _TIER_MESSAGES[held].format(tier=hold.cap, risk=tool.risk)
             reasons.append(Reason("hold", held, f"A hold is on. {message}", hold.id))
 
-    found.details = _schema_errors(policy, call)
+    if (validator := policy.validator(call.tool)) is not None:
+        found.details = schema_errors(validator, call.arguments)
     if found.details:
         reasons.append(Reason("schema", "deny", "The arguments do not fit the tool's schema."))
 
@@ -148,24 +146,6 @@ def _permission_reasons(policy: Policy, call: Call) -> list[Reason]:
         message = "The person that the agent acts for may not call this tool."
         reasons.append(Reason("not_permitted", "deny", message, "on_behalf_of"))
     return reasons
-
-
-def _schema_errors(policy: Policy, call: Call) -> list[str]:
-    validator = policy.validator(call.tool)
-    try:
-        if validator is None or validator.is_valid(call.arguments):
-            return []
-        return [
-            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {_clip(error.message)}"
-            for error in islice(validator.iter_errors(call.arguments), MAX_SCHEMA_ERRORS)
-        ]
-    except ValueError:
-        return ["arguments: a name or a text holds half of a Unicode character"]
-
-
-def _clip(text: str) -> str:
-    half = MAX_DETAIL_CHARACTERS // 2
-    return text if len(text) <= MAX_DETAIL_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
 
 
 def _variables(call: Call, now: datetime) -> Variables:

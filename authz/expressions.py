@@ -14,6 +14,8 @@ MAX_AMOUNT_DIGITS = 40
 _PLAIN_PATH = re.compile(r"(args|facts|result)(\.[A-Za-z_]\w*)+", re.ASCII)
 _MENTION = re.compile(r"\b(args|facts|result|user|agent|now)\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
 _UNHOLDABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
+_NOT_A_NUMBER = re.compile(r"\s*[+-]?nan(\(\w*\))?\s*", re.IGNORECASE)
+_CONVERSION = re.compile(r"\bdouble\s*\(")
 
 Variables = dict[str, Any]
 
@@ -34,6 +36,7 @@ class Expression:
         for name, field in mentions:
             if name not in self._whole:
                 self._fields.setdefault(name, set()).add(field)
+        self._converts = _CONVERSION.search(source) is not None
         self.uses_result = any(name == "result" for name, _ in mentions)
 
     def is_true(self, variables: Variables) -> bool:
@@ -76,6 +79,8 @@ class Expression:
                 source = variables.get(name)
                 if isinstance(source, dict):
                     data[name] = {key: _for_cel(source[key]) for key in fields if key in source}
+            if self._converts and _spells_nan(data):
+                raise Unevaluable
             return self.program.run(data)
         except (KeyError, TypeError, ValueError):
             raise Unevaluable from None
@@ -94,6 +99,13 @@ def _id_text(value: Any) -> str:
             return ""
         return str(int(number) if number == int(number) else number)
     return str(value) if type(value) in (str, int) else ""
+
+
+def _spells_nan(value: Any) -> bool:
+    """`double("NaN")` is neither over nor under any bound, so it would pass every rule."""
+    if isinstance(value, dict | list):
+        return any(map(_spells_nan, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and _NOT_A_NUMBER.fullmatch(value) is not None
 
 
 def _for_cel(value: Any) -> Any:

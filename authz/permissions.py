@@ -69,7 +69,8 @@ class Permissions:
         if not self.allows(roles, tool, "call"):
             return False
         # An agent spells the name of the person it acts for, so a `deny` binds every spelling.
-        if principal.startswith("user:") and (listed := self._by_person.get(person(principal))):
+        name = person(bare_name(principal))
+        if principal.startswith("user:") and (listed := self._by_person.get(name)):
             return self.allows(roles | self.with_inherited(listed), tool, "call")
         return True
 

@@ -8,7 +8,8 @@ import jsonschema_rs
 import msgspec
 
 from authz.permissions import Permissions
-from authz.policy_file import Limit, PolicyFile, Tool, compile_schema
+from authz.policy_file import Limit, PolicyFile, Tool
+from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_TOOLS, Per
 
 _BUILT_IN = Tool.model_validate({"risk": "high", "expires_after": "72h", "breaker": "none"})

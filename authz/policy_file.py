@@ -5,7 +5,6 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-import jsonschema_rs
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -17,6 +16,7 @@ from pydantic import (
 )
 
 from authz.expressions import expression
+from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_PREFIX, Grant, Per, Risk, Tier, bare_name, is_id
 from authz.yaml_document import suggestion
 
@@ -32,18 +32,6 @@ def parse_duration(text: object) -> timedelta:
     if not 0 < seconds <= 3650 * 86400:
         raise ValueError(f"{text!r} is no duration. Write one like 30s, 5m, 24h or 7d, to 3650d.")
     return timedelta(seconds=seconds)
-
-
-def compile_schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
-    try:
-        return jsonschema_rs.validator_for(
-            schema,
-            offline=True,
-            validate_formats=True,
-            pattern_options=jsonschema_rs.RegexOptions(),
-        )
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        raise ValueError(f"not a valid JSON Schema: {str(error).splitlines()[0]}") from None
 
 
 def _schema(schema: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,23 @@ from typing import Any
 
 
 def same(left: Any, right: Any) -> bool:
-    return _canonical(left) == _canonical(right)
+    # Nearly always they are spelled alike too, and that is far quicker to see.
+    return repr(left) == repr(right) or _canonical(left) == _canonical(right)
+
+
+def all_differ(values: list[Any]) -> bool:
+    return len(set(map(_canonical, values))) == len(values)
+
+
+def count_values(value: Any, most: int) -> int:
+    """How many values it holds, at any depth. Counting stops soon after `most`."""
+    found = [value]
+    for each in found:
+        if len(found) > most:
+            break
+        if isinstance(each, dict | list):
+            found += each.values() if isinstance(each, dict) else each
+    return len(found)
 
 
 def fingerprint(tenant: str, tool: str, arguments: Any) -> str:
@@ -25,7 +41,10 @@ def _canonical(value: Any) -> str:
         return "[" + "".join([_canonical(item) for item in value]) + "]"
     if value is None or kind is bool:
         return f"<{value}>"
+    if kind is int and value > 0:
+        digits = str(value)
+        return f"({digits.rstrip('0')}e+{len(digits) - 1})"
     # By digits and exponent: `normalize` would round, and writing 1e999999 out would not end.
-    mantissa, _, exponent = f"{Decimal(str(value)):e}".partition("e")
+    mantissa, _, exponent = f"{value if kind is Decimal else Decimal(str(value)):e}".partition("e")
     digits = mantissa.replace(".", "").rstrip("0")
     return f"({digits}e{exponent})" if digits.strip("-") else "(0)"

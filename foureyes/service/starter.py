@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from typing_extensions import TypedDict
 
 from authz.errors import Invalid
-from authz.policy_file import compile_schema
 from authz.policy_reader import read_policy
+from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_PREFIX, is_id
 from authz.tokens import check_principal
 from authz.yaml_document import BadDocument

@@ -82,3 +82,12 @@ def test_ids_are_text(value, ids):
 )
 def test_sameness(left, right, expected):
     assert same(left, right) is expected
+
+
+@pytest.mark.parametrize("text", ["NaN", " -nan ", "nan(1)"])
+def test_text_that_would_become_nan_cannot_be_evaluated(text):
+    over = expression("double(args.x.amount) > 100")
+
+    assert over.is_true(variables(x={"amount": "500.5", "name": "Nancy"}))
+    with pytest.raises(Unevaluable):
+        over.is_true(variables(x={"amount": text}))

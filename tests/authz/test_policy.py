@@ -153,3 +153,13 @@ def test_a_canary_takes_its_share_and_keeps_it_as_it_grows():
     assert (
         set() == in_canary(0) < in_canary(10) < in_canary(50) < in_canary(100) == set(range(1000))
     )
+
+
+@pytest.mark.parametrize("name", ["raj", "Raj", "user:raj"])
+def test_a_deny_binds_a_person_who_is_named_as_a_principal(name):
+    text = POLICY.replace(
+        "members:", '  barred: {deny: [add_tag]}\nmembers:\n  "user:raj": [barred]'
+    )
+
+    assert effects(text, "add_tag", on_behalf_of=name) == ["deny"]
+    assert effects(text, "add_tag", on_behalf_of="lena") == []
