@@ -12,11 +12,14 @@ from approvals.events import Step
 from approvals.judge import judge
 from approvals.votes import standing_votes, suffice
 from authz.assess import Call, assess, ids_in_result
+from authz.autonomy import binding_hold
 from authz.errors import Conflict
 from authz.policy_file import Tool
+from authz.terms import TIERS, bare_name
 from authz.values import same
 
 MAX_RECORDED_REFUSALS = 100
+HELD = "A hold blocks this action. Do not run it. Claim it again once the hold is lifted."
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -58,8 +61,12 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
         assessment = assess(policy, call, (), now)
         decision = judge(assessment, context, action, claim=True)
         if resent or hold.effect != "review" or allows(decision):
-            raise Conflict("held", "A hold blocks this action. Claim it again once that is lifted.")
+            raise Conflict("held", HELD)
     if resent:
+        # A tool that has left the policy is given no reasons but that one, and holds still bind it.
+        agent = bare_name(action.owner)
+        if assessment.tool is None and binding_hold(context.holds, agent, call.tool, TIERS[-1]):
+            raise Conflict("held", HELD)
         return
 
     tool = assessment.tool

@@ -19,6 +19,10 @@ _FIXED: dict[Status, str] = {
         "Tell the user that it is being checked."
     ),
 }
+HELD = (
+    "An operator has put such calls on hold, so this one did not run. Do not retry it now. "
+    "Tell the user."
+)
 _EDITED = " A reviewer changed its arguments: go by the new ones."
 
 

@@ -2,13 +2,12 @@
 
 import secrets
 from collections.abc import Iterable
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
 from msgspec.structs import replace
 
-from approvals import commands, events
+from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
 from authz.assess import Call, identify
@@ -121,13 +120,14 @@ class Propose(Command[tuple[ActionView, bool]]):
                 f"This key was used for a call that differs in {', '.join(differing)}. "
                 "Give each call a key of its own.",
             )
-        granted = None
         # After an edit the caller is about to run arguments that nobody approved.
         if self._claim_id and action.revision == 1:
-            with suppress(Conflict):
+            try:
                 act(transaction, action, commands.Claim(call.arguments, self._claim_id))
-                granted = self._claim_id
-        return action_view(transaction, latest(transaction, action), granted)
+            except Conflict as conflict:
+                return _view_after(conflict, transaction, action)
+            return action_view(transaction, latest(transaction, action), self._claim_id)
+        return action_view(transaction, action)
 
 
 class Act(Command[ActionView]):
@@ -148,7 +148,7 @@ class Act(Command[ActionView]):
         try:
             self.perform(transaction, action, command)
         except Conflict as conflict:
-            conflict.extra["action"] = action_view(transaction, latest(transaction, action))
+            conflict.extra["action"] = _view_after(conflict, transaction, action)
             raise
         granted = command.claim_id if isinstance(command, commands.Claim) else None
         return action_view(transaction, latest(transaction, action), granted)
@@ -184,6 +184,13 @@ def act(transaction: Transaction, action: Action, command: commands.Command) -> 
 
 def latest(reader: Reader, action: Action) -> Action:
     return reader.workspace.action(action.id) or action
+
+
+def _view_after(conflict: Conflict, reader: Reader, action: Action) -> ActionView:
+    view = action_view(reader, latest(reader, action))
+    if conflict.code == "held":
+        view["message"] = messages.HELD
+    return view
 
 
 def current_call(reader: Reader, action: Action) -> Call | None:

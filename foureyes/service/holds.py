@@ -6,8 +6,9 @@ from typing_extensions import TypedDict
 
 from approvals.action import Action
 from authz.autonomy import Hold
-from authz.errors import Conflict, Forbidden, NotFound
+from authz.errors import Conflict, Forbidden, Invalid, NotFound
 from authz.terms import Cap, bare_name
+from authz.yaml_document import suggestion
 from foureyes.service.inputs import HoldInput
 from foureyes.service.session import Reader, Transaction
 from projections.control import HoldLifted, HoldPlaced, Outcomes, outcomes_key
@@ -28,6 +29,14 @@ class HoldView(TypedDict):
 
 def place_hold(transaction: Transaction, wanted: HoldInput) -> HoldView:
     transaction.scope.require("halt", "admin")
+    for field, name in (("agent", wanted.agent), ("tool", wanted.tool)):
+        # No policy admits such a name, so the hold would look like a kill switch and stop nothing.
+        if name and ("*" in name or name != name.strip()):
+            raise Invalid(
+                "invalid_input",
+                f"{field}: give one exact name, with no `*` or outer space. Leave it out to hold "
+                f"every {field}.",
+            )
     everything = wanted.cap == "stopped" and not (wanted.agent or wanted.tool)
     holds = transaction.control.holds
     if len(holds) >= MAX_HOLDS + everything:
@@ -53,6 +62,22 @@ def list_holds(reader: Reader) -> list[HoldView]:
         reader.scope.require("halt", "admin", "audit")
     reader.want_payloads(hold.seq for hold in reader.control.holds)
     return [_view(reader, hold) for hold in reader.control.holds]
+
+
+def hold_warnings(reader: Reader, hold: HoldView) -> list[str]:
+    """Why a hold may stop nothing. It stands all the same, since a later policy may add a name."""
+    if not reader.control.policy_version:
+        return [f"the tenant {reader.tenant} has no policy. Check its name."]
+    file, agent, tool = reader.policy.file, hold["agent"], hold["tool"]
+    agents = [bare_name(each) for each in file.members if each.startswith("agent:")]
+    return [
+        f"the policy names no {kind} {name!r}, so this may hold nothing.{suggestion(name, known)}"
+        for kind, name, known in (
+            ("agent", agent, [*agents, *file.rollout]),
+            ("tool", tool, [*file.tools]),
+        )
+        if name and name not in known
+    ]
 
 
 def demote_if_failing(transaction: Transaction, action: Action) -> None:

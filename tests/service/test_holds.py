@@ -1,5 +1,6 @@
 import pytest
 
+from authz.errors import Invalid
 from tests.support.desk import codes
 from tests.support.site import POLICY
 
@@ -64,3 +65,39 @@ def test_failures_demote_an_agent_until_a_person_lifts_the_hold(desk):
     desk.lift(hold)
     assert desk.call("add_tag", {"n": "afresh"}, "failed")["status"] == "failed"
     assert desk.holds() == []
+
+
+def test_the_model_is_told_of_a_hold_on_its_approved_call(desk):
+    call = {"request_id": "r", "idempotency_key": "k"}
+    action = desk.propose("add_tag", {}, **call)
+    desk.hold()
+
+    for held in (desk.claim(action)["action"], desk.propose("add_tag", {}, claim=True, **call)):
+        assert (held["status"], held["execute"]) == ("approved", False)
+        assert "on hold" in held["message"]
+
+
+def test_a_hold_blocks_a_resent_claim_of_a_tool_that_has_left_the_policy(desk):
+    call = {"request_id": "r", "idempotency_key": "k", "claim": True, "claim_id": "attempt"}
+    assert desk.propose("add_tag", {}, **call)["execute"]
+
+    desk.hold()
+    desk.site.apply(POLICY.replace("add_tag", "add_label"))
+
+    assert not desk.propose("add_tag", {}, **call)["execute"]
+
+
+@pytest.mark.parametrize("names", [{"agent": "*"}, {"tool": "refund_*"}, {"agent": "bot "}])
+def test_a_hold_that_could_never_bind_is_refused(desk, names):
+    with pytest.raises(Invalid, match="one exact name"):
+        desk.hold(**names)
+
+
+def test_a_hold_on_a_misspelt_name_stands_with_a_warning(sqlite_tenant):
+    done = sqlite_tenant.cli(
+        "hold", "place", "--reason", "drill", "--agent", "bot", "--tool", "add_tags"
+    )
+
+    assert done.stdout.startswith("hold_")
+    assert "no tool 'add_tags'" in done.stderr
+    assert "no agent" not in done.stderr
