@@ -14,6 +14,8 @@ from projections.workspace import Workspace
 
 MAX_KEPT_IDS = 16
 MAX_KEPT_INTENTS = 32
+MAX_INTENT_LINKS = 132
+"""For one event, each of whose ids is linked to each intent."""
 
 
 def ids_of(subject: Subject) -> Sequence[str]:
@@ -50,8 +52,10 @@ def link_note(workspace: Workspace, request: Request, envelope: Envelope) -> boo
     changed = _link_in_request(workspace, request, ids_of(envelope), [envelope.seq])
     if envelope.type != "intent":
         return changed
-    many = len(request.ids) > MAX_KEPT_IDS
-    _link(workspace, "id", _all_ids(workspace, envelope) if many else request.ids, [envelope.seq])
+    # Reading the whole request back for each of its intents would cost the square of its length.
+    read_back = len(request.ids) > MAX_KEPT_IDS and len(request.intents) <= MAX_KEPT_INTENTS
+    ids = _all_ids(workspace, envelope) if read_back else request.ids
+    _link(workspace, "id", ids, [envelope.seq])
     intents = (*request.intents, envelope.seq)
     request.intents = intents[:1] + intents[1:][-MAX_KEPT_INTENTS:]
     return True
@@ -60,7 +64,10 @@ def link_note(workspace: Workspace, request: Request, envelope: Envelope) -> boo
 def _link_in_request(
     workspace: Workspace, request: Request, ids: Sequence[str], seqs: Sequence[int]
 ) -> bool:
-    _link(workspace, "id", ids, (*seqs, *request.intents))
+    intents = request.intents
+    if len(ids) * len(intents) > MAX_INTENT_LINKS:
+        intents = (intents[0], *intents[-max(MAX_INTENT_LINKS // len(ids), 1) :])
+    _link(workspace, "id", ids, (*seqs, *intents))
     kept = request.ids
     if len(kept) <= MAX_KEPT_IDS:
         request.ids = tuple(dict.fromkeys((*kept, *ids)))[: MAX_KEPT_IDS + 1]

@@ -1,3 +1,6 @@
+from tests.support.desk import derived_tables
+
+
 def intent(name, request_id):
     return {"id": name, "type": "intent", "request_id": request_id, "body": {"text": name}}
 
@@ -71,3 +74,17 @@ def test_tools_are_those_that_the_agent_and_its_user_may_call(sqlite_tenant):
 
     assert [tool["name"] for tool in bot.all("/v1/tools", limit=1)] == ["a", "b"]
     assert [tool["name"] for tool in bot.all("/v1/tools", on_behalf_of="raj")] == ["a"]
+
+
+def test_the_links_of_a_long_request_grow_only_with_its_length(sqlite_tenant):
+    bot = sqlite_tenant.client("agent:bot")
+    notes = [
+        intent(f"i{n}", "r") | {"related_ids": [f"{n}.{each}" for each in range(32)]}
+        for n in range(100)
+    ]
+
+    bot.post("/v1/events", events=notes)
+
+    found = [event["data"]["id"] for event in bot.all("/v1/traces", business_id="99.31")]
+    assert found == ["i0", "i95", "i96", "i97", "i98", "i99"]
+    assert len(derived_tables(sqlite_tenant)["links"]) < 100 * 400
