@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from typing_extensions import TypedDict
 
 from authz.errors import Invalid
@@ -26,6 +26,11 @@ class Window(BaseModel):
     until: Time | None = Field(None, description="Rounded up to the hour. Now if absent.")
     agent: Id | None = Field(None, description="The agent's bare name.")
     tool: Id | None = None
+
+    @field_validator("agent")
+    @classmethod
+    def _bare(cls, agent: str | None) -> str | None:
+        return agent and agent.removeprefix("agent:")
 
     def hours(self, now: datetime) -> range:
         until = self.until or now + timedelta(microseconds=1)

@@ -121,3 +121,11 @@ def test_stats_read_only_rollups(shop):
 
     assert shop.read(watched)["total"]["proposed"] == 1
     assert statements and all("FROM tallies" in each for each in statements)
+
+
+def test_an_agent_may_be_named_as_a_principal(sqlite_tenant):
+    sqlite_tenant.client("agent:bot").propose("add_tag", {})
+
+    found = sqlite_tenant.client("user:audrey").get("/v1/stats", agent="agent:bot")
+
+    assert found["total"]["proposed"] == 1
