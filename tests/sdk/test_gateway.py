@@ -46,6 +46,7 @@ class Gateway:
                 yield process.stderr.readline().split()[-1]
             finally:
                 process.terminate()
+            self.log = process.stderr.read()
         assert process.returncode == 0
 
 
@@ -252,6 +253,7 @@ def test_pending_comes_before_an_impatient_host_gives_up(gateway, network, desk,
     [
         ([], "either --url URL or -- COMMAND"),
         (["--port", "0", "--", *SHOP], "Set FOUREYES_MCP_TOKEN"),
+        (["--url", "http://127.0.0.1:1", "--header", "Key: “k”"], "only printable ASCII"),
         (["--", "no-such-program"], "Check the upstream's command"),
     ],
 )
@@ -262,3 +264,18 @@ def test_a_bad_start_names_its_remedy(gateway, agent_env, arguments, remedy):
     assert ended.returncode != 0
     assert remedy in ended.stderr
     assert "Traceback" not in ended.stderr
+
+
+def test_the_upstream_s_address_reaches_neither_model_nor_ledger(gateway, shop_url, desk, rid):
+    async def run(url):
+        async with over_http(url, "auto") as client:
+            return await refund(client, rid, 80)
+
+    gateway.environment["SHOP_KEY"] += "\r\n"  # As read from a file that was saved on Windows.
+    with gateway.listening("--url", f"{shop_url}?moved", "--header", "X-Api-Key: $SHOP_KEY") as url:
+        result = asyncio.run(run(url))
+
+    assert (status(result), "Redirect" in text(result)) == ("unknown", True)
+    recorded = desk.http.get(f"/actions/{action_id(result)}").text
+    assert "Redirect" in recorded
+    assert "secret-path" not in text(result) + recorded + gateway.log

@@ -32,7 +32,7 @@ from foureyes_sdk.errors import (
 )
 from foureyes_sdk.lifecycle import Ran, described
 from foureyes_sdk.mcp.journal import Entry, Journal
-from foureyes_sdk.mcp.upstream import Upstream, UpstreamDown
+from foureyes_sdk.mcp.upstream import Upstream, UpstreamDown, cause
 from foureyes_sdk.request import Request
 
 log = logging.getLogger("foureyes_sdk")
@@ -144,7 +144,7 @@ class Gateway:
             return _Reply(_error(str(error)), 0)
         except (FourEyesError, UpstreamDown) as error:
             log.warning("%s", error)
-            return _Reply(_error(f"Nothing ran. {error}"), None)
+            return _Reply(_error(f"Nothing ran this time. {error} {CALL_AGAIN}"), None)
         action = outcome.action
         if action.status == "unknown" or action.execute:  # The second: its report is still due.
             return _Reply(_result(outcome), None)
@@ -173,9 +173,7 @@ class Gateway:
                     action.tool, arguments, progress_callback=progress, meta=meta
                 )
         except Exception as error:
-            # Only the upstream's own words go on: a transport error may quote its address.
-            text = error.message if type(error) is mcp.MCPError else type(error).__name__
-            failure = RuntimeError(f"The tool server gave no result: {text}")
+            failure = RuntimeError(f"The tool server gave no result: {cause(error)}")
             return Ran(_error(str(failure)), described(failure), failure)
         record = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         if not result.is_error:

@@ -66,12 +66,15 @@ def _connect(options: argparse.Namespace) -> upstream.Connect:
         if not colon:
             raise UsageError("Write each --header as 'Name: value'.")
         try:
-            headers[name.strip()] = string.Template(value.strip()).substitute(os.environ)
+            value = string.Template(value).substitute(os.environ).strip()
         except (KeyError, ValueError) as error:
             raise UsageError(
                 f"--header {name} names a variable that is not set ({error}). "
                 "Set it, or write $$ for a dollar sign."
             ) from None
+        if not (value.isascii() and value.isprintable()):
+            raise UsageError(f"--header {name} may hold only printable ASCII. Check its value.")
+        headers[name.strip()] = value
     return upstream.over_http(options.url, headers)
 
 

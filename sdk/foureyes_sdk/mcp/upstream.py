@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
@@ -11,6 +12,8 @@ import mcp
 from mcp.client.streamable_http import streamable_http_client
 
 log = logging.getLogger("foureyes_sdk")
+# Its messages quote the upstream's address, which may hold a key, and answers that it cannot parse.
+logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 Connect = Callable[[], AbstractAsyncContextManager[mcp.Client]]
 
@@ -61,7 +64,7 @@ class Upstream:
                 try:
                     return await self._checked(self._client)
                 except Exception as error:
-                    log.warning("Reconnecting to the upstream after %s.", _cause(error))
+                    log.warning("Reconnecting to the upstream after %s.", cause(error))
             await self.close()
             try:
                 async with asyncio.timeout(CONNECT_SECONDS):
@@ -69,7 +72,7 @@ class Upstream:
                     self._holder = asyncio.create_task(self._hold(connected))
                     return await self._checked(await connected)
             except Exception as error:
-                raise UpstreamDown(f"The tool server is unavailable ({_cause(error)}).") from None
+                raise UpstreamDown(f"The tool server is unavailable ({cause(error)}).") from None
 
     @contextmanager
     def calling(self) -> Iterator[None]:
@@ -112,7 +115,10 @@ class Upstream:
                 connected.set_exception(error)
 
 
-def _cause(error: BaseException) -> str:
+def cause(error: BaseException) -> str:
+    """Fit for the model and the ledger. The client words some MCP errors itself, with addresses."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if type(error) is mcp.MCPError:
+        return re.sub(r"https?://\S+", "an address", error.message)
     return type(error).__name__

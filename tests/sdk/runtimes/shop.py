@@ -8,9 +8,11 @@ from typing import Any
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from tests.sdk.runtimes import bank
+
+CALL = (b"mcp-method", b"tools/call")
 
 shop = MCPServer("shop", instructions="Be kind.", log_level="CRITICAL")
 
@@ -48,7 +50,10 @@ def serve_http(descriptor, key):
 
     async def with_key(scope, receive, send):
         is_known = scope["type"] != "http" or (b"x-api-key", key.encode()) in scope["headers"]
-        await (app if is_known else Response(status_code=401))(scope, receive, send)
+        answer = app if is_known else Response(status_code=401)
+        if scope.get("query_string") == b"moved" and CALL in scope["headers"]:
+            answer = RedirectResponse("http://127.0.0.1:1/secret-path")
+        await answer(scope, receive, send)
 
     uvicorn.run(with_key, fd=int(descriptor), log_level="critical")
 
