@@ -24,7 +24,10 @@ def verify(
     ] = None,
     key: Annotated[
         list[str] | None,
-        typer.Option(help="From `foureyes key`, or a file of keys. May be given again."),
+        typer.Option(
+            help="From `foureyes key`, or a file of keys. No bundle passes without one. "
+            "May be given again."
+        ),
     ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(help="A checkpoint that you kept, which the log must extend.")

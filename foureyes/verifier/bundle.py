@@ -11,6 +11,10 @@ from ledger.signed_note import BadNote, VerifierKey
 
 PROGRESS_EVERY = 4096
 KEPT = "the checkpoint that you kept"
+NO_KEY = (
+    "The key was taken from the bundle, and that proves nothing. "
+    "Give --key what `foureyes key` printed, got apart from the bundle."
+)
 
 
 def verify_bundle(
@@ -19,7 +23,7 @@ def verify_bundle(
     kept: str | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Report:
-    """`keys` and the `kept` checkpoint are the auditor's own."""
+    """`keys` and the `kept` checkpoint are the auditor's own. With no keys, nothing passes."""
     verifier = Verifier()
     with verifier.running():
         try:
@@ -28,11 +32,16 @@ def verify_bundle(
             seq = verifier.tree.size if verifier.tenant else None
             raise Fault(seq, f"The file is damaged, or no bundle: {error}.") from None
     report = verifier.report()
-    if report["ok"] and not keys:
-        report["summary"] = (
-            "The bundle agrees with itself. With no --key, anyone could have made it."
-        )
-    return report
+    if keys or not report["ok"]:
+        return report
+    return {
+        **report,
+        "ok": False,
+        "summary": "NOT VERIFIED. The bundle agrees with itself, but anyone could have made it.",
+        "problems": [{"seq": None, "message": NO_KEY}],
+        "proved": [],
+        "not_proved": [],
+    }
 
 
 def _follow(
@@ -69,7 +78,7 @@ def _follow(
             progress(seq, signed.size)
     if not on_record and verifier.tree.size == signed.size:
         raise Fault(None, "The bundle calls itself a selection that the log has no record of.")
-    _explain(verifier, signed.size, bool(keys), kept_size)
+    _explain(verifier, signed.size, kept_size)
 
 
 def _subtree(entry: bundle.Entry, seq: int) -> tuple[int, bytes]:
@@ -83,15 +92,9 @@ def _subtree(entry: bundle.Entry, seq: int) -> tuple[int, bytes]:
     return entry.level, node
 
 
-def _explain(verifier: Verifier, size: int, own_key: bool, kept_size: int | None) -> None:
+def _explain(verifier: Verifier, size: int, kept_size: int | None) -> None:
     proved, not_proved = verifier.proved, verifier.not_proved
-    if own_key:
-        proved.append(f"Your key signed a log of {size:,} events.")
-    else:
-        not_proved.append(
-            "Who made this bundle. The key was taken from the bundle, and that proves nothing: "
-            "give --key one that you got apart from it."
-        )
+    proved.append(f"Your key signed a log of {size:,} events.")
     if verifier.complete:
         proved.append("Every event of that log is here, unchanged and in order.")
     else:

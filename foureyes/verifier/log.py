@@ -132,7 +132,11 @@ class Verifier:
             "or enough distinct votes on its revision, and was claimed once. Nobody approved "
             "their own request against the policy, and high risk always had a person.",
         ]
-        limit = "That what was reported is true, or that nothing was done outside foureyes."
+        limits = [
+            "That rules, limits, tiers, holds and deadlines were applied rightly. "
+            "They are taken as each decision recorded them.",
+            "That what was reported is true, or that nothing was done outside foureyes.",
+        ]
         return {
             "ok": not faults,
             "summary": summary,
@@ -142,7 +146,7 @@ class Verifier:
             "complete": self.complete,
             "problems": problems,
             "proved": [] if faults else proved,
-            "not_proved": [] if faults else [*self.not_proved, limit],
+            "not_proved": [] if faults else [*self.not_proved, *limits],
         }
 
     def _decode(self, leaf: bytes) -> Envelope:

@@ -1,7 +1,6 @@
 """A bundle verifies as it was made, and after no change."""
 
 import copy
-import io
 import json
 import subprocess
 import sys
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from authz.errors import NotFound
-from foureyes.verifier.bundle import verify_bundle
 from ledger import signed_note
 from ledger.checkpoint import Checkpoint
 from ledger.merkle import Frontier, leaf_hash
@@ -119,11 +117,14 @@ def test_the_holder_of_the_key_is_caught_only_by_a_kept_checkpoint(sqlite_story)
         assert caught in problem(sqlite_story.verify_bundle(forged, kept))[1]
 
 
-def test_a_key_from_the_bundle_is_said_to_prove_nothing(sqlite_story):
-    report = verify_bundle(io.BytesIO(sqlite_story.export()))
+def test_a_key_from_the_bundle_is_said_to_prove_nothing(sqlite_story, tmp_path):
+    (bundle := tmp_path / "log.jsonl").write_bytes(sqlite_story.export())
 
-    assert "anyone could have made it" in report["summary"]
-    assert "proves nothing" in report["not_proved"][0]
+    done = sqlite_story.site.cli("verify", bundle, "--json", check=False)
+
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and "anyone could have made it" in report["summary"]
+    assert "proves nothing" in problem(report)[1]
 
 
 def test_a_selection_proves_inclusion_and_says_that_it_proves_no_more(story):
