@@ -66,6 +66,8 @@ class Provider:
         ):
             raise Forbidden("oidc_state", "This sign-in was not started here, or took too long.")
         if "code" not in answer:
+            cause = f"{answer.get('error')}: {answer.get('error_description')}"[:500]
+            logger.warning("the identity provider refused a sign-in", extra={"cause": cause})
             raise Forbidden("oidc_refused", "The identity provider did not sign you in.")
         settings = self._settings
         with _explained():
@@ -76,6 +78,8 @@ class Provider:
             if claims is None:
                 raise ValueError("it sent no ID token")
             wanted = {settings.oidc_name_claim, settings.oidc_groups_claim}
+            if settings.oidc_name_claim == "email":
+                wanted.add("email_verified")
             if wanted - claims.keys() and "userinfo_endpoint" in self._client.server_metadata:
                 token["userinfo"] = claims
                 claims = {**await self._client.userinfo(token=token), **claims}
@@ -89,7 +93,17 @@ class Provider:
                 "oidc_no_name",
                 f"The identity provider sent no `{claim}` claim. Set FOUREYES_OIDC_NAME_CLAIM.",
             )
-        if claim == "email" and claims.get("email_verified") in (False, "false"):
+        if claim != "email":
+            return name
+        # Some providers pass on any address that a user types, and say nothing about it.
+        if (verified := claims.get("email_verified")) is None:
+            raise Forbidden(
+                "oidc_no_name",
+                "The identity provider does not say that this email address is verified. Have it "
+                "send `email_verified`, or set FOUREYES_OIDC_NAME_CLAIM to a claim that people "
+                "cannot edit.",
+            )
+        if verified not in (True, "true"):
             raise Forbidden("oidc_unverified", "Verify your email address with your provider.")
         return name
 

@@ -6,6 +6,7 @@ const manyGroups = Array.from({ length: 400 }, (_, number) => `mailing-list-${nu
 const accounts = {
   carol: { email: "carol@example.com", email_verified: true, groups: ["reviewers", ...manyGroups] },
   dave: { email: "dave@example.com", email_verified: true, groups: ["canteen"] },
+  frank: { email: "carol@example.com", groups: ["reviewers"] },
   eve: { email: "carol@example.com", email_verified: false, groups: ["reviewers"] },
 };
 

@@ -98,7 +98,8 @@ def test_someone_in_no_listed_group_decides_nothing(people, company):
 
 
 @pytest.mark.parametrize(
-    ("account", "words"), [("eve", "Verify your email"), ("nobody", "did not sign you in")]
+    ("account", "words"),
+    [("eve", "Verify your email"), ("frank", "email_verified"), ("nobody", "did not sign you in")],
 )
 def test_no_session_unless_the_provider_vouches(people, company, account, words):
     page = through_provider(people, company, account)
