@@ -1,8 +1,14 @@
 """The dashboard's routes."""
 
-from fastapi import FastAPI
-from starlette.staticfiles import StaticFiles
+from typing import NoReturn
 
+from fastapi import FastAPI
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
+
+from authz.errors import NotFound
 from foureyes.api import stream
 from foureyes.dashboard.pages import (
     action,
@@ -17,8 +23,9 @@ from foureyes.dashboard.pages import (
     trace,
 )
 from foureyes.dashboard.rendering import STATIC
-from foureyes.dashboard.routing import endpoint
+from foureyes.dashboard.routing import Route, endpoint
 from foureyes.dashboard.settings import DashboardSettings
+from foureyes.dashboard.visit import Visit
 from foureyes.service.service import Service
 
 _PARTS = (sign_in, queue, action, trace, overview, rollout, policy, audit, privacy, live)
@@ -33,3 +40,23 @@ def mount_dashboard(app: FastAPI, service: Service) -> None:
         answer = endpoint(route, service, settings)
         app.router.add_route(route.path, answer, [route.method], include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
+    no_page = endpoint(Route("GET", "", _no_page, public=True), service, settings)
+    no_route = app.router.default
+
+    async def not_found(scope: Scope, receive: Receive, send: Send) -> None:
+        answer = await no_page(Request(scope, receive)) if _wants_page(scope) else no_route
+        await answer(scope, receive, send)
+
+    app.router.default = not_found
+
+
+def _wants_page(scope: Scope) -> bool:
+    return (
+        scope.get("method") == "GET"
+        and not scope["path"].startswith("/v1/")
+        and "text/html" in Headers(scope=scope).get("accept", "")
+    )
+
+
+def _no_page(_visit: Visit) -> NoReturn:
+    raise NotFound("not_found", "There is no such page. Check the address.")

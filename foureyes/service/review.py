@@ -68,7 +68,7 @@ def review(reader: Reader, action_id: str) -> Review:
         list_events(reader, intents)["items"][::-1],
         neighbours,
         more,
-        _duplicates(reader, action),
+        duplicates(reader, action),
     )
 
 
@@ -110,7 +110,7 @@ def _voters_left(reader: Reader, action: Action, view: ActionView) -> list[str]:
     return left
 
 
-def _duplicates(reader: Reader, action: Action) -> list[ActionView]:
+def duplicates(reader: Reader, action: Action) -> list[ActionView]:
     """Those that a guard named, and any live use of the tool on this business id, however old."""
     found: dict[str, ActionView] = {}
     if action.business_id and action.decision.risk != "read" and action.tool not in BUILT_IN_TOOLS:

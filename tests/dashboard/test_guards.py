@@ -187,3 +187,16 @@ def test_a_provider_that_is_unprotected_or_half_set_is_refused(monkeypatch, sett
 
     with pytest.raises(Invalid, match="FOUREYES_OIDC_ISSUER"):
         DashboardSettings.load()
+
+
+def test_an_unknown_address_gets_a_page_in_a_browser_and_a_problem_elsewhere(
+    sqlite_tenant, session, stranger
+):
+    as_browser = {"accept": "text/html,*/*"}
+
+    for http, way_on in ((stranger, "Sign in"), (session(sqlite_tenant, "sam").http, "the queue")):
+        page = http.get("/qeue", headers=as_browser)
+        assert page.status_code == 404 and way_on in page.text
+        assert "default-src 'none'" in page.headers["content-security-policy"]
+    for answer in (stranger.get("/qeue"), stranger.get("/v1/qeue", headers=as_browser)):
+        assert (answer.status_code, answer.json()["code"]) == (404, "not_found")

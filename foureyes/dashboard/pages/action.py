@@ -53,7 +53,13 @@ def confirm_edit(visit: Visit) -> Response:
         changes = editing.changes(seen.action["arguments"] or {}, arguments)
         if not changes:
             raise Invalid("nothing_edited", "Nothing was changed. Approve it as it is.")
-        return visit.page("edit", action=seen.action, arguments=arguments, changes=changes)
+        return visit.page(
+            "edit",
+            action=seen.action,
+            arguments=arguments,
+            changes=changes,
+            duplicates=seen.duplicates,
+        )
 
     return _or_back(visit, confirm)
 

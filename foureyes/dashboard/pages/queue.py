@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     action: ActionView
     obstacle: str | None
     """The code of the reason why it is left out."""
+    duplicates: list[ActionView]
 
 
 @pages.get("/")
@@ -64,7 +65,8 @@ def confirm_several(visit: Visit) -> Response:
                 obstacle = "not_pending"
             elif decision == "approve" and review.needs_its_own_look(reader, action):
                 obstacle = "high_risk_in_bulk"
-            choices.append(Choice(view, obstacle))
+            copies = [] if obstacle else review.duplicates(reader, action)
+            choices.append(Choice(view, obstacle, copies))
     back = local_path(visit.text("back"))
     return visit.page("several", decision=decision, choices=choices, back=back)
 

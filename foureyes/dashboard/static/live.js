@@ -10,7 +10,7 @@
   const queueOf = (page) => page.querySelector("[data-queue]");
   const rowsOf = (page) => new Map([...page.querySelectorAll("[data-row]")].map((row) => [row.dataset.row, row]));
   const revisionOf = (page) => page.querySelector("[data-revision]")?.dataset.revision;
-  let source, newest, fetching, fetchAgain, leaving;
+  let source, newest, fetching, fetchAgain, leaving, settling;
 
   // What an element says, apart from the clock and from what the viewer has opened or typed.
   function content(element) {
@@ -29,15 +29,20 @@
     }
     const buttons = document.querySelector("[data-decides]");
     const top = buttons?.offsetTop;
+    const warning = () => document.querySelector(".notice.duplicate");
+    const warned = warning();
     for (const region of document.querySelectorAll("[data-live]")) {
       const fresh = page.querySelector(`[data-live="${region.dataset.live}"]`);
       if (!fresh || (stale && region.closest("main")) || content(fresh) === content(region)) continue;
       region.replaceChildren(...fresh.cloneNode(true).childNodes);
     }
+    // On a phone, Approve is screens below the warning.
+    if (!warned) warning()?.scrollIntoView({ block: "center" });
     // News has pushed Approve to where Reject was. A click already on its way must not land.
     if (buttons && buttons.offsetTop !== top) {
       buttons.classList.add("settling");
-      setTimeout(() => buttons.classList.remove("settling"), 1000);
+      clearTimeout(settling);
+      settling = setTimeout(() => buttons.classList.remove("settling"), 1000);
     }
   }
 

@@ -49,6 +49,8 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
+  // A key is held back as a click is, while the page has just changed.
+  if (form.closest(".settling")) return event.preventDefault();
   if (event.timeStamp - (form.dataset.sentAt ?? -Infinity) < 2000) event.preventDefault();
   else form.dataset.sentAt = event.timeStamp;
   if (event.submitter?.dataset.slow) event.submitter.textContent = event.submitter.dataset.slow;
