@@ -93,5 +93,4 @@ class Producer:
 
 def _abandon(client: Any, _error: object = None) -> None:
     """Stop sending at once. `close` would flush first, and raises if it cannot."""
-    if not client._sender._force_close:
-        client._sender.force_close()
+    client._sender.force_close()

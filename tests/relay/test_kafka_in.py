@@ -81,7 +81,7 @@ def test_a_bad_record_goes_to_the_dead_letter_topic_with_the_reason(sqlite_desk,
     kafka.publish(topic, [*as_json(note("before")), *bad, *as_json(note("after"))], key=None)
     wait_for_offset(kafka, topic, len(bad) + 2)
 
-    dead = kafka.read(f"{topic}.dead")
+    dead = sorted(kafka.read(f"{topic}.dead"), key=lambda e: int(headers(e)["foureyes_offset"]))
     assert names(sqlite_desk) == ["before", "after"]
     assert [each.value() or None for each in dead] == list(bad)
     for offset, record in enumerate(dead, 1):

@@ -117,7 +117,8 @@ def test_it_replays_from_any_seq(sqlite_desk, kafka):
     desk.site.cli("relay", "replay", "kafka", "--from-seq", 4)
     desk.caught_up()
 
-    assert seqs(kafka.read(topic)) == [*range(10), *range(4, 10)]
+    by_request = sorted(kafka.read(topic), key=lambda record: record.key())
+    assert seqs(by_request) == [*range(10), *range(4, 10)]
 
 
 def test_each_tenant_can_have_a_topic(sqlite_desk, kafka):

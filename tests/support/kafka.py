@@ -24,6 +24,11 @@ def _librdkafka():
     return library
 
 
+def _has_controller(admin):
+    cluster = admin.list_topics(timeout=30)
+    return cluster.controller_id in cluster.brokers
+
+
 class Kafka:
     """`down`, `up` and `refuse` need the mock. It keeps about 5 MB a partition."""
 
@@ -33,6 +38,9 @@ class Kafka:
         if self.is_mock:
             self._start_mock()
         self._client = {"bootstrap.servers": self.brokers, **_QUIET}
+        self._admin = None if self.is_mock else AdminClient(self._client)
+        # A mock in another process has no controller, so it never answers CreateTopics.
+        self._is_real = not self.is_mock and _has_controller(self._admin)
 
     def _start_mock(self):
         library = self._library = _librdkafka()
@@ -49,7 +57,7 @@ class Kafka:
     def environment(self, topic=None, **extra):
         """The settings for a server that publishes to `topic`, or else does not publish."""
         settings = {"BROKERS": self.brokers, "TOPIC": topic or "", "OUT": str(bool(topic))}
-        if self.is_mock:
+        if not self._is_real:
             settings |= {"API_VERSION": "2.3", "SESSION_SECONDS": "3"}
         return {f"FOUREYES_KAFKA_{name}": value for name, value in (settings | extra).items()}
 
@@ -57,9 +65,10 @@ class Kafka:
         name = name or f"test-{uuid.uuid4().hex[:12]}"
         if self.is_mock:
             assert self._mock("topic_create", name.encode(), partitions, 1) == 0
-        else:
-            admin = AdminClient(self._client)
-            admin.create_topics([NewTopic(name, partitions)])[name].result(30)
+        elif self._is_real:
+            self._admin.create_topics([NewTopic(name, partitions)])[name].result(30)
+        else:  # Asking makes it, with as many partitions as that mock likes.
+            assert self._partitions(self._admin, name)
         return name
 
     def down(self):
@@ -80,7 +89,7 @@ class Kafka:
     def publish(self, topic, values, key=b"key", **options):
         producer = confluent_kafka.Producer(self._client | options)
         for value in values:
-            producer.produce(topic, value, key)
+            producer.produce(topic, value, key, partition=0)
         assert producer.flush(30) == 0
 
     def read(self, topic, seconds=30):
