@@ -9,24 +9,27 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
 import timeit
-from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
+
+import httpx2
 
 from approvals import commands
 from authz.assess import Call, assess
 from authz.policy_reader import read_policy
 from benchmarks import stage, workload
 from benchmarks.driving import expect, fresh_id, values
+from benchmarks.surfaces import Work, surfaces
 from foureyes.service.actions import Act
 from tests.support.desk import Desk
 from tests.support.site import Client, Site
 
 BUSY_ID, BUSY_ACTIONS = "busy-order", 10_000
-BATCH, SAMPLES = 250, 60
+BATCH, SAMPLES, BESIDE_SECONDS = 250, 60, 5
 POLICY = workload.policy(per="tenant").replace(
     "    risk: medium\n", "    risk: medium\n    duplicates: arguments\n"
 )
@@ -48,16 +51,18 @@ def fill(site: Site, events: int) -> None:
                 for action, _ in desk.in_one_batch(*proposals)
             )
         )
+        if first % (4 * BATCH) == 0:
+            desk.vote(desk.propose(workload.APPROVED_TOOL, values(), **FIELDS), "user:mei")
     desk.in_one_batch(
         *(desk.proposal(workload.APPROVED_TOOL, values(), **FIELDS) for _ in range(200))
     )
 
 
-def requests(site: Site) -> dict[str, Callable[[], object]]:
+def requests(site: Site) -> dict[str, Work]:
     bot, mei = site.client("agent:bot"), site.client("user:mei")
     middle = str(site.service.tenants()[site.tenant] // 2)
 
-    def get(path: str, **query: object) -> Callable[[], object]:
+    def get(path: str, **query: object) -> Work:
         return lambda: expect(mei.http.get(path, params=query).status_code == 200, path)
 
     return {
@@ -66,6 +71,7 @@ def requests(site: Site) -> dict[str, Callable[[], object]]:
         "a trace page": get("/v1/traces", business_id=BUSY_ID, cursor=middle),
         "an audit page of actions": get("/v1/actions", risk="high", status="pending"),
         "an audit page of events": get("/v1/events", tool="tool_0", cursor=middle),
+        "events by approver": get("/v1/events", approver="mei", order="desc"),
         "stats": get("/v1/stats"),
     }
 
@@ -91,19 +97,48 @@ def command(site: Site, *arguments: str) -> tuple[float, float]:
     return time.monotonic() - began, peak / 1000
 
 
-def compare(small: Site, large: Site) -> None:
-    for (name, first), second in zip(
-        requests(small).items(), requests(large).values(), strict=True
-    ):
-        pairs = [[timeit.timeit(ask, number=1) for ask in (first, second)] for _ in range(SAMPLES)]
+def in_turn(small: dict[str, Work], large: dict[str, Work], samples: int) -> None:
+    for name, first in small.items():
+        both, count = (first, large[name]), 1 if name.startswith("foureyes") else samples
+        pairs = [[timeit.timeit(ask, number=1) for ask in both] for _ in range(count)]
         few, many = (statistics.median(each) * 1000 for each in zip(*pairs, strict=True))
         print(f"| {name} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |", flush=True)
+
+
+def writes_beside(site: Site) -> None:
+    """One client's p99, with the server otherwise idle and while it does heavy work."""
+    mei = site.client("user:mei")
+
+    def keep_asking(path: str, body: object, done: threading.Event) -> None:
+        # The work is abandoned with its connection once the writes are timed.
+        with suppress(httpx2.TimeoutException):
+            while not done.is_set():
+                with mei.http.stream("POST", path, json=body, timeout=BESIDE_SECONDS + 3) as answer:
+                    expect(answer.is_success, path)
+                    next((1 for _ in answer.iter_raw() if done.is_set()), None)
+
+    quiet = stage.load(site, "automatic", 1, BESIDE_SECONDS)["p99_ms"]
+    for path, body in (("/v1/exports", {}), ("/v1/policy/simulate", {"text": POLICY})):
+        heavy = threading.Thread(target=keep_asking, args=(path, body, done := threading.Event()))
+        heavy.start()
+        busy = stage.load(site, "automatic", 1, BESIDE_SECONDS)["p99_ms"]
+        done.set()
+        heavy.join()
+        print(f"| p99 beside {path} | {quiet:.1f} ms alone | {busy:.1f} ms | {busy / quiet:.2f} |")
+
+
+def compare(small: Site, large: Site) -> None:
+    in_turn(requests(small), requests(large), SAMPLES)
+    in_turn(surfaces(small, BUSY_ID), surfaces(large, BUSY_ID), 5)
+    writes_beside(large)
     for site in (small, large):
         site.servers[0].kill()
         (site.home / "policy.yaml").write_text(POLICY)
+        (site.home / "log.key").write_text(site.cli("key").stdout)
     for name, arguments in {
         "export": "export --out {home}/log.bundle",
-        "verify a bundle": "verify {home}/log.bundle",
+        "export as CSV": "export --out {home}/log.csv --format csv",
+        "verify a bundle": "verify {home}/log.bundle --key {home}/log.key",
         "verify the database": "verify",
         "rebuild": "rebuild",
         "simulate": "policy simulate {home}/policy.yaml",
