@@ -181,13 +181,14 @@ class Committer:
             self._cache = cache
 
     def _announce(self, decided: _Decided) -> list[Any]:
-        if decided.awaited:
-            self._feed.deliver(decided.awaited)
         transaction, seconds = decided.transaction, time.monotonic() - decided.started
-        for observe in self._observers:
-            observe(
-                Committed(
-                    len(decided.outcomes), seconds, transaction.event_types, transaction.decisions
-                )
-            )
+        try:
+            if decided.awaited:
+                self._feed.deliver(decided.awaited)
+            for observe in self._observers:
+                counts = transaction.event_types, transaction.decisions
+                observe(Committed(len(decided.outcomes), seconds, *counts))
+        except Exception:
+            # The batch is durable. To raise would have it run again.
+            logger.exception("a commit could not be announced")
         return decided.outcomes

@@ -85,3 +85,11 @@ def test_batches_that_meet_a_lock_wait_and_keep_their_order(desk, monkeypatch):
         return await answers
 
     assert run(desk, scenario) == ["running"] * 100 + ["denied"] * 20
+
+
+def test_a_batch_is_not_run_again_because_announcing_it_failed(desk):
+    desk.service.observers.append(lambda _committed: 1 / 0)
+
+    desk.hold("stopped")
+
+    assert len(desk.holds()) == 1
