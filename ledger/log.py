@@ -25,6 +25,9 @@ _NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(_in_tenan
 _PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
     payloads.c.tenant == bindparam("tenant"), payloads.c.body != "null"
 )
+_FINGERPRINTS = select(payloads.c.seq, payloads.c.fingerprint).where(
+    payloads.c.tenant == bindparam("tenant")
+)
 
 
 @cache
@@ -58,6 +61,10 @@ class Log:
     def payloads(self, seqs: Iterable[int]) -> Sequence[Any]:
         """The seq and JSON text of each payload that exists and is not erased."""
         return self._fetch(_PAYLOADS, seqs)
+
+    def fingerprints(self, seqs: Iterable[int]) -> Sequence[Any]:
+        """The seq and fingerprint, or None, of each payload that exists."""
+        return self._fetch(_FINGERPRINTS, seqs)
 
     def first_seq_at(self, time: datetime) -> int:
         """The first event at or after `time`. Times never go back, so they need no index."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 import msgspec
 from sqlalchemy import bindparam, select
@@ -24,20 +23,20 @@ from projections.workspace import SEPARATOR, Workspace, decode_action
 _ACTION_ID = select(events.c.action_id).where(
     events.c.tenant == payloads.c.tenant, events.c.seq == payloads.c.seq
 )
-
-
-def _twins(condition: Any) -> Any:
-    action_id = _ACTION_ID.correlate(payloads).scalar_subquery()
-    record = select(actions.c.record).where(actions.c.id == action_id, condition)
-    return select(payloads.c.seq, record.scalar_subquery()).where(
-        payloads.c.fingerprint == bindparam("fingerprint")
-    )
-
-
-_LIVE_TWINS = _twins(
-    actions.c.status.in_(sorted(OPEN)) | (actions.c.succeeded_at > bindparam("since"))
+_LIVE_RECORD = select(actions.c.record).where(
+    actions.c.id == _ACTION_ID.correlate(payloads).scalar_subquery(),
+    actions.c.status.in_(sorted(OPEN)) | (actions.c.succeeded_at > bindparam("since")),
 )
-_REJECTED_TWINS = _twins(actions.c.status.concat("") == "rejected")
+_LIVE_TWINS = select(payloads.c.seq, _LIVE_RECORD.scalar_subquery()).where(
+    payloads.c.fingerprint == bindparam("fingerprint")
+)
+# These start at the request, because the same call may have been made in countless others.
+_REJECTED = select(actions.c.record).where(
+    actions.c.tenant == bindparam("tenant"),
+    actions.c.request_id == bindparam("request_id"),
+    actions.c.tool.concat("") == bindparam("tool"),
+    actions.c.status.concat("") == "rejected",
+)
 
 
 class Request(RequestTally, omit_defaults=True, gc=False):
@@ -103,15 +102,19 @@ class StoredHistory:
         digest = self.fingerprint(tool, arguments)
         if not self._workspace.has_fingerprint(digest):
             return ()
-        return self._twins(_LIVE_TWINS, fingerprint=digest, since=to_micros(since))
-
-    def rejected_twin(self, tool: str, arguments: object, request_id: str) -> Action | None:
-        twins = self._twins(_REJECTED_TWINS, fingerprint=self.fingerprint(tool, arguments))
-        return next((twin for twin in twins if twin.request_id == request_id), None)
-
-    def _twins(self, statement: Any, **parameters: object) -> list[Action]:
         self._workspace.flush()
-        rows = self._workspace.connection.execute(statement, parameters)
+        parameters = {"fingerprint": digest, "since": to_micros(since)}
+        rows = self._workspace.connection.execute(_LIVE_TWINS, parameters)
         found = sorted(((seq, record) for seq, record in rows if record), reverse=True)
         # An edited action answers to its first arguments too: the model may repeat those.
         return [decode_action(record) for _, record in found]
+
+    def rejected_twin(self, tool: str, arguments: object, request_id: str) -> Action | None:
+        workspace, digest = self._workspace, self.fingerprint(tool, arguments)
+        workspace.flush()
+        parameters = {"tenant": workspace.tenant, "request_id": request_id, "tool": tool}
+        rejected = map(decode_action, workspace.connection.scalars(_REJECTED, parameters))
+        by_seq = {seq: action for action in rejected for seq in action.seqs}
+        rows = workspace.log.fingerprints(by_seq)
+        twins = [seq for seq, found in rows if found == digest]
+        return by_seq[max(twins)] if twins else None

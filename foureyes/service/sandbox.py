@@ -49,9 +49,10 @@ def sandbox(policy_text: str) -> Iterator["Sandbox"]:
         for metadata in (ledger_schema.metadata, derived_schema.metadata):
             for table in metadata.sorted_tables:
                 connection.execute(CreateTable(table))
-        # Nobody searches a sandbox, so it needs only the index that decisions use.
-        for index in ledger_schema.payloads.indexes:
-            index.create(connection)
+        # Nobody searches a sandbox, so it needs only the indexes that decisions use.
+        for index in ledger_schema.payloads.indexes | derived_schema.actions.indexes:
+            if index.name in ("payloads_by_fingerprint", "actions_by_request"):
+                index.create(connection)
         yield Sandbox(connection, policy_text)
 
 

@@ -108,3 +108,17 @@ def test_a_request_may_have_twenty_pending_and_still_read(desk):
     assert desk.call("get_order", {}, request_id="r")["status"] == "succeeded"
     desk.vote(actions[0])
     assert desk.propose("unlock_account", {}, request_id="r")["status"] == "pending"
+
+
+def test_a_call_that_was_edited_and_then_rejected_is_denied_in_both_forms(desk):
+    first, edited = ({"order_id": "A1", "amount": amount} for amount in (800, 700))
+    action = desk.vote(desk.propose("refund_order", first, request_id="r"), arguments=edited)
+    desk.vote(action, "user:mei", "reject")
+
+    def reasons(arguments, request_id):
+        return codes(desk.propose("refund_order", arguments, request_id=request_id))
+
+    assert "rejected_before" in reasons(first, "r")
+    assert "rejected_before" in reasons(edited, "r")
+    assert "rejected_before" not in reasons(REFUND, "r")
+    assert "rejected_before" not in reasons(first, "another")
