@@ -166,14 +166,21 @@ def _plain_scalar(text: str) -> Any:
 
 def _syntax_finding(error: yaml.MarkedYAMLError, text: str) -> Finding:
     line = error.problem_mark.line if error.problem_mark else 0
-    source = "".join(text.split("\n")[line : line + 1])
+    lines = text.split("\n")
+    source = "".join(lines[line : line + 1])
     hint = "Check the indentation, brackets and quotes."
     if "\t" in source:
         hint = "Indent with spaces, not tabs."
     elif "alias" in (error.context or ""):
         hint = 'Put a pattern that starts with * in quotes: "*".'
-    elif re.search("[：，\u3000\u00a0“”]", source):
-        hint = "Replace full-width punctuation and spaces with plain ones."
+    elif source.startswith("```"):
+        hint = "Remove the lines of ``` around the text."
+    # A colon that was not seen as one makes the parser stumble only on the next line.
+    elif re.search("[：，\u3000\u00a0“”]", "".join(lines[max(line - 1, 0) : line + 1])):
+        hint = (
+            "Replace full-width punctuation and no-break spaces with plain ones, on this line "
+            "and the one before."
+        )
     return Finding(line + 1, f"not valid YAML: {error.problem}. {hint}")
 
 

@@ -163,3 +163,16 @@ def test_a_deny_binds_a_person_who_is_named_as_a_principal(name):
 
     assert effects(text, "add_tag", on_behalf_of=name) == ["deny"]
     assert effects(text, "add_tag", on_behalf_of="lena") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("```yaml\ntools: {}\n```", "Remove the lines of ```"),
+        ("tools:\n  a:\n    risk:\u00a0low\n    quorum: 2", "no-break spaces"),
+    ],
+)
+def test_text_pasted_from_a_page_is_refused_with_its_cause(text, cause):
+    [message] = findings(text).values()
+
+    assert cause in message
