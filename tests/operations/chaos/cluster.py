@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.operations.wire import Wire
 from tests.support.kafka import Kafka, headers
@@ -43,6 +44,10 @@ class Cluster:
                 launcher = ["-m", "tests.operations.chaos.sabotage", ",".join(broken)]
                 server._command[:3] = [sys.executable, *launcher]
 
+    def start_servers(self):
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(_supervise, self.servers))
+
     def published(self):
         """The seq and type of each event seen on Kafka. The mock forgets, so call this often."""
         for record in self.kafka.read(self._topic):
@@ -54,13 +59,12 @@ class Cluster:
     def kill_server(self, random):
         server = self.alone or random.choice(self.servers)
         server.kill()
-        server.start()
+        _supervise(server)
 
     def kill_both_servers(self, _random):
         for server in self.servers:
             server.kill()
-        for server in self.servers:
-            server.start()
+        self.start_servers()
 
     def freeze_server(self, random):
         group = (self.alone or random.choice(self.servers)).process.pid
@@ -105,3 +109,13 @@ class Cluster:
         cuts = ["cut_before_commit", "cut_after_commit"] * 2
         others = ["freeze_server", "crash_postgresql"] * 2 + ["hang_postgresql"]
         return kills + cuts + others + ["stop_broker"] * 2 * self.kafka.is_mock
+
+
+def _supervise(server):
+    """Start it, and again if a busy machine made its first connection time out."""
+    try:
+        server.start()
+    except AssertionError:
+        if "connection timeout expired" not in server.log.read_text().splitlines()[-1]:
+            raise
+        server.start()

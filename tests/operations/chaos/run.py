@@ -37,8 +37,8 @@ def run(home, *, seed, faults, dialect="postgresql", broken=(), progress=lambda 
         cluster = Cluster(stack, home, dialect, broken)
         cluster.site.apply(POLICY)
         tokens = {each: cluster.site.token(each) for each in (*AGENTS, *REVIEWERS, AUDITOR)}
-        threads = stack.enter_context(ThreadPoolExecutor(2))
-        list(threads.map(lambda server: server.start(), cluster.servers))
+        threads = stack.enter_context(ThreadPoolExecutor(1))
+        cluster.start_servers()
         if isinstance(faults, int):
             faults = random.choices(cluster.faults(), k=faults)
             faults = [name + ALONE * (n // FAULTS_A_STRETCH % 2) for n, name in enumerate(faults)]
