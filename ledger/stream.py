@@ -28,11 +28,12 @@ def _with_payloads(*columns: Any) -> Select[*tuple[Any, ...]]:
     )
 
 
-_ENVELOPES, _ROWS = _with_payloads(events.c.envelope), _with_payloads(*events.c)
+_ENVELOPES = _with_payloads(events.c.envelope)
+_ROWS = _with_payloads(*events.c, payloads.c.fingerprint)
 
 
 def entries(log: Log, seqs: Iterable[int], *, whole_rows: bool = False) -> Iterator[Sequence[Any]]:
-    """Seq, salt, payload, and the envelope or all the row's columns. `seqs` ascend."""
+    """Seq, salt, payload, and the envelope or the whole row and its fingerprint. `seqs` ascend."""
     query, remaining = _ROWS if whole_rows else _ENVELOPES, iter(seqs)
     in_range = query.where(events.c.seq.between(bindparam("first"), bindparam("last")))
     listed = query.where(among(events.c.seq, "seqs"))

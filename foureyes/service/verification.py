@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
 from sqlalchemy import func, select
 
+from approvals.action import Decision
+from approvals.events import Edited, Proposed
 from authz.tokens import Caller
+from authz.values import fingerprint
 from foureyes.service.anchor import Anchor, binding_checkpoints
 from foureyes.service.service import Service
 from foureyes.service.signing_keys import keyring
 from foureyes.verifier.bundle import KEPT, PROGRESS_EVERY
 from foureyes.verifier.log import Verifier
 from foureyes.verifier.report import Fault, Report, counted
+from ledger import codec
 from ledger.appender import event_row
 from ledger.checkpoint import Checkpoint
-from ledger.envelope import to_micros
+from ledger.envelope import Envelope, to_micros
 from ledger.log import PAGE_EVENTS, Log
 from ledger.schema import checkpoints, events, heads, payloads
 from ledger.signed_note import VerifierKey
@@ -76,7 +81,7 @@ def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Prog
                 verifier.faults.setdefault("stray", fault)
             if table is events:
                 last = -1 if seq is None else seq
-    stored = _stored_checkpoints(log)
+    stored, misleading = _stored_checkpoints(log), None
     due = _expect_next(verifier, stored, stored_sizes)
     for row in entries(log, range(min(end, last + 1)), whole_rows=True):
         seq, (_, salt, payload, _, _, text, *_) = verifier.tree.size, row
@@ -84,8 +89,10 @@ def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Prog
             raise Fault(seq, "Its row holds bytes where it should hold text.")
         envelope, nodes = verifier.event(leaf := text.encode(), salt, payload)
         right = event_row(envelope, leaf, nodes, to_micros(envelope.time))
-        if row[3:] != right:
-            raise _wrong_columns(seq, row[3:], right)
+        if row[3:-1] != right:
+            raise _wrong_columns(seq, row[3:-1], right)
+        if payload and not verifier.faults and row[-1] != _fingerprint(envelope, payload):
+            misleading = seq if misleading is None else misleading
         if due == seq + 1:
             due = _expect_next(verifier, stored, stored_sizes)
         if not seq % PROGRESS_EVERY:
@@ -99,7 +106,29 @@ def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Prog
     if stored_sizes:
         message = f"The checkpoint of {min(stored_sizes):,} events is gone from the database."
         verifier.faults["checkpoint"] = Fault(None, message)
+    if misleading is not None and not verifier.faults:
+        verifier.faults["fingerprint"] = Fault(
+            misleading,
+            "Its fingerprint in the table payloads is not that of its arguments, so the "
+            "duplicate guard is misled. Restore that row from a backup.",
+        )
     return size
+
+
+def _fingerprint(envelope: Envelope, payload: str) -> str | None:
+    """A call has one if it may run and is no mere read."""
+    if envelope.type not in (Proposed.TYPE, Edited.TYPE):
+        return None
+    try:
+        decision = msgspec.convert(envelope.data["decision"], Decision)
+        if decision.status == "pending" or (
+            decision.status == "approved" and decision.risk != "read"
+        ):
+            arguments = codec.loads(payload)["arguments"]
+            return fingerprint(envelope.tenant, envelope.tool or "", arguments)
+    except (ValueError, KeyError, TypeError):
+        raise Fault(envelope.seq, f"Its payload is not that of {envelope.type}.") from None
+    return None
 
 
 def _wrong_columns(seq: int, stored: Sequence[Any], right: Sequence[Any]) -> Fault:

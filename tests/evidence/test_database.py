@@ -1,5 +1,7 @@
 """Verifying a database that its owner has changed."""
 
+from decimal import Decimal
+
 import pytest
 
 from foureyes.service.rebuild import rebuild
@@ -52,6 +54,11 @@ DAMAGES = {
         10,
         "not the one",
     ),
+    "dropped fingerprint": (
+        ["UPDATE payloads SET fingerprint = NULL WHERE MINE AND seq = 6"],
+        PROPOSAL,
+        "duplicate guard",
+    ),
     "changed action": (
         ["UPDATE actions SET status = 'approved' WHERE MINE AND seq = 17"],
         LAST,
@@ -76,7 +83,7 @@ def test_a_sound_database_verifies_with_or_without_a_checkpoint(story):
 
     report = story.verify(kept=story.checkpoint())
 
-    assert (report["ok"], report["events"], len(report["not_proved"])) == (True, LAST + 1, 1)
+    assert (report["ok"], report["events"], len(report["not_proved"])) == (True, LAST + 1, 2)
 
 
 @pytest.mark.parametrize("name", DAMAGES)
@@ -147,3 +154,10 @@ def test_the_last_three_events_removed_without_trace_fail_against_a_kept_checkpo
         18,
         "It is missing: the log ends at 18 events, and the checkpoint that you kept has 21.",
     )
+
+
+def test_awkward_arguments_keep_their_fingerprints(story):
+    numbers = [Decimal("1E+400"), Decimal("-0.0"), Decimal("80.10"), 0.1, 10**40, -7]
+    story.propose("add_tag", {"numbers": numbers, "a\x00": ["\ud83d", "退款" * 9000, None, True]})
+
+    assert story.verify()["problems"] == []
