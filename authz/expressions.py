@@ -2,20 +2,24 @@
 
 import math
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
+from heapq import nlargest
 from typing import Any
 
 from authz.cel_runtime import Program
 from authz.terms import is_id
 
 MAX_AMOUNT_DIGITS = 40
+MAX_COMPARISONS = 1_000_000
 
 _PLAIN_PATH = re.compile(r"(args|facts|result)(\.[A-Za-z_]\w*)+", re.ASCII)
 _MENTION = re.compile(r"\b(args|facts|result|user|agent|now)\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
 _UNHOLDABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _NOT_A_NUMBER = re.compile(r"\s*[+-]?nan(\(\w*\))?\s*", re.IGNORECASE)
 _CONVERSION = re.compile(r"\bdouble\s*\(")
+_SEARCH_IN_LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(.*\bin\b", re.DOTALL)
 
 Variables = dict[str, Any]
 
@@ -37,6 +41,7 @@ class Expression:
             if name not in self._whole:
                 self._fields.setdefault(name, set()).add(field)
         self._converts = _CONVERSION.search(source) is not None
+        self._searches_in_loop = _SEARCH_IN_LOOP.search(source) is not None
         self.uses_result = any(name == "result" for name, _ in mentions)
 
     def is_true(self, variables: Variables) -> bool:
@@ -81,6 +86,8 @@ class Expression:
                     data[name] = {key: _for_cel(source[key]) for key in fields if key in source}
             if self._converts and _spells_nan(data):
                 raise Unevaluable
+            if self._searches_in_loop and math.prod(nlargest(2, _lengths(data))) > MAX_COMPARISONS:
+                raise Unevaluable
             return self.program.run(data)
         except (KeyError, TypeError, ValueError):
             raise Unevaluable from None
@@ -106,6 +113,14 @@ def _spells_nan(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_spells_nan, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and _NOT_A_NUMBER.fullmatch(value) is not None
+
+
+def _lengths(value: Any) -> Iterator[int]:
+    """Of each list and object. CEL bounds its loops, but not a search within one."""
+    if isinstance(value, dict | list):
+        yield len(value)
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _lengths(each)
 
 
 def _for_cel(value: Any) -> Any:
