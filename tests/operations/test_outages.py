@@ -35,6 +35,11 @@ def fragile(postgres, tmp_path_factory):
 
 @pytest.fixture(params=["locked", "drafted"])
 def path(request, fragile):
+    take_path(fragile, request.param)
+    return request.param
+
+
+def take_path(fragile, path):
     """Leaves the server about to commit its next batch in that way."""
 
     def was_drafted():
@@ -44,12 +49,11 @@ def path(request, fragile):
         )
 
     wait_until(was_drafted)
-    if request.param == "locked":
+    if path == "locked":
         # The draft that meets another writer is not stored, and the next batches take the lock.
         fragile.service.database.close()  # Its connections may be from before a restart.
         fragile.token("agent:other")
         wait_until(lambda: not was_drafted())
-    return request.param
 
 
 def propose(site, key):
@@ -103,10 +107,16 @@ def test_the_database_hangs(fragile, path):
 def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(
     fragile, path, delivered, status
 ):
-    key = f"cut-{path}-{delivered}"
-    fragile.wire.cut_next_commit(path, delivered=delivered)
+    # The server's own work, such as a checkpoint, may take the cut or change the path.
+    for attempt in range(10):
+        key = f"cut-{path}-{delivered}-{attempt}"
+        fragile.wire.cut_next_commit(path, delivered=delivered)
+        if (first := propose(fragile, key)).http != 201:
+            break
+        fragile.wire.forget_cuts()
+        take_path(fragile, path)
 
-    assert_refused(propose(fragile, key))
+    assert_refused(first)
     again = wait_until(lambda: (answer := propose(fragile, key)).http != 503 and answer)
 
     assert (again.http, again["execute"]) == (status, True)

@@ -31,6 +31,10 @@ class Wire:
         self._cuts[kind].append((delivered, done := threading.Event()))
         return done
 
+    def forget_cuts(self):
+        for cuts in self._cuts.values():
+            cuts.clear()
+
     def close(self):
         self.flowing.set()
         _hang_up(self._listener)
