@@ -136,9 +136,14 @@ class Act(Command[ActionView]):
     def __init__(self, action_id: str, command: commands.Command) -> None:
         check_size("arguments", getattr(command, "arguments", None))
         self._id, self._command = action_id, command
+        self._was_missing = False
 
     def want(self, transaction: Transaction) -> None:
-        if action := transaction.workspace.want_action(self._id):
+        action = transaction.workspace.want_action(self._id)
+        # An action that was cached already has its tallies and payloads cached with it.
+        if action is None:
+            self._was_missing = True
+        elif self._was_missing:
             want_history(transaction.workspace, action)
             transaction.want_payloads(payload_seqs(action))
 
