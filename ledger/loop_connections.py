@@ -1,12 +1,12 @@
 """PostgreSQL connections for use on the event loop, which goes on during each query."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, exc
-from sqlalchemy.util import greenlet_spawn
+from sqlalchemy import Connection, Dialect, Engine, Executable, exc
+from sqlalchemy.util import await_, greenlet_spawn
 
 from ledger.bulk import Statement
 from ledger.database import Database, DatabaseUnavailable
@@ -43,7 +43,7 @@ class LoopConnections:
             except psycopg.Error as error:
                 if not driver.closed and error.diag.severity_nonlocalized == "ERROR":
                     return False
-                raise DatabaseUnavailable(str(error).partition("\n")[0]) from error
+                raise _unavailable(error) from error
 
         return await self._using(execute)
 
@@ -73,7 +73,35 @@ class LoopConnections:
         try:
             return await greenlet_spawn(self._engine.connect)
         except exc.DBAPIError as error:
-            raise DatabaseUnavailable(str(error.orig).partition("\n")[0]) from error
+            raise _unavailable(error.orig) from error
+
+
+def fetch(connection: Connection, query: Executable, parameters: dict[str, str]) -> Sequence[Any]:
+    """All the rows of a query of text parameters. On the loop, it goes straight to the driver."""
+    if not connection.dialect.is_async:
+        return connection.execute(query, parameters).all()
+    import psycopg
+
+    async def rows() -> Sequence[Any]:
+        driver: Any = connection.connection.driver_connection
+        try:
+            cursor = await driver.execute(
+                _text(query, connection.dialect), parameters, prepare=True
+            )
+            return list(await cursor.fetchall())
+        except psycopg.Error as error:
+            raise _unavailable(error) from error
+
+    return await_(rows())
+
+
+@lru_cache(maxsize=32)
+def _text(query: Any, dialect: Dialect) -> str:
+    return str(query.compile(dialect=dialect))
+
+
+def _unavailable(cause: object) -> DatabaseUnavailable:
+    return DatabaseUnavailable(str(cause).partition("\n")[0])
 
 
 def _discard(connection: Connection) -> None:

@@ -14,7 +14,7 @@ MAX_QUEUED_BYTES = 128 << 20
 MAX_COMMIT_SECONDS = 30
 WATCH_SECONDS = 0.25
 # A batch has a cost of its own, which overlapping a smaller one would not win back.
-MIN_OVERLAPPED_BYTES = 8 << 10
+MIN_OVERLAPPED_BYTES = 6 << 10
 
 Job = TypeVar("Job")
 Waiting = tuple[Job, int, float, asyncio.Future[Any]]

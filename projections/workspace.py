@@ -12,6 +12,7 @@ from approvals.votes import barred_voters
 from ledger import bulk
 from ledger.envelope import to_micros
 from ledger.log import Log
+from ledger.loop_connections import fetch
 from ledger.schema import payloads
 from projections.schema import actions, links, spends, tallies
 
@@ -97,7 +98,7 @@ class Workspace:
         self._fingerprints.update(dict.fromkeys(fingerprints, False))
         found_action = False
         statement = _load(self.connection.dialect.name)
-        for kind, key, value in self.connection.execute(statement, parameters).all():
+        for kind, key, value in fetch(self.connection, statement, parameters):
             if kind == 0:
                 self._tallies[key] = value
             elif kind == 2:
