@@ -13,6 +13,7 @@ from foureyes.verifier.kept import kept_checkpoint
 from foureyes.verifier.report import Report
 from ledger import codec
 
+PAUSE_SECONDS = 0.02
 MAX_CHILDREN = 4
 _FILES = {"bundle": ("jsonl", "application/x-ndjson"), "csv": ("csv", "text/csv; charset=utf-8")}
 
@@ -72,6 +73,8 @@ async def _child_output(service: Service, caller: Caller, **job: Any) -> AsyncGe
                     if service.feed.closing:
                         raise Unavailable("stopping", "The server is stopping. Try again soon.")
                     yield chunk
+                    if service.waiting_writes:
+                        await asyncio.sleep(PAUSE_SECONDS)  # Which slows its reads of the log too.
             if await child.exit_code():
                 raise Unavailable("broke_off", "The work broke off. The server's log says why.")
     finally:

@@ -28,6 +28,15 @@ def get_action(reader: Reader, action_id: str) -> ActionView:
     return action_view(reader, reader.visible_action(action_id))
 
 
+def get_actions(reader: Reader, action_ids: set[str]) -> dict[str, ActionView]:
+    """As `get_action` for each, in fewer round trips."""
+    for action_id in action_ids:
+        reader.workspace.want_action(action_id)
+    actions = [reader.visible_action(action_id) for action_id in action_ids]
+    reader.want_payloads(seq for action in actions for seq in payload_seqs(action))
+    return {action.id: action_view(reader, action) for action in actions}
+
+
 class _GetAction(Command[ActionView]):
     def __init__(self, action_id: str) -> None:
         self._id = action_id

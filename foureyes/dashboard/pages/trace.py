@@ -8,7 +8,7 @@ from starlette.responses import Response
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
 from foureyes.service.inputs import validate
-from foureyes.service.queries import get_action, list_events, trace_filters
+from foureyes.service.queries import get_actions, list_events, trace_filters
 from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, EventView
 from projections.filters import Paging
@@ -72,11 +72,12 @@ def _events(reader: Reader, any_id: str, paging: Paging) -> tuple[list[EventView
 
 def _timelines(reader: Reader, events: list[EventView]) -> list[Timeline]:
     timelines: dict[str, Timeline] = {}
+    actions = get_actions(reader, {event["action_id"] for event in events if event["action_id"]})
     for event in events:
         request_id, action_id = event["request_id"] or "", event["action_id"]
         timeline = timelines.setdefault(request_id, Timeline(request_id))
         timeline.events.append(event)
         if (key := action_id or event["seq"]) not in timeline.steps:
-            timeline.steps[key] = Step(get_action(reader, action_id) if action_id else None)
+            timeline.steps[key] = Step(actions[action_id] if action_id else None)
         timeline.steps[key].events.append(event)
     return list(timelines.values())
