@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
 from foureyes.service import holds, tokens
 from foureyes.service.holds import HoldView
 from foureyes.service.inputs import HoldInput
@@ -20,7 +20,7 @@ async def place_hold(service: TheService, caller: TheCaller, body: HoldInput) ->
 
 @router.get("/holds", response_model=Page[HoldView])
 async def list_holds(service: TheService, caller: TheCaller) -> Json:
-    return Json({"items": await service.query(caller, holds.list_holds), "next_cursor": None})
+    return whole_list(await service.query(caller, holds.list_holds))
 
 
 @router.delete("/holds/{id}", response_model=HoldView)
@@ -30,7 +30,7 @@ async def lift_hold(service: TheService, caller: TheCaller, id: PathId) -> Json:
 
 @router.get("/tokens", response_model=Page[TokenView])
 async def list_tokens(service: TheService, caller: TheCaller) -> Json:
-    return Json({"items": await service.query(caller, tokens.list_tokens), "next_cursor": None})
+    return whole_list(await service.query(caller, tokens.list_tokens))
 
 
 @router.delete("/tokens/{id}", status_code=204)

@@ -7,7 +7,7 @@ from fastapi import Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
 from foureyes.service import checkpoints, erasure, legal_holds, offload, proofs, signing_keys
 from foureyes.service.changes import propose_erasure
 from foureyes.service.checkpoints import Acceptance, CheckpointView
@@ -40,10 +40,6 @@ class Verification(Input):
     checkpoint: str | None = Field(None, max_length=65_536, description="A note that you kept.")
 
 
-def _whole(items: object) -> Json:
-    return Json({"items": items, "next_cursor": None})
-
-
 @router.post("/checkpoints", status_code=201, response_model=CheckpointView)
 async def make_checkpoint(service: TheService, caller: TheCaller) -> Json:
     """Sign the log as it stands. Keep the `note` where this server cannot reach it."""
@@ -67,19 +63,19 @@ async def accept_restore(service: TheService, caller: TheCaller, body: Acceptanc
 @router.get("/keys", response_model=Page[KeyView])
 async def list_keys(service: TheService, caller: TheCaller) -> Json:
     """The verifier keys, newest first."""
-    return _whole(await to_thread(signing_keys.list_keys, service, caller))
+    return whole_list(await to_thread(signing_keys.list_keys, service, caller))
 
 
 @router.post("/keys/rotate", response_model=Page[KeyView])
 async def rotate_key(service: TheService, caller: TheCaller) -> Json:
     """Add a key. The older ones sign too, until they are retired."""
-    return _whole(await to_thread(signing_keys.rotate_key, service, caller))
+    return whole_list(await to_thread(signing_keys.rotate_key, service, caller))
 
 
 @router.post("/keys/retire", response_model=Page[KeyView])
 async def retire_keys(service: TheService, caller: TheCaller) -> Json:
     """Stop signing with every key but the newest."""
-    return _whole(await to_thread(signing_keys.retire_keys, service, caller))
+    return whole_list(await to_thread(signing_keys.retire_keys, service, caller))
 
 
 @router.get("/proofs/inclusion", response_model=proofs.InclusionProof)
@@ -136,7 +132,7 @@ async def place_legal_hold(service: TheService, caller: TheCaller, body: LegalHo
 
 @router.get("/legal-holds", response_model=Page[LegalHoldView])
 async def list_legal_holds(service: TheService, caller: TheCaller) -> Json:
-    return _whole(await service.query(caller, legal_holds.list_legal_holds))
+    return whole_list(await service.query(caller, legal_holds.list_legal_holds))
 
 
 @router.delete("/legal-holds/{id:path}", response_model=LegalHoldView)

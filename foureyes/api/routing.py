@@ -23,6 +23,11 @@ class Json(Response):
         return codec.dumps(content)
 
 
+def whole_list(items: object) -> Json:
+    """A list that has one page."""
+    return Json({"items": items, "next_cursor": None})
+
+
 def problem_response(body: dict[str, Any], headers: dict[str, str] | None = None) -> Json:
     headers = problems.problem_headers(body["status"]) | (headers or {})
     return Json(body, body["status"], headers, problems.MEDIA_TYPE)

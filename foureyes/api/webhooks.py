@@ -6,7 +6,7 @@ from fastapi import Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
 from foureyes.service import followers, webhooks
 from foureyes.service.followers import DeliveryView, FollowerView
 from foureyes.service.inputs import Input
@@ -36,7 +36,7 @@ async def create_webhook(service: TheService, caller: TheCaller, body: WebhookIn
 
 @router.get("/webhooks", response_model=Page[WebhookView])
 async def list_webhooks(service: TheService, caller: TheCaller) -> Json:
-    return Json({"items": await service.query(caller, webhooks.list_webhooks), "next_cursor": None})
+    return whole_list(await service.query(caller, webhooks.list_webhooks))
 
 
 @router.post("/webhooks/{id}/rotate", response_model=WebhookWithSecret)
@@ -58,7 +58,7 @@ async def delete_webhook(service: TheService, caller: TheCaller, id: PathId) -> 
 async def list_followers(service: TheService, caller: TheCaller) -> Json:
     """Each webhook, callback host, message service and Kafka: how far behind it is, and why."""
     items = await service.query(caller, followers.list_followers)
-    return Json({"items": items, "next_cursor": None})
+    return whole_list(items)
 
 
 @router.get("/followers/{name}/failures", response_model=Page[DeliveryView])
