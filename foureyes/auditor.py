@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from authz.errors import Refusal, Unavailable
-from foureyes.service.exports import ExportRequest, export_chunks
+from foureyes.service.evidence.exports import ExportRequest, export_chunks
 from foureyes.service.service import Service, system
 from foureyes.service.verification import verify_database
 from foureyes.settings import Settings

@@ -13,8 +13,8 @@ from prometheus_client.registry import Collector
 
 from authz.errors import Unavailable
 from foureyes.service.committer import Committed
+from foureyes.service.installation.vitals import read_vitals
 from foureyes.service.service import Service
-from foureyes.service.vitals import read_vitals
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 SAMPLE_SECONDS = 0.5

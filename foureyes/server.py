@@ -25,9 +25,9 @@ from foureyes.api.app import create_app
 from foureyes.api.protocol import BoundedProtocol
 from foureyes.api.settings import ServerSettings
 from foureyes.relay.runner import check_relay_settings, relay_forever
-from foureyes.service.checkpoints import check_for_restore, checkpoint_forever
-from foureyes.service.key_check import check_keys
-from foureyes.service.retention import retain_forever
+from foureyes.service.evidence.checkpoints import check_for_restore, checkpoint_forever
+from foureyes.service.installation.key_check import check_keys
+from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
 from foureyes.settings import Settings

@@ -10,11 +10,11 @@ import msgspec
 
 from authz import errors
 from authz.tokens import Caller
-from foureyes.service.importing import import_conversations
-from foureyes.service.policy_cases import run_cases
-from foureyes.service.recordings import Piece
+from foureyes.service.rollout.importing import import_conversations
+from foureyes.service.rollout.policy_cases import run_cases
+from foureyes.service.rollout.recordings import Piece
+from foureyes.service.rollout.simulation import Candidate, give_way, simulate
 from foureyes.service.service import Service
-from foureyes.service.simulation import Candidate, give_way, simulate
 from foureyes.settings import Settings
 from ledger import codec
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import inspect, text
 
-from foureyes.service.storage import SCHEMA_REVISION
+from foureyes.service.installation.storage import SCHEMA_REVISION
 from ledger import schema as ledger_schema
 from ledger.database import Database
 from projections import schema as projections_schema

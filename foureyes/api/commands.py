@@ -17,8 +17,8 @@ from authz.tokens import Caller
 from foureyes.api.routing import v1_router
 from foureyes.service import inputs
 from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.callbacks import seal_callback
 from foureyes.service.changes import Decide
+from foureyes.service.delivery.callbacks import seal_callback
 from foureyes.service.notes import Recorded, RecordNotes
 from foureyes.service.service import Service
 from foureyes.service.session import Transaction

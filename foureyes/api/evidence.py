@@ -8,13 +8,15 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
-from foureyes.service import checkpoints, erasure, legal_holds, offload, proofs, signing_keys
+from foureyes.service import offload
 from foureyes.service.changes import propose_erasure
-from foureyes.service.checkpoints import Acceptance, CheckpointView
-from foureyes.service.exports import ExportRequest
+from foureyes.service.evidence import checkpoints, proofs, signing_keys
+from foureyes.service.evidence.checkpoints import Acceptance, CheckpointView
+from foureyes.service.evidence.exports import ExportRequest
+from foureyes.service.evidence.signing_keys import KeyView
 from foureyes.service.inputs import Input
-from foureyes.service.legal_holds import LegalHoldInput, LegalHoldView
-from foureyes.service.signing_keys import KeyView
+from foureyes.service.privacy import erasure, legal_holds
+from foureyes.service.privacy.legal_holds import LegalHoldInput, LegalHoldView
 from foureyes.service.views import ActionView, Page
 from foureyes.verifier.report import Report
 from projections.filters import Paging

@@ -9,15 +9,15 @@ from typing_extensions import TypedDict
 from foureyes.api.routing import Json, TheCaller, TheService, v1_router
 from foureyes.service import policy_changes
 from foureyes.service.apart import run_apart
-from foureyes.service.importing import Imported
 from foureyes.service.inputs import Input
 from foureyes.service.policies import PolicyView, policy_version
-from foureyes.service.policy_cases import CaseResults
 from foureyes.service.policy_changes import Checked, PolicyChange, Version, VersionView
+from foureyes.service.rollout.importing import Imported
+from foureyes.service.rollout.policy_cases import CaseResults
+from foureyes.service.rollout.simulation import Candidate, simulate_apart
+from foureyes.service.rollout.simulation_report import Simulation
+from foureyes.service.rollout.starter import DEFAULT_AGENT, Starter, starter_policy
 from foureyes.service.session import Reader
-from foureyes.service.simulation import Candidate, simulate_apart
-from foureyes.service.simulation_report import Simulation
-from foureyes.service.starter import DEFAULT_AGENT, Starter, starter_policy
 from foureyes.service.views import ActionView, Page
 from projections.filters import Id, Paging
 

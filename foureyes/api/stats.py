@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import Query
 
 from foureyes.api.routing import Json, TheCaller, TheService, v1_router
-from foureyes.service.promotion import (
+from foureyes.service.rollout.promotion import (
     Draft,
     Evidence,
     Promotion,
     draft_promotion,
     promotion_evidence,
 )
-from foureyes.service.stats import Stats, StatsFilter, Window, stats
+from foureyes.service.rollout.stats import Stats, StatsFilter, Window, stats
 from foureyes.service.views import Page
 from projections.filters import Paging
 

@@ -7,11 +7,16 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
-from foureyes.service import followers, webhooks
-from foureyes.service.followers import DeliveryView, FollowerView
+from foureyes.service.delivery import followers, webhooks
+from foureyes.service.delivery.followers import DeliveryView, FollowerView
+from foureyes.service.delivery.webhooks import (
+    WebhookInput,
+    WebhookSettings,
+    WebhookView,
+    WebhookWithSecret,
+)
 from foureyes.service.inputs import Input
 from foureyes.service.views import Page
-from foureyes.service.webhooks import WebhookInput, WebhookSettings, WebhookView, WebhookWithSecret
 from projections.filters import Paging
 
 router = v1_router("webhooks")

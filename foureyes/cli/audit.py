@@ -61,8 +61,8 @@ def audit(
 ) -> None:
     """Search actions, with who approved them, or events."""
     from foureyes.service import queries
+    from foureyes.service.evidence.signing_keys import require_events
     from foureyes.service.inputs import validate
-    from foureyes.service.signing_keys import require_events
     from projections.filters import ActionFilter, EventFilter
 
     given = _given(context, EventFilter.model_fields)
@@ -112,7 +112,7 @@ def export(
     tenant: Tenant = "default",
 ) -> None:
     """Write the log, or a selection, as a bundle for `foureyes verify` or as CSV."""
-    from foureyes.service.exports import ExportRequest, export_chunks, record_export
+    from foureyes.service.evidence.exports import ExportRequest, export_chunks, record_export
     from foureyes.service.inputs import validate
     from ledger.checkpoint import Checkpoint
 

@@ -31,8 +31,8 @@ def erase(
     as_json: AsJson = False,
 ) -> None:
     """Erase the arguments, results, comments and notes about an id, for good."""
-    from foureyes.service import erasure
     from foureyes.service.inputs import validate
+    from foureyes.service.privacy import erasure
 
     target = {"business_id": business_id, "request_id": request_id, "user": user}
     if sum(each is not None for each in target.values()) != 1:
@@ -74,7 +74,7 @@ def place(
 ) -> None:
     """Block erasure and retention for an id, for what it has now and what it gets later."""
     from foureyes.service.inputs import validate
-    from foureyes.service.legal_holds import LegalHoldInput, place_legal_hold, protected
+    from foureyes.service.privacy.legal_holds import LegalHoldInput, place_legal_hold, protected
 
     wanted = validate(LegalHoldInput, {"id": held_id, "reason": reason})
     with connected(tenant) as (service, caller):
@@ -87,7 +87,7 @@ def place(
 @legal_hold.command("list")
 def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List the legal holds that are on."""
-    from foureyes.service.legal_holds import list_legal_holds
+    from foureyes.service.privacy.legal_holds import list_legal_holds
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         holds = list_legal_holds(reader)
@@ -103,7 +103,7 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
 @legal_hold.command()
 def lift(held_id: HeldId, tenant: Tenant = "default") -> None:
     """Lift a legal hold."""
-    from foureyes.service.legal_holds import lift_legal_hold
+    from foureyes.service.privacy.legal_holds import lift_legal_hold
 
     with connected(tenant) as (service, caller):
         service.write(caller, lambda transaction: lift_legal_hold(transaction, held_id))

@@ -36,7 +36,7 @@ def init(
     tenant: Tenant = "default",
 ) -> None:
     """Write a commented first policy, in which every tool is high-risk. Needs no database."""
-    from foureyes.service.starter import starter_policy
+    from foureyes.service.rollout.starter import starter_policy
     from ledger import codec
 
     try:
@@ -72,7 +72,7 @@ def test(
     """Check that each case gets the decision that it expects. Needs no database."""
     from authz.policy_reader import read_policy
     from foureyes.cli.policy_reports import case_lines
-    from foureyes.service.policy_cases import run_cases
+    from foureyes.service.rollout.policy_cases import run_cases
 
     with _naming(file):
         read_policy(text := read_text(file))
@@ -95,8 +95,8 @@ def simulate(
 ) -> None:
     """Try a policy on all recorded actions and imported calls. Writes nothing."""
     from foureyes.cli.policy_reports import simulation_lines
-    from foureyes.service import simulation
     from foureyes.service.inputs import validate
+    from foureyes.service.rollout import simulation
 
     wanted = {"text": _checked(file), "agent": agent, "examples": examples}
     candidate = validate(simulation.Candidate, wanted)
@@ -184,8 +184,8 @@ def evidence(
     """Say, for each agent and tool, whether it has earned the next tier."""
     from foureyes.cli.policy_reports import evidence_lines
     from foureyes.service.inputs import validate
-    from foureyes.service.promotion import promotion_evidence
-    from foureyes.service.stats import Window
+    from foureyes.service.rollout.promotion import promotion_evidence
+    from foureyes.service.rollout.stats import Window
 
     wanted = validate(Window, {"agent": agent, "tool": tool, "since": since})
     with connected(tenant) as (service, caller), service.read(caller) as reader:
@@ -209,7 +209,7 @@ def draft(
 ) -> None:
     """Write the policy in force with one tier changed, and its comments kept. Applies nothing."""
     from foureyes.service.inputs import validate
-    from foureyes.service.promotion import Promotion, draft_promotion
+    from foureyes.service.rollout.promotion import Promotion, draft_promotion
 
     wanted = validate(Promotion, {"agent": agent, "tool": tool, "tier": tier, "percent": percent})
     with connected(tenant) as (service, caller), service.read(caller) as reader:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from foureyes.service.policy_cases import CaseResults
-from foureyes.service.promotion import Evidence
-from foureyes.service.simulation_report import Change, Simulation, Tally
+from foureyes.service.rollout.policy_cases import CaseResults
+from foureyes.service.rollout.promotion import Evidence
+from foureyes.service.rollout.simulation_report import Change, Simulation, Tally
 from foureyes.visible_text import visible
 
 

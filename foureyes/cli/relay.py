@@ -28,8 +28,8 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Subscribe a URL, and print its signing secret. It is shown once."""
+    from foureyes.service.delivery.webhooks import WebhookInput, create_webhook
     from foureyes.service.inputs import validate
-    from foureyes.service.webhooks import WebhookInput, create_webhook
 
     wanted = validate(WebhookInput, {"url": url, **({"types": types} if types else {})})
     with connected(tenant) as (service, caller):
@@ -44,7 +44,7 @@ def create(
 @webhook.command("list")
 def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List webhooks, oldest first."""
-    from foureyes.service.webhooks import list_webhooks
+    from foureyes.service.delivery.webhooks import list_webhooks
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         found = list_webhooks(reader)
@@ -55,7 +55,7 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
 @webhook.command()
 def rotate(webhook_id: WebhookId, tenant: Tenant = "default") -> None:
     """Print a new signing secret. The old one signs too for 24 hours."""
-    from foureyes.service.webhooks import rotate_webhook
+    from foureyes.service.delivery.webhooks import rotate_webhook
 
     with connected(tenant) as (service, caller):
         secret = service.token_secret
@@ -65,7 +65,7 @@ def rotate(webhook_id: WebhookId, tenant: Tenant = "default") -> None:
 @webhook.command()
 def delete(webhook_id: WebhookId, tenant: Tenant = "default") -> None:
     """Unsubscribe, and drop what was not yet delivered."""
-    from foureyes.service.webhooks import delete_webhook, drop_cursor
+    from foureyes.service.delivery.webhooks import delete_webhook, drop_cursor
 
     with connected(tenant) as (service, caller):
         service.write(caller, lambda t: delete_webhook(t, webhook_id))
@@ -77,7 +77,7 @@ def delete(webhook_id: WebhookId, tenant: Tenant = "default") -> None:
 @relay.command()
 def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """Show how far behind each follower is, and why."""
-    from foureyes.service.followers import list_followers
+    from foureyes.service.delivery.followers import list_followers
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         found = list_followers(reader)
@@ -92,7 +92,7 @@ def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
 @relay.command()
 def failures(name: Name, tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List a follower's failed deliveries, oldest first."""
-    from foureyes.service.followers import failed_deliveries
+    from foureyes.service.delivery.followers import failed_deliveries
     from projections.filters import MAX_PAGE, Paging
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
@@ -112,7 +112,7 @@ def failures(name: Name, tenant: Tenant = "default", as_json: AsJson = False) ->
 @relay.command()
 def retry(name: Name, tenant: Tenant = "default") -> None:
     """Try a follower's failed deliveries again now, those that were given up too."""
-    from foureyes.service import followers
+    from foureyes.service.delivery import followers
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         say(f"Deliveries to be tried again: {followers.retry(reader, name)}.")
@@ -125,7 +125,7 @@ def replay(
     tenant: Tenant = "default",
 ) -> None:
     """Send events again, to Kafka or to a webhook."""
-    from foureyes.service import followers
+    from foureyes.service.delivery import followers
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         followers.replay(reader, name, from_seq)
@@ -135,7 +135,7 @@ def replay(
 @relay.command()
 def forget(name: Name, tenant: Tenant = "default") -> None:
     """Drop the state of a follower that is no longer configured. One that is starts afresh."""
-    from foureyes.service import followers
+    from foureyes.service.delivery import followers
 
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         followers.forget(reader, name)

@@ -50,7 +50,7 @@ def migrate(
     """Bring the database's schema up to date. Run it as the database's owner."""
     from contextlib import closing
 
-    from foureyes.service import keys, roles, storage
+    from foureyes.service.installation import keys, roles, storage
     from foureyes.settings import Settings
 
     settings = Settings.load()

@@ -45,7 +45,7 @@ def verify(
             with bundle.open("rb") as file:
                 report = verify_bundle(file, keys, kept, advance)
         else:
-            from foureyes.service.signing_keys import require_events
+            from foureyes.service.evidence.signing_keys import require_events
             from foureyes.service.verification import verify_database
 
             with connected(tenant) as (service, caller):

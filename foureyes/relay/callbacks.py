@@ -6,10 +6,10 @@ from datetime import timedelta
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
 from foureyes.relay.posting import Failure, Notice, Poster
-from foureyes.service.callbacks import ENDS_OF_A_WAIT, callback_urls
-from foureyes.service.following import backoff_micros
+from foureyes.service.delivery.callbacks import ENDS_OF_A_WAIT, callback_urls
+from foureyes.service.delivery.following import backoff_micros
+from foureyes.service.delivery.urls import is_listed
 from foureyes.service.session import Reader
-from foureyes.service.urls import is_listed
 
 MAX_DELAY_SECONDS = 60
 REFUSALS_BEFORE_GIVING_UP = 20

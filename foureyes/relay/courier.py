@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from foureyes.relay.follower import Follower
 from foureyes.relay.posting import Failure, Notice
-from foureyes.service import following
-from foureyes.service.following import Progress
+from foureyes.service.delivery import following
+from foureyes.service.delivery.following import Progress
 from foureyes.service.session import Reader
 from ledger.cursors import Cursor
 from ledger.deliveries import Delivery

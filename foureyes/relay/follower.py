@@ -10,8 +10,8 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from authz.errors import Refusal, Unavailable
-from foureyes.service import following
-from foureyes.service.following import Progress
+from foureyes.service.delivery import following
+from foureyes.service.delivery.following import Progress
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader
 from ledger.cursors import Cursor, Standing

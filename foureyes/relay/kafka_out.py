@@ -15,9 +15,9 @@ from cloudevents.core.v1.event import CloudEvent
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import KafkaSettings
-from foureyes.service import following
-from foureyes.service.followers import KAFKA
-from foureyes.service.following import Progress, SignedNote
+from foureyes.service.delivery import following
+from foureyes.service.delivery.followers import KAFKA
+from foureyes.service.delivery.following import Progress, SignedNote
 from foureyes.service.session import Reader
 from ledger.cursors import Cursor, Standing
 from ledger.envelope import decode_envelope, from_micros

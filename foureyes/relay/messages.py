@@ -12,9 +12,10 @@ from authz.errors import Invalid
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.settings import Destination, RelaySettings
 from foureyes.relay.wording import Item, Message, compose
-from foureyes.service import following, waits
-from foureyes.service.following import Progress
-from foureyes.service.sealing import derive
+from foureyes.service import waits
+from foureyes.service.delivery import following
+from foureyes.service.delivery.following import Progress
+from foureyes.service.delivery.sealing import derive
 from foureyes.service.session import Reader
 from foureyes.service.waits import Wait
 from ledger.cursors import Cursor

@@ -12,9 +12,9 @@ from authz.errors import Invalid
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_settings import KafkaSettings
 from foureyes.relay.settings import RelaySettings
+from foureyes.service.delivery.urls import parse_prefixes
+from foureyes.service.delivery.webhooks import Subscription
 from foureyes.service.service import Service
-from foureyes.service.urls import parse_prefixes
-from foureyes.service.webhooks import Subscription
 
 if TYPE_CHECKING:
     from foureyes.relay.kafka_in import KafkaIn

@@ -10,10 +10,10 @@ from authz.errors import Unavailable
 from foureyes.relay.follower import Follower, follow
 from foureyes.relay.plan import Plan
 from foureyes.relay.settings import RelaySettings
-from foureyes.service import following
+from foureyes.service.delivery import following
+from foureyes.service.delivery.webhooks import all_subscriptions
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
-from foureyes.service.webhooks import all_subscriptions
 from ledger.cursors import Standing
 
 TICK_SECONDS = 0.2

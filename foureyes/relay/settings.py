@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
 from authz.policy_file import parse_duration
-from foureyes.service.webhooks import WebhookSettings
+from foureyes.service.delivery.webhooks import WebhookSettings
 
 _FOR_TENANT = re.compile(r"(\*|[a-z0-9][a-z0-9_-]*)=(.+)")
 

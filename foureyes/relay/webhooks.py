@@ -8,15 +8,15 @@ from standardwebhooks import Webhook
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
 from foureyes.relay.posting import Failure, Notice, Poster
-from foureyes.service.following import backoff_micros
-from foureyes.service.sealing import unseal
-from foureyes.service.session import Reader
-from foureyes.service.webhooks import (
+from foureyes.service.delivery.following import backoff_micros
+from foureyes.service.delivery.sealing import unseal
+from foureyes.service.delivery.webhooks import (
     Subscription,
     check_listed,
     signing_secrets,
     subscription_in_force,
 )
+from foureyes.service.session import Reader
 
 MAX_DELAY_SECONDS = 3600
 REFUSALS_BEFORE_GIVING_UP = 84

@@ -10,9 +10,10 @@ from approvals.evolve import as_of
 from approvals.votes import require_voter
 from authz.errors import Conflict
 from authz.terms import APPLY_POLICY, ERASE, bare_name
-from foureyes.service import erasure, policies
+from foureyes.service import policies
 from foureyes.service.actions import Act, Propose, act, current_call, latest, new_claim_id
 from foureyes.service.inputs import Proposal
+from foureyes.service.privacy import erasure
 from foureyes.service.service import system
 from foureyes.service.session import Transaction
 from foureyes.service.views import ActionView

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from authz.errors import Conflict, Unavailable
 from authz.tokens import Caller
 from foureyes.service.child import READ_BYTES, running_child
-from foureyes.service.exports import ExportRequest, record_export
+from foureyes.service.evidence.exports import ExportRequest, record_export
 from foureyes.service.service import Service
 from foureyes.verifier.kept import kept_checkpoint
 from foureyes.verifier.report import Report

@@ -17,10 +17,10 @@ from foureyes.service.actions import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
 from foureyes.service.policies import check_change, policy_version
+from foureyes.service.rollout.simulation import Candidate, simulate_apart
+from foureyes.service.rollout.simulation_report import Simulation
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
-from foureyes.service.simulation import Candidate, simulate_apart
-from foureyes.service.simulation_report import Simulation
 from foureyes.service.views import ActionView, Page
 from ledger import codec
 from projections.filters import Paging

@@ -12,12 +12,12 @@ from typing import TypeVar
 
 from authz.errors import Invalid, Unavailable
 from authz.tokens import Caller, TokenKind, check_tenant, read_token
-from foureyes.service import keys
 from foureyes.service.batch import Command, Job
 from foureyes.service.committer import Committed, Committer, unavailable
 from foureyes.service.feed import Feed
+from foureyes.service.installation import keys
+from foureyes.service.installation.storage import explained, open_database
 from foureyes.service.session import Cache, Reader, Transaction
-from foureyes.service.storage import explained, open_database
 from foureyes.settings import Settings
 from ledger import log
 from ledger.database import DatabaseUnavailable

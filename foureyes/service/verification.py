@@ -10,9 +10,9 @@ from approvals.action import Decision
 from approvals.events import Edited, Proposed
 from authz.tokens import Caller
 from authz.values import fingerprint
-from foureyes.service.anchor import Anchor, binding_checkpoints
+from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
+from foureyes.service.evidence.signing_keys import keyring
 from foureyes.service.service import Service
-from foureyes.service.signing_keys import keyring
 from foureyes.verifier.bundle import KEPT, PROGRESS_EVERY
 from foureyes.verifier.log import Verifier
 from foureyes.verifier.report import Fault, Report, counted

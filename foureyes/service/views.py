@@ -11,7 +11,7 @@ from approvals.action import Action, Status, Verdict
 from approvals.evolve import as_of
 from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
-from foureyes.service.erased import ErasureView, erasure_of
+from foureyes.service.privacy.erased import ErasureView, erasure_of
 from foureyes.service.session import Reader
 from ledger.envelope import Envelope
 from projections.search import Found

@@ -10,13 +10,13 @@ from sqlalchemy import text
 from approvals import commands
 from foureyes.service.actions import Act, Propose
 from foureyes.service.changes import Decide
-from foureyes.service.checkpoints import make_checkpoint
-from foureyes.service.erasure import ErasureInput, erase_now
-from foureyes.service.exports import ExportRequest, export_chunks, record_export
+from foureyes.service.evidence.checkpoints import make_checkpoint
+from foureyes.service.evidence.exports import ExportRequest, export_chunks, record_export
+from foureyes.service.evidence.signing_keys import keyring
 from foureyes.service.inputs import Note, Proposal
 from foureyes.service.notes import RecordNotes
+from foureyes.service.privacy.erasure import ErasureInput, erase_now
 from foureyes.service.queries import all_events, get_action
-from foureyes.service.signing_keys import keyring
 from foureyes.service.verification import verify_database
 from foureyes.verifier.bundle import verify_bundle
 from projections.filters import EventFilter

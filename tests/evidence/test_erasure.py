@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 from authz.errors import Conflict, Invalid, NotFound
-from foureyes.service.checkpoints import check_for_restore
-from foureyes.service.erasure import Target, dry_run
+from foureyes.service.evidence.checkpoints import check_for_restore
 from foureyes.service.inputs import Note
-from foureyes.service.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
 from foureyes.service.notes import RecordNotes
+from foureyes.service.privacy.erasure import Target, dry_run
+from foureyes.service.privacy.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
+from foureyes.service.privacy.retention import retain
 from foureyes.service.rebuild import rebuild
-from foureyes.service.retention import retain
 from tests.evidence.story import Story, problem
 from tests.support.site import wait_until
 

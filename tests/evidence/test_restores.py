@@ -9,9 +9,9 @@ import psycopg
 import pytest
 
 from authz.errors import Conflict
-from foureyes.service.checkpoints import Acceptance, accept_restore, check_for_restore
+from foureyes.service.evidence.checkpoints import Acceptance, accept_restore, check_for_restore
+from foureyes.service.evidence.signing_keys import retire_keys, rotate_key
 from foureyes.service.holds import lift_hold, list_holds
-from foureyes.service.signing_keys import retire_keys, rotate_key
 from ledger.checkpoint import Checkpoint
 from tests.evidence.pages import snippets
 from tests.evidence.story import Story, parsed, problem

@@ -6,7 +6,7 @@ from base64 import b64decode
 import psutil
 import pytest
 
-from foureyes.service.anchor import Anchor
+from foureyes.service.evidence.anchor import Anchor
 from foureyes.service.holds import list_holds
 from foureyes.verifier.bundle import verify_bundle
 from ledger import merkle

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from foureyes.service.spreadsheet import cell
+from foureyes.service.evidence.spreadsheet import cell
 
 
 def rows(data, **dialect):

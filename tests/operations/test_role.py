@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from authz.errors import Invalid
-from foureyes.service.roles import grant_server_role
+from foureyes.service.installation.roles import grant_server_role
 
 
 @pytest.fixture

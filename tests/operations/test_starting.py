@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import text
 
 from authz.errors import Invalid
-from foureyes.service.key_check import check_keys
+from foureyes.service.evidence.signing_keys import rotate_key
+from foureyes.service.installation.key_check import check_keys
 from foureyes.service.service import Service
-from foureyes.service.signing_keys import rotate_key
 from foureyes.settings import Settings
 from tests.support.postgres import free_port
 

@@ -4,8 +4,8 @@ import pytest
 
 from authz.errors import Conflict, Invalid
 from foureyes.relay import callbacks
-from foureyes.service import followers
-from foureyes.service.callbacks import check_callback, seal_callback
+from foureyes.service.delivery import followers
+from foureyes.service.delivery.callbacks import check_callback, seal_callback
 from projections.filters import Paging
 from tests.support.site import wait_until
 

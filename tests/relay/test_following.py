@@ -10,8 +10,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import event
 
-from foureyes.service import followers, following
-from foureyes.service.following import Progress
+from foureyes.service.delivery import followers, following
+from foureyes.service.delivery.following import Progress
 from foureyes.service.inputs import Note
 from foureyes.service.notes import RecordNotes
 from ledger.deliveries import Delivery

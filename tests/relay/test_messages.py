@@ -3,9 +3,9 @@
 import pytest
 
 from approvals import commands
-from foureyes.service import followers
 from foureyes.service.actions import Act
-from foureyes.service.following import now_micros
+from foureyes.service.delivery import followers
+from foureyes.service.delivery.following import now_micros
 from tests.support.site import POLICY, wait_until
 
 SITE = "https://foureyes.example"

@@ -7,8 +7,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from foureyes.relay import posting, runner, webhooks
-from foureyes.service import followers
-from foureyes.service.webhooks import (
+from foureyes.service.delivery import followers
+from foureyes.service.delivery.webhooks import (
     WebhookInput,
     all_subscriptions,
     create_webhook,

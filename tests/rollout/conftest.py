@@ -9,7 +9,7 @@ from authz.errors import Refusal
 from authz.tokens import Caller
 from foureyes.service.actions import Act, Propose
 from foureyes.service.inputs import Proposal
-from foureyes.service.simulation import Candidate, simulate
+from foureyes.service.rollout.simulation import Candidate, simulate
 from tests.support.site import POLICY
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from authz.errors import Invalid
-from foureyes.service import importing, recordings
-from foureyes.service.importing import import_conversations
 from foureyes.service.queries import all_events
-from foureyes.service.recordings import pieces
+from foureyes.service.rollout import importing, recordings
+from foureyes.service.rollout.importing import import_conversations
+from foureyes.service.rollout.recordings import pieces
 from projections.filters import EventFilter
 
 

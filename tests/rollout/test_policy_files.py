@@ -11,8 +11,8 @@ from authz.errors import Conflict, Invalid
 from authz.policy_reader import read_policy
 from authz.yaml_document import BadDocument
 from foureyes.cli.main import app
-from foureyes.service.policy_cases import run_cases
-from foureyes.service.starter import starter_policy
+from foureyes.service.rollout.policy_cases import run_cases
+from foureyes.service.rollout.starter import starter_policy
 from tests.support.site import POLICY
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from authz.yaml_document import Document
 from authz.yaml_edit import flow, set_value
 from foureyes.service.holds import place_hold
 from foureyes.service.inputs import HoldInput
-from foureyes.service.promotion import (
+from foureyes.service.rollout.promotion import (
     AGREEMENT_BARS,
     Promotion,
     draft_promotion,
@@ -15,7 +15,7 @@ from foureyes.service.promotion import (
     promotion_evidence,
     reviews_needed,
 )
-from foureyes.service.stats import Window
+from foureyes.service.rollout.stats import Window
 from tests.support.site import POLICY
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from authz.errors import Unavailable
 from foureyes.service import apart
-from foureyes.service.simulation import Candidate, simulate
+from foureyes.service.rollout.simulation import Candidate, simulate
 from tests.support.site import POLICY
 
 PROMOTED = POLICY.replace("bot: {tier: low_risk}", "bot: {tier: medium_risk}")

@@ -8,12 +8,13 @@ import pytest
 from approvals import commands
 from authz.assess import Call
 from authz.tokens import Caller
-from foureyes.service import holds, reenactment, sandbox, simulation
-from foureyes.service.erasure import ErasureInput, erase_now
+from foureyes.service import holds
 from foureyes.service.inputs import HoldInput, Note
 from foureyes.service.notes import RecordNotes
-from foureyes.service.simulation_report import RULINGS
-from foureyes.service.stats import StatsFilter, stats
+from foureyes.service.privacy.erasure import ErasureInput, erase_now
+from foureyes.service.rollout import reenactment, sandbox, simulation
+from foureyes.service.rollout.simulation_report import RULINGS
+from foureyes.service.rollout.stats import StatsFilter, stats
 from tests.support.site import POLICY
 
 AUTOMATIC = POLICY.replace("bot: {tier: low_risk}", "bot: {tier: medium_risk}")

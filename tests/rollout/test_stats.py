@@ -10,7 +10,7 @@ from authz.tokens import Caller
 from foureyes.service.inputs import Note, Usage
 from foureyes.service.notes import RecordNotes
 from foureyes.service.rebuild import rebuild
-from foureyes.service.stats import StatsFilter, stats
+from foureyes.service.rollout.stats import StatsFilter, stats
 
 
 def read(shop, **wanted):

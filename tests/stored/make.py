@@ -15,14 +15,14 @@ from tempfile import TemporaryDirectory
 
 from approvals import commands
 from authz.errors import Conflict
-from foureyes.service import webhooks
 from foureyes.service.actions import Act
 from foureyes.service.changes import propose_erasure
-from foureyes.service.checkpoints import Acceptance, accept_restore
-from foureyes.service.erasure import ErasureInput
+from foureyes.service.delivery import webhooks
+from foureyes.service.evidence.checkpoints import Acceptance, accept_restore
+from foureyes.service.evidence.signing_keys import keyring, retire_keys, rotate_key
 from foureyes.service.holds import lift_hold, list_holds
-from foureyes.service.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
-from foureyes.service.signing_keys import keyring, retire_keys, rotate_key
+from foureyes.service.privacy.erasure import ErasureInput
+from foureyes.service.privacy.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
 from foureyes.service.tokens import revoke_token
 from ledger.erasure import scrub
 from projections.notes import NOTE_TYPES

@@ -12,11 +12,11 @@ from authz.errors import Invalid
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
 from foureyes.service import offload
-from foureyes.service.checkpoints import list_checkpoints, make_checkpoint
-from foureyes.service.exports import ExportRequest
+from foureyes.service.evidence.checkpoints import list_checkpoints, make_checkpoint
+from foureyes.service.evidence.exports import ExportRequest
+from foureyes.service.evidence.signing_keys import list_keys
 from foureyes.service.inputs import validate
 from foureyes.service.queries import list_actions, list_events
-from foureyes.service.signing_keys import list_keys
 from projections.filters import ActionFilter, EventFilter, Paging
 from projections.notes import NOTE_TYPES
 

@@ -12,7 +12,7 @@ from foureyes.dashboard.language import language
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
 from foureyes.service.inputs import validate
-from foureyes.service.stats import Stats, StatsFilter, stats
+from foureyes.service.rollout.stats import Stats, StatsFilter, stats
 
 RANGES = {"1": 1, "7": 7, "30": 30}
 """In days."""

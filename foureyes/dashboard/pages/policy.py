@@ -12,8 +12,8 @@ from foureyes.service import policy_changes
 from foureyes.service.inputs import validate
 from foureyes.service.policies import policy_version
 from foureyes.service.policy_changes import PolicyChange
-from foureyes.service.promotion import Promotion, draft_promotion
-from foureyes.service.simulation import Candidate, simulate_apart
+from foureyes.service.rollout.promotion import Promotion, draft_promotion
+from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from projections.filters import Paging
 
 PAGE_VERSIONS = 20

@@ -5,11 +5,11 @@ from starlette.responses import Response
 from authz.errors import Conflict, Invalid, Refusal
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect
-from foureyes.service import legal_holds
 from foureyes.service.changes import propose_erasure
-from foureyes.service.erasure import ErasureInput, Target, dry_run
 from foureyes.service.inputs import validate
-from foureyes.service.legal_holds import LegalHoldInput
+from foureyes.service.privacy import legal_holds
+from foureyes.service.privacy.erasure import ErasureInput, Target, dry_run
+from foureyes.service.privacy.legal_holds import LegalHoldInput
 
 pages = Pages()
 

@@ -13,9 +13,9 @@ from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
 from foureyes.service import holds
 from foureyes.service.inputs import HoldInput, validate
-from foureyes.service.promotion import Evidence, promotion_evidence
+from foureyes.service.rollout.promotion import Evidence, promotion_evidence
+from foureyes.service.rollout.stats import Window
 from foureyes.service.session import Reader
-from foureyes.service.stats import Window
 
 pages = Pages()
 

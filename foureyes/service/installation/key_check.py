@@ -3,8 +3,8 @@
 from sqlalchemy import select
 
 from authz.errors import Invalid
+from foureyes.service.evidence.signing_keys import KeyRotated, keyring
 from foureyes.service.service import Service, system
-from foureyes.service.signing_keys import KeyRotated, keyring
 from ledger.envelope import decode_envelope
 from ledger.schema import events
 

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from approvals.events import Event
 from authz.errors import Conflict, Invalid, NotFound
 from authz.tokens import Caller
-from foureyes.service.keys import read_or_create
+from foureyes.service.installation.keys import read_or_create
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from ledger.signed_note import BadNote, SignerKey, VerifierKey

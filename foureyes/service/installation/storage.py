@@ -60,7 +60,7 @@ def explained() -> Iterator[None]:
 
 
 def migrations_folder() -> Path:
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     installed = package / "_migrations"
     return installed if installed.exists() else package.parent / "alembic"
 

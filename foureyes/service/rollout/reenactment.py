@@ -19,8 +19,8 @@ from authz.policy import Policy
 from authz.reasons import Reason
 from authz.terms import BUILT_IN_TOOLS
 from foureyes.service.holds import DEMOTION
-from foureyes.service.sandbox import Sandbox
-from foureyes.service.simulation_report import Findings
+from foureyes.service.rollout.sandbox import Sandbox
+from foureyes.service.rollout.simulation_report import Findings
 from ledger.envelope import Envelope
 from projections import projector
 from projections.control import HoldLifted, HoldPlaced

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, func, select
 
-from foureyes.service.followers import follower_lags
+from foureyes.service.delivery.followers import follower_lags
 from foureyes.service.service import Service, system
 from ledger import log
 from ledger.envelope import from_micros

@@ -14,13 +14,18 @@ from typing_extensions import TypedDict
 
 from authz.errors import Conflict, NotFound, Refusal, Unavailable
 from authz.tokens import Caller
-from foureyes.service.anchor import Anchor, binding_checkpoints
-from foureyes.service.evidence_settings import EvidenceSettings
+from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
+from foureyes.service.evidence.restores import (
+    Diverged,
+    RestoreAccepted,
+    require_extension,
+    stop_tenant,
+)
+from foureyes.service.evidence.settings import EvidenceSettings
+from foureyes.service.evidence.signing_keys import Key, keyring, require_events
 from foureyes.service.inputs import Explanation, Input
-from foureyes.service.restores import Diverged, RestoreAccepted, require_extension, stop_tenant
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
-from foureyes.service.signing_keys import Key, keyring, require_events
 from foureyes.service.views import Page
 from ledger import bulk, signed_note
 from ledger.checkpoint import Checkpoint

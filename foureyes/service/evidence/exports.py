@@ -10,12 +10,12 @@ from sqlalchemy import select
 from approvals.events import Event
 from authz.errors import Invalid, NotFound
 from authz.tokens import Caller
-from foureyes.service import spreadsheet
-from foureyes.service.checkpoints import signed_snapshot
-from foureyes.service.proofs import span_hashes
+from foureyes.service.evidence import spreadsheet
+from foureyes.service.evidence.checkpoints import signed_snapshot
+from foureyes.service.evidence.proofs import span_hashes
+from foureyes.service.evidence.signing_keys import keyring, require_events
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader
-from foureyes.service.signing_keys import keyring, require_events
 from ledger import bundle
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import decode_envelope

@@ -9,7 +9,7 @@ from approvals.action import Decision, Status
 from authz.policy import Policy
 from authz.reasons import Reason
 from authz.terms import Effect, bare_name
-from foureyes.service.stats import rate
+from foureyes.service.rollout.stats import rate
 from ledger.envelope import Envelope
 from projections.rollups import UNLISTED_TOOL
 

@@ -11,9 +11,9 @@ from sqlalchemy import func, select
 
 from approvals.action import OPEN
 from authz.errors import Unavailable
-from foureyes.service.erasure import MAX_SEQS_IN_EVENT, remove
-from foureyes.service.evidence_settings import EvidenceSettings
-from foureyes.service.legal_holds import protected
+from foureyes.service.evidence.settings import EvidenceSettings
+from foureyes.service.privacy.erasure import MAX_SEQS_IN_EVENT, remove
+from foureyes.service.privacy.legal_holds import protected
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
 from ledger.bulk import among, json_list

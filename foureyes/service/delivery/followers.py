@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from typing_extensions import TypedDict
 
 from authz.errors import Invalid, NotFound
-from foureyes.service.following import survey
+from foureyes.service.delivery.following import survey
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.views import Page

@@ -8,13 +8,13 @@ from typing_extensions import TypedDict
 from authz.errors import Invalid, Refusal
 from authz.terms import bare_name
 from authz.tokens import Caller, check_principal
-from foureyes.service.conversations import Converter
 from foureyes.service.inputs import Note
 from foureyes.service.notes import RecordNotes
-from foureyes.service.policy_cases import agents_of
-from foureyes.service.recordings import Piece, Unreadable
+from foureyes.service.rollout.conversations import Converter
+from foureyes.service.rollout.policy_cases import agents_of
+from foureyes.service.rollout.recordings import Piece, Unreadable
+from foureyes.service.rollout.starter import DEFAULT_AGENT
 from foureyes.service.service import Service
-from foureyes.service.starter import DEFAULT_AGENT
 
 MAX_NAMED_ERRORS = 20
 BATCH_NOTES = 500

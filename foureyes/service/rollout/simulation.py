@@ -12,15 +12,15 @@ from sqlalchemy import Connection
 from approvals import events
 from authz.policy_reader import read_policy
 from authz.tokens import Caller
-from foureyes.service import reenactment
 from foureyes.service.apart import run_apart
 from foureyes.service.holds import DEMOTION
 from foureyes.service.inputs import Input
-from foureyes.service.reenactment import Recorded
-from foureyes.service.sandbox import Sandbox, sandbox, scratch_database
+from foureyes.service.rollout import reenactment
+from foureyes.service.rollout.reenactment import Recorded
+from foureyes.service.rollout.sandbox import Sandbox, sandbox, scratch_database
+from foureyes.service.rollout.simulation_report import Findings, Simulation
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
-from foureyes.service.simulation_report import Findings, Simulation
 from ledger import codec
 from ledger.envelope import Envelope, decode_envelope, from_micros, to_micros
 from ledger.log import PAGE_EVENTS, Log

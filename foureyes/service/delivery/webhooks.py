@@ -13,13 +13,13 @@ from typing_extensions import TypedDict
 
 from approvals.events import ACTION_EVENTS, Event
 from authz.errors import Conflict, Invalid, NotFound
-from foureyes.service.followers import WEBHOOK_PREFIX
-from foureyes.service.following import begin, connected
+from foureyes.service.delivery.followers import WEBHOOK_PREFIX
+from foureyes.service.delivery.following import begin, connected
+from foureyes.service.delivery.sealing import derive, seal
+from foureyes.service.delivery.urls import FORM, MAX_URL_CHARACTERS, is_listed, parse_url
 from foureyes.service.inputs import Input
-from foureyes.service.sealing import derive, seal
 from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
-from foureyes.service.urls import FORM, MAX_URL_CHARACTERS, is_listed, parse_url
 from foureyes.settings import Environment, Words
 from ledger import bulk, cursors
 from ledger.schema import webhooks

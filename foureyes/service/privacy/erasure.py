@@ -15,7 +15,7 @@ from authz.errors import Conflict, NotFound, Unavailable
 from authz.tokens import Caller
 from foureyes.service.actions import act
 from foureyes.service.inputs import BusinessId, Explanation, Input, validate
-from foureyes.service.legal_holds import protected
+from foureyes.service.privacy.legal_holds import protected
 from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
 from ledger.erasure import blank_payloads, scrub, with_payloads

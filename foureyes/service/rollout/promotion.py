@@ -21,8 +21,8 @@ from authz.yaml_document import suggestion
 from authz.yaml_edit import set_value
 from foureyes.service.inputs import Input
 from foureyes.service.policy_changes import diff
+from foureyes.service.rollout.stats import Counts, Window, call_counts, rate
 from foureyes.service.session import Reader
-from foureyes.service.stats import Counts, Window, call_counts, rate
 from projections.filters import Id
 
 AGREEMENT_BARS: dict[Tier, float] = {"supervised": 0.7, "low_risk": 0.9, "medium_risk": 0.95}

@@ -15,8 +15,8 @@ from authz.policy_reader import read_policy
 from authz.terms import bare_name
 from authz.yaml_document import BadDocument, Document, Finding, suggestion
 from foureyes.service.inputs import BusinessId
-from foureyes.service.sandbox import Sandbox, sandbox
-from foureyes.service.simulation_report import RULINGS, Ruling, reason_name
+from foureyes.service.rollout.sandbox import Sandbox, sandbox
+from foureyes.service.rollout.simulation_report import RULINGS, Ruling, reason_name
 from projections.filters import Id, Time
 
 MAX_CALLS = 20_000

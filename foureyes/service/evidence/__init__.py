@@ -1,0 +1,1 @@
+"""What an auditor is given: signed checkpoints, proofs and exports."""

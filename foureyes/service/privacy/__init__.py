@@ -1,0 +1,1 @@
+"""Erasing payloads, on request or by age, and the legal holds that prevent it."""
