@@ -1,30 +1,14 @@
 """The READMEs and the core pages, held against the product."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from authz.policy_reader import policy_warnings, read_policy
 from foureyes.service.tokens import list_tokens
+from tests.support.pages import ROOT, shell, snippets
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-
-
-def snippets(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-def shell(tenant, script, folder=ROOT):
-    environment = tenant.environment(FOUREYES_URL=tenant.servers[0].url)
-    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
-    command = ["bash", "-euo", "pipefail", "-c", script]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -72,7 +56,7 @@ def test_the_policy_page(sqlite_tenant, tmp_path):
     policy, rollout = snippets("docs/policy.md", "yaml")
     (tmp_path / "policy.yaml").write_text(policy)
 
-    printed = shell(sqlite_tenant, "".join(snippets("docs/policy.md", "sh")), tmp_path)
+    printed = shell(sqlite_tenant, *snippets("docs/policy.md", "sh"), folder=tmp_path)
 
     assert "Version 2 is in force" in printed and "Lifted hold_" in printed
     for text in (policy, policy.partition("rollout:")[0] + rollout):

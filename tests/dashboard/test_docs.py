@@ -1,22 +1,18 @@
 """The snippets and settings of docs/dashboard.md."""
 
-import os
-import re
 import subprocess
-import sys
-from pathlib import Path
 
 from foureyes.dashboard.settings import DashboardSettings
 from tests.dashboard.people import refund
+from tests.support.pages import page, snippets
 
-PAGE = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text(encoding="utf-8")
-LOGIN, STREAM = re.findall(r"```sh\n(.*?)\n```", PAGE, re.S)
-[MEMBERS] = re.findall(r"```yaml\n(.*?)```", PAGE, re.S)
+PATH = "docs/dashboard.md"
+LOGIN, STREAM = snippets(PATH, "sh")
+[MEMBERS] = snippets(PATH, "yaml")
 
 
 def first_line_with(start, command, site, **variables):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = site.environment(PATH=path, **variables)
+    environment = site.environment(**variables)
     with subprocess.Popen(
         f"exec {command}", shell=True, env=environment, stdout=subprocess.PIPE, text=True
     ) as process:
@@ -38,4 +34,4 @@ def test_the_commands_work(desk, bot):
 def test_the_policy_is_valid_and_every_setting_is_listed(desk):
     assert desk.apply(MEMBERS) == 2
     for name in DashboardSettings.model_fields:
-        assert f"`FOUREYES_{name.upper()}`" in PAGE
+        assert f"`FOUREYES_{name.upper()}`" in page(PATH)

@@ -1,25 +1,12 @@
 """The commands, run as the documentation shows them."""
 
 import re
-import subprocess
-import sys
 
-from tests.evidence.pages import ROOT, snippets
-
-
-def run(story, page, folder):
-    environment = story.site.environment()
-    environment["PATH"] = f"{sys.prefix}/bin:{environment['PATH']}"
-    script = "".join(snippets(page))
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from tests.support.pages import ROOT, shell, snippets
 
 
 def test_the_audit_page(sqlite_story, tmp_path):
-    printed = run(sqlite_story, "audit.md", tmp_path)
+    printed = shell(sqlite_story.site, *snippets("docs/audit.md", "sh"), folder=tmp_path)
 
     assert re.search(r"close_account +high +pending", printed)
     assert "The log extends the checkpoint that you kept" in printed
@@ -37,7 +24,7 @@ def test_the_audit_page(sqlite_story, tmp_path):
 
 
 def test_the_erasure_page(sqlite_story, tmp_path):
-    printed = run(sqlite_story, "erasure.md", tmp_path)
+    printed = shell(sqlite_story.site, *snippets("docs/erasure.md", "sh"), folder=tmp_path)
 
     assert "Would erase 6 payloads" in printed and "Erased 6 payloads" in printed
     assert sqlite_story.now(sqlite_story.refund)["erased"]

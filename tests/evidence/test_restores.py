@@ -1,8 +1,6 @@
 """Checkpoints, keys, and backup and restore on both databases."""
 
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -13,8 +11,8 @@ from foureyes.service.evidence.checkpoints import Acceptance, accept_restore, ch
 from foureyes.service.evidence.signing_keys import retire_keys, rotate_key
 from foureyes.service.holds import lift_hold, list_holds
 from ledger.checkpoint import Checkpoint
-from tests.evidence.pages import snippets
 from tests.evidence.story import Story, parsed, problem
+from tests.support.pages import shell, snippets
 from tests.support.postgres import binaries
 from tests.support.site import Site, wait_until
 
@@ -24,7 +22,9 @@ class Backups:
 
     def __init__(self, site, folder):
         self._site, self._folder = site, folder
-        self._steps = snippets("backup.md", "PostgreSQL" if site.database_url else "SQLite")
+        self._steps = snippets(
+            "docs/backup.md", "sh", "PostgreSQL" if site.database_url else "SQLite"
+        )
 
     def take(self):
         self._run(self._steps[0])
@@ -34,10 +34,8 @@ class Backups:
         self._run(self._steps[1])
 
     def _run(self, script):
-        environment = self._site.environment()
-        folders = [sys.prefix + "/bin", environment["PATH"], str(binaries())]
-        environment["PATH"] = ":".join(folders)
-        subprocess.run(["sh", "-ec", script], cwd=self._folder, env=environment, check=True)
+        path = f"{self._site.environment()['PATH']}:{binaries()}"
+        shell(self._site, script, folder=self._folder, PATH=path)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 from contextlib import closing
-from pathlib import Path
 
 import psycopg
 import yaml
@@ -13,15 +12,12 @@ from foureyes.api.settings import ServerSettings
 from foureyes.settings import Settings
 from tests.operations.probes import METRICS_TOKEN, get, log_lines
 from tests.support.kafka import Kafka
+from tests.support.pages import ROOT, page, snippets
 from tests.support.postgres import Postgres
 from tests.support.site import Site, wait_until
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "operating.md").read_text()
-
-
-def snippet(language):
-    return re.search(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
+PATH = "docs/operating.md"
+PAGE = page(PATH)
 
 
 def test_the_page_lists_each_setting_with_its_default():
@@ -45,7 +41,7 @@ def test_the_page_lists_each_metric_and_shows_a_true_log_line(new_tenant):
     listed = re.findall(r"^\| `(foureyes_\w+)`", PAGE, re.MULTILINE)
     assert set(listed) == {name for name in served if not name.endswith("_created")}
     [line] = wait_until(lambda: [x for x in log_lines(server) if x.get("tenant") == tenant.tenant])
-    assert line.keys() - {"dropped_lines"} == yaml.safe_load(snippet("json")).keys()
+    assert line.keys() - {"dropped_lines"} == yaml.safe_load(snippets(PATH, "json")[0]).keys()
 
 
 def test_the_compose_files_commands_bring_up_a_restricted_server(postgres, tmp_path):
@@ -53,7 +49,7 @@ def test_the_compose_files_commands_bring_up_a_restricted_server(postgres, tmp_p
     with closing(Postgres()) as own, closing(Kafka(real="")) as kafka:
         url = own.create_database()
         with psycopg.connect(url) as connection:
-            connection.execute(snippet("sql"))
+            connection.execute(snippets(PATH, "sql")[0])
             connection.rollback()
         psql = [own.bin / "psql", url, "-v", "ON_ERROR_STOP=1", "-f", "deploy/server-role.sql"]
         subprocess.run(psql, cwd=ROOT, env=os.environ | {"SERVER_PASSWORD": "it's"}, check=True)

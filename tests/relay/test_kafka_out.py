@@ -8,8 +8,8 @@ from cloudevents.core.formats.json import JSONFormat
 from foureyes.relay import kafka_producer
 from foureyes.service.delivery import followers
 from foureyes.service.evidence.checkpoints import make_checkpoint
-from tests.relay.pages import python_of
 from tests.support.kafka import headers
+from tests.support.pages import python_of
 from tests.support.site import POLICY, wait_until
 
 TOPIC_AUTHORIZATION_FAILED, NOT_ENOUGH_REPLICAS = 29, 19
@@ -65,7 +65,7 @@ def test_the_topic_is_enough_to_check_a_checkpoint(desk, kafka):
 
     [checkpoint] = wait_until(checkpoints)
     by_seq = {seqs([each])[0]: each.value() for each in kafka.read(topic) if seqs([each])}
-    matches, signed = python_of("kafka")["matches"], checkpoint.value().decode()
+    matches, signed = python_of("docs/kafka.md")["matches"], checkpoint.value().decode()
     assert signed == made["note"]
     assert matches(signed, by_seq)
     assert not matches(signed, by_seq | {1: by_seq[1] + b" "})

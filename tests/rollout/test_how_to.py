@@ -1,19 +1,15 @@
 """The commands of docs/rollout.md, run as they are written, on two real recordings."""
 
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from authz.yaml_document import Document
 from authz.yaml_edit import set_value
+from tests.support.pages import ROOT, shell, snippets
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/rollout.md").read_text()
+PATH = "docs/rollout.md"
 
 TELECOM_EDITS = """
 tools:
@@ -47,22 +43,16 @@ def test_from_a_recording_to_a_canary(running_site, shared, tmp_path, domain, to
     for name in (f"{domain}.jsonl", f"{domain}.tools.json"):
         (tmp_path / name).symlink_to(shared / "recordings" / name)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = site.environment(PATH=path, FOUREYES_URL=site.servers[0].url)
-    page = PAGE.replace("retail.", f"{domain}.").replace("return_delivered_order_items", tool)
-    init, *steps = re.findall(r"```sh\n(.*?)```", page, re.S)
+    init, *steps = (
+        each.replace("retail.", f"{domain}.").replace("return_delivered_order_items", tool)
+        for each in snippets(PATH, "sh")
+    )
 
-    def shell(script):
-        done = subprocess.run(
-            ["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    shell(init)
-    edits = re.search(r"```yaml\n(.*?)```", page, re.S)[1] if domain == "retail" else TELECOM_EDITS
+    shell(site, init, folder=tmp_path)
+    edits = snippets(PATH, "yaml")[0] if domain == "retail" else TELECOM_EDITS
     edit(tmp_path / "policy.yaml", edits)
-    offline, suggesting, supervised, canary, back = shell("echo ====\n".join(steps)).split("====\n")
+    printed = shell(site, "echo ====\n".join(steps), folder=tmp_path)
+    offline, suggesting, supervised, canary, back = printed.split("====\n")
 
     assert f"with {calls} tool calls" in offline
     assert re.search(rf"total +{calls} +{reads} +0 +{calls - reads} +0 +0\n", offline)

@@ -2,10 +2,8 @@
 
 import io
 import json
-import re
 import tracemalloc
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +13,7 @@ from foureyes.service.rollout import importing, recordings
 from foureyes.service.rollout.importing import import_conversations
 from foureyes.service.rollout.recordings import pieces
 from projections.filters import EventFilter
+from tests.support.pages import snippets
 
 
 def call(name="get_order", arguments="{}", id="c"):
@@ -54,9 +53,7 @@ def calls_in(shop):
 
 
 def test_the_documented_conversation_is_found_by_its_ids(any_shop):
-    page = (Path(__file__).parents[2] / "docs/importing.md").read_text()
-
-    load(any_shop, re.search(r"```json\n(.*?)```", page, re.S)[1])
+    load(any_shop, snippets("docs/importing.md", "json")[0])
 
     intent, refund, message = trace(any_shop, request_id="chat-1")
     assert (intent["type"], refund["type"], message["type"]) == ("intent", "tool_call", "message")

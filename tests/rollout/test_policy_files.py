@@ -1,8 +1,6 @@
 """`policy init`, `policy check` and `policy test`, which need no database."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -13,9 +11,9 @@ from authz.yaml_document import BadDocument
 from foureyes.cli.main import app
 from foureyes.service.rollout.policy_cases import run_cases
 from foureyes.service.rollout.starter import starter_policy
+from tests.support.pages import ROOT, snippets
 from tests.support.site import POLICY
 
-ROOT = Path(__file__).parents[2]
 SCHEMA = {
     "type": "object",
     "description": "For the model.",
@@ -119,7 +117,7 @@ def test_check_gives_scripts_every_mistake(tmp_path):
 
 
 def test_the_documented_cases_pass_and_a_wrong_one_fails(tmp_path):
-    cases = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/simulation.md").read_text(), re.S)[1]
+    cases = snippets("docs/simulation.md", "yaml")[0]
     policy, file = ROOT / "examples/retail-policy.yaml", tmp_path / "cases.yaml"
     file.write_text(cases)
     good = run("test", policy, file)

@@ -6,9 +6,7 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import mcp
 import pytest
@@ -16,12 +14,7 @@ import pytest
 from tests.conftest import missing
 from tests.sdk.desk import Desk
 from tests.sdk.runtimes import bank, with_langchain, with_openai_agents, with_pydantic_ai
-
-ROOT = Path(__file__).parents[2]
-
-
-def snippets(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+from tests.support.pages import ROOT, snippets
 
 
 @pytest.fixture
@@ -32,7 +25,6 @@ def site(shop, server, rid, monkeypatch):
     environment = site.environment(
         FOUREYES_URL=server.url,
         FOUREYES_TOKEN=site.token("agent:support-bot"),
-        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     )
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
@@ -162,3 +154,8 @@ def test_the_n8n_workflow_pays_only_after_a_claim():
         ("May run?", 0, "Pay"),
     ]
     assert "$json.execute === true" in json.dumps(nodes["May run?"])
+    # By default n8n follows a redirect, even to a sign-in page, and waits out the whole lease.
+    paying = nodes["Pay"]["parameters"]["options"]
+    assert paying["redirect"]["redirect"]["followRedirects"] is False
+    assert paying["timeout"] < 300_000
+    assert not nodes["Pay"].get("retryOnFail")

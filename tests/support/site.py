@@ -110,7 +110,8 @@ class Site:
     def environment(self, **extra):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("FOUREYES_")}
         ours = {"FOUREYES_HOME": str(self.home), "FOUREYES_DATABASE_URL": self.database_url or ""}
-        return inherited | ours | {"FOUREYES_TENANT": self.tenant} | extra
+        path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+        return inherited | ours | {"FOUREYES_TENANT": self.tenant, "PATH": path} | extra
 
     def cli(self, *arguments, check=True, **environment):
         done = subprocess.run(
