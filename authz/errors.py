@@ -12,6 +12,14 @@ class Refusal(Exception):
         self.detail = detail
         self.extra = extra
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled by its attributes, since a subclass may take other arguments."""
+        return _blank, (type(self), self.detail), vars(self)
+
+
+def _blank(kind: type[Refusal], detail: str) -> Refusal:
+    return kind.__new__(kind, detail)
+
 
 class Invalid(Refusal):
     """The input is wrong, whatever the state of the ledger."""

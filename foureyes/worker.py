@@ -1,52 +1,75 @@
-"""The process in which a server runs heavy work: a job on stdin, and its answer on stdout."""
+"""The process in which a server runs one heavy job. See `foureyes.service.child`.
+
+It writes the job's result or refusal, pickled, after its length. If the job gives chunks of bytes,
+the first is that result, and the others follow as they are.
+"""
 
 import os
+import pickle
+import struct
 import sys
 import threading
-from contextlib import closing
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
-import msgspec
+from authz.errors import Refusal
 
-from authz import errors
-from authz.tokens import Caller
-from foureyes.service.rollout.importing import import_conversations
-from foureyes.service.rollout.policy_cases import run_cases
-from foureyes.service.rollout.recordings import Piece
-from foureyes.service.rollout.simulation import Candidate, give_way, simulate
-from foureyes.service.service import Service
-from foureyes.settings import Settings
-from ledger import codec
+LENGTH = struct.Struct("!Q")
+KEEP_PRIORITY = "--keep-priority"
+NICENESS = 10
+"""Not the lowest priority: a busy server must still be able to review a change to its policy."""
+STALL_SECONDS = 120
+"""A client that stops reading would otherwise keep a snapshot of the database open for good."""
+
+
+def give_way() -> None:
+    """Let a server on this machine come before this process, for the rest of its life."""
+    if sys.platform != "win32":
+        os.nice(NICENESS)
 
 
 def main() -> None:
-    line = sys.stdin.buffer.readline()
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
-
-    try:
-        answer = {"result": _work(sys.argv[1], **codec.loads(line))}
-    except errors.Refusal as refusal:
-        base = next(each for each in type(refusal).__mro__ if each.__module__ == errors.__name__)
-        fields = {"code": refusal.code, "detail": refusal.detail, "extra": refusal.extra}
-        answer = {"refusal": {"kind": base.__name__, **fields}}
-    sys.stdout.buffer.write(codec.dumps(answer))
-
-
-def _work(kind: str, settings: dict[str, Any], caller: list[Any], job: dict[str, Any]) -> Any:
-
-    # An import takes the head lock, and writers must not wait for a process that is kept waiting.
-    if kind != "import":
+    if KEEP_PRIORITY not in sys.argv:
         give_way()
-    if kind == "test":
-        return run_cases(job["text"], job["cases"])
-    asker = msgspec.convert(caller, Caller)
-    with closing(Service(Settings(**settings))) as service:
-        if kind == "import":
-            texts = (codec.dumps(each).decode() for each in job.pop("conversations"))
-            pieces = (Piece(number, text) for number, text in enumerate(texts, 1))
-            return import_conversations(service, asker, pieces, **job)
-        with service.read(asker) as reader:
-            return simulate(reader, Candidate(**job))
+        _leave_the_servers_share()
+    # Only now, because the imports alone keep a core busy for a third of a second.
+    from foureyes.service.service import Service
+
+    settings, caller, job, arguments = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    rest: Iterator[bytes] = iter(())
+    try:
+        answer = job(Service(settings), caller, *arguments)
+        if isinstance(answer, Iterator):
+            answer, rest = next(answer), answer
+    except Refusal as refusal:
+        answer = refusal
+    pickled = pickle.dumps(answer)
+    _write(LENGTH.pack(len(pickled)) + pickled)
+    for chunk in rest:
+        _write(chunk)
+
+
+def _leave_the_servers_share() -> None:
+    """Linux may share the cores among sessions first, and heed niceness only within each one.
+
+    In the server's session, this process would spend the server's share and yield to no database.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setsid()
+            Path("/proc/self/autogroup").write_text(str(NICENESS))
+
+
+def _write(chunk: bytes) -> None:
+    stalled = threading.Timer(STALL_SECONDS, os._exit, [1])
+    stalled.start()
+    try:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+    finally:
+        stalled.cancel()
 
 
 def _end_with_the_server() -> None:

@@ -8,9 +8,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
-from foureyes.service import offload
 from foureyes.service.changes import propose_erasure
-from foureyes.service.evidence import checkpoints, proofs, signing_keys
+from foureyes.service.evidence import checkpoints, jobs, proofs, signing_keys
 from foureyes.service.evidence.checkpoints import Acceptance, CheckpointView
 from foureyes.service.evidence.exports import ExportRequest
 from foureyes.service.evidence.signing_keys import KeyView
@@ -102,7 +101,7 @@ async def prove_consistency(
 )
 async def export(service: TheService, caller: TheCaller, body: ExportRequest) -> StreamingResponse:
     """Stream a bundle or a CSV file, of the whole log or a selection. This is itself an event."""
-    filename, media_type, chunks = await offload.export(service, caller, body)
+    filename, media_type, chunks = await jobs.export(service, caller, body)
     headers = {
         "content-disposition": f'attachment; filename="{filename}"',
         "cache-control": "no-store",
@@ -113,7 +112,7 @@ async def export(service: TheService, caller: TheCaller, body: ExportRequest) ->
 @router.post("/verifications", response_model=Report)
 async def verify(service: TheService, caller: TheCaller, body: Verification) -> Json:
     """Verify the database. This trusts the server: to do without that, verify a bundle."""
-    return Json(await offload.verify(service, caller, body.checkpoint))
+    return Json(await jobs.verify(service, caller, body.checkpoint))
 
 
 @router.post("/erasures/dry-run", response_model=erasure.Plan)

@@ -8,12 +8,12 @@ from typing_extensions import TypedDict
 
 from foureyes.api.routing import Json, TheCaller, TheService, v1_router
 from foureyes.service import policy_changes
-from foureyes.service.apart import run_apart
+from foureyes.service.child import run_in_child
 from foureyes.service.inputs import Input
 from foureyes.service.policies import PolicyView, policy_version
 from foureyes.service.policy_changes import Checked, PolicyChange, Version, VersionView
-from foureyes.service.rollout.importing import Imported
-from foureyes.service.rollout.policy_cases import CaseResults
+from foureyes.service.rollout.importing import Imported, import_values
+from foureyes.service.rollout.policy_cases import CaseResults, run_cases_job
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from foureyes.service.rollout.simulation_report import Simulation
 from foureyes.service.rollout.starter import DEFAULT_AGENT, Starter, starter_policy
@@ -104,7 +104,7 @@ async def check_policy(service: TheService, caller: TheCaller, body: PolicyText)
 @router.post("/policy/test", response_model=CaseResults)
 async def test_policy(service: TheService, caller: TheCaller, body: PolicyAndCases) -> Json:
     await service.query(caller, _for_governors)
-    return Json(await run_apart(service, caller, "test", dict(body)))
+    return Json(await run_in_child(service, caller, run_cases_job, body.text, body.cases))
 
 
 @router.post("/policy/simulate", response_model=Simulation)
@@ -123,4 +123,5 @@ async def propose_policy(service: TheService, caller: TheCaller, body: PolicyCha
 async def import_conversations(service: TheService, caller: TheCaller, body: Conversations) -> Json:
     """Record conversations as notes. In `errors`, `line` is a conversation's place, from 1."""
     await service.query(caller, lambda reader: reader.scope.require("admin"))
-    return Json(await run_apart(service, caller, "import", dict(body)))
+    given = body.conversations, body.agent, body.error_prefix
+    return Json(await run_in_child(service, caller, import_values, *given, writes=True))

@@ -123,7 +123,7 @@ def export(
 
         def chunks() -> Iterable[bytes]:
             seq = record_export(service, caller, wanted)
-            yield from export_chunks(service, caller.tenant, wanted, seq, advance)
+            yield from export_chunks(service, caller, wanted, seq, advance)
 
         if str(out) == "-":
             sys.stdout.buffer.writelines(chunks())

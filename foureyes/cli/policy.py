@@ -97,10 +97,11 @@ def simulate(
     from foureyes.cli.policy_reports import simulation_lines
     from foureyes.service.inputs import validate
     from foureyes.service.rollout import simulation
+    from foureyes.worker import give_way
 
     wanted = {"text": _checked(file), "agent": agent, "examples": examples}
     candidate = validate(simulation.Candidate, wanted)
-    simulation.give_way()
+    give_way()
     with (
         connected(tenant) as (service, caller),
         service.read(caller) as reader,

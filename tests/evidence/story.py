@@ -96,7 +96,7 @@ class Story:
     def export(self, **fields):
         wanted = ExportRequest(**fields)
         seq = record_export(self.service, self.operator, wanted)
-        return b"".join(export_chunks(self.service, self.site.tenant, wanted, seq, lambda *_: None))
+        return b"".join(export_chunks(self.service, self.site.operator, wanted, seq))
 
     def verify(self, **options):
         return verify_database(self.service, self.operator, **options)

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from authz.errors import Unavailable
-from foureyes.service import apart
+from foureyes.service.child import MAX_JOBS_PER_TENANT, run_in_child
+from foureyes.service.rollout.policy_cases import run_cases_job
 from foureyes.service.rollout.simulation import Candidate, simulate
 from tests.support.site import POLICY
 
@@ -136,13 +137,13 @@ def test_examples_are_for_auditors(shop):
 
 def test_only_a_few_jobs_wait_for_a_child_process(shop):
     def start():
-        job = {"text": POLICY, "cases": "cases: [{agent: bot, tool: add_tag, expect: run}]"}
-        return apart.run_apart(shop.site.service, shop.site.operator, "test", job)
+        cases = "cases: [{agent: bot, tool: add_tag, expect: run}]"
+        return run_in_child(shop.site.service, shop.site.operator, run_cases_job, POLICY, cases)
 
     async def crowd():
-        first, *others = [asyncio.create_task(start()) for _ in range(apart.MAX_WAITING_PER_TENANT)]
+        first, *others = [asyncio.create_task(start()) for _ in range(MAX_JOBS_PER_TENANT)]
         await asyncio.sleep(0)
-        with pytest.raises(Unavailable, match="Too many"):
+        with pytest.raises(Unavailable, match="under way"):
             await start()
         for task in others:
             task.cancel()

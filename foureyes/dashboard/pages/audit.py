@@ -11,7 +11,7 @@ from approvals.events import ACTION_EVENTS
 from authz.errors import Invalid
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
-from foureyes.service import offload
+from foureyes.service.evidence import jobs
 from foureyes.service.evidence.checkpoints import list_checkpoints, make_checkpoint
 from foureyes.service.evidence.exports import ExportRequest
 from foureyes.service.evidence.signing_keys import list_keys
@@ -59,7 +59,7 @@ async def export(visit: Visit) -> Response:
     """A POST, because an export is itself an event."""
     filters = {name: value for name in FILTERS if (value := visit.text(name))}
     wanted = validate(ExportRequest, _in_zone(visit, filters) | {"format": visit.text("format")})
-    download = await offload.export(visit.service, visit.caller, wanted)
+    download = await jobs.export(visit.service, visit.caller, wanted)
     headers = {"content-disposition": f'attachment; filename="{download.filename}"'}
     return StreamingResponse(download.chunks, headers=headers, media_type=download.media_type)
 
@@ -89,7 +89,7 @@ def sign_checkpoint(visit: Visit) -> Response:
 async def verify(visit: Visit) -> Response:
     kept = visit.text("checkpoint").strip()
     try:
-        report = await offload.verify(visit.service, visit.caller, f"{kept}\n" if kept else None)
+        report = await jobs.verify(visit.service, visit.caller, f"{kept}\n" if kept else None)
     except Invalid as refusal:
         return await asyncio.to_thread(integrity, visit, refusal=refusal)
     return await asyncio.to_thread(integrity, visit, report)

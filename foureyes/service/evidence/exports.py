@@ -74,9 +74,14 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
 
 
 def export_chunks(
-    service: Service, tenant: str, wanted: ExportRequest, recorded_at: int, progress: Progress
+    service: Service,
+    caller: Caller,
+    wanted: ExportRequest,
+    recorded_at: int,
+    progress: Progress = lambda done, total: None,
 ) -> Iterator[bytes]:
     """The file, in pieces. It is read in one snapshot, and keeps a core busy."""
+    tenant = caller.tenant
     if wanted.format == "csv":
         with service.read(system(tenant, "export"), snapshot=True) as reader:
             yield from _joined(spreadsheet.lines(reader, wanted, progress))

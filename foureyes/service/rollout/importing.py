@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from typing import Any
 
 from typing_extensions import TypedDict
 
@@ -15,6 +16,7 @@ from foureyes.service.rollout.policy_cases import agents_of
 from foureyes.service.rollout.recordings import Piece, Unreadable
 from foureyes.service.rollout.starter import DEFAULT_AGENT
 from foureyes.service.service import Service
+from ledger import codec
 
 MAX_NAMED_ERRORS = 20
 BATCH_NOTES = 500
@@ -76,6 +78,15 @@ def import_conversations(
         importer.refuse(error.line, f"{error} Nothing after it was read.")
     importer.flush()
     return importer.report
+
+
+def import_values(
+    service: Service, caller: Caller, conversations: list[Any], agent: str | None, error_prefix: str
+) -> Imported:
+    """For conversations that are parsed already. Each one's place, from 1, stands for its line."""
+    texts = (codec.dumps(each).decode() for each in conversations)
+    pieces = (Piece(number, text) for number, text in enumerate(texts, 1))
+    return import_conversations(service, caller, pieces, agent, error_prefix)
 
 
 class _Importer:

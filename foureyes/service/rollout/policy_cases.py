@@ -13,10 +13,12 @@ from authz.policy import Policy
 from authz.policy_file import Section
 from authz.policy_reader import read_policy
 from authz.terms import bare_name
+from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding, suggestion
 from foureyes.service.inputs import BusinessId
 from foureyes.service.rollout.sandbox import Sandbox, sandbox
 from foureyes.service.rollout.simulation_report import RULINGS, Ruling, reason_name
+from foureyes.service.service import Service
 from projections.filters import Id, Time
 
 MAX_CALLS = 20_000
@@ -100,6 +102,10 @@ def run_cases(policy_text: str, cases_text: str) -> CaseResults:
         "cases": results,
         "untested_tools": sorted(policy.file.tools.keys() - {case.tool for case in file.cases}),
     }
+
+
+def run_cases_job(_service: Service, _caller: Caller, policy: str, cases: str) -> CaseResults:
+    return run_cases(policy, cases)
 
 
 def agents_of(policy: Policy) -> list[str]:

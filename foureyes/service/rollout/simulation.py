@@ -1,6 +1,5 @@
 """Trying a policy on all recorded actions and imported calls. The real database is only read."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
@@ -12,7 +11,7 @@ from sqlalchemy import Connection
 from approvals import events
 from authz.policy_reader import read_policy
 from authz.tokens import Caller
-from foureyes.service.apart import run_apart
+from foureyes.service.child import run_in_child
 from foureyes.service.holds import DEMOTION
 from foureyes.service.inputs import Input
 from foureyes.service.rollout import reenactment
@@ -29,8 +28,6 @@ from projections.replay import Progress
 
 MAX_PAGE_BYTES = 4 << 20
 PAYLOADS_AT_ONCE = 50
-# Not the lowest priority: a busy server must still be able to review a change to its policy.
-NICENESS = 10
 
 
 class Candidate(Input):
@@ -93,12 +90,6 @@ def simulate(
     return findings.report()
 
 
-def give_way() -> None:
-    """Let a server on this machine come before this process, for the rest of its life."""
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)
-
-
 async def simulate_apart(service: Service, caller: Caller, candidate: Candidate) -> Simulation:
     """`simulate` in a child process of low priority."""
 
@@ -107,8 +98,12 @@ async def simulate_apart(service: Service, caller: Caller, candidate: Candidate)
         read_policy(candidate.text)
 
     await service.query(caller, admit)
-    simulation: Simulation = await run_apart(service, caller, "simulate", dict(candidate))
-    return simulation
+    return await run_in_child(service, caller, _simulate_job, candidate)
+
+
+def _simulate_job(service: Service, caller: Caller, candidate: Candidate) -> Simulation:
+    with service.read(caller) as reader:
+        return simulate(reader, candidate)
 
 
 def _time_of(row: Any) -> int:
