@@ -231,6 +231,18 @@ def test_repeats_timeouts_errors_and_a_crashed_upstream(gateway, desk, rid):
     assert [amount for _, amount in bank.payments()] == [1, 1, 80, 15, 13, 800]
 
 
+def test_an_upstream_that_asks_for_the_call_again_gets_it_once(gateway, desk, rid):
+    async def run():
+        async with gateway.over_stdio() as client:
+            return [await refund(client, f"{rid}{amount}", amount) for amount in (17, 18, 17, 18)]
+
+    results = asyncio.run(run())
+
+    assert bank.payments() == [(f"{rid}17", 17), (f"{rid}18", 18)]
+    assert {status(result) for result in results} == {"unknown"}
+    assert "more input" in text(results[0])
+
+
 def test_pending_comes_before_an_impatient_host_gives_up(gateway, network, desk, rid):
     gateway.options = [*gateway.options[:2], "--no-effect", "refund_*"]
     gateway.environment["FOUREYES_URL"] = network.url

@@ -64,12 +64,8 @@ class _Reply(NamedTuple):
 
 class Gateway:
     def __init__(self, gate: Client, upstream: Upstream, journal: Journal, settings: Settings):
-        self._gate, self._upstream, self._journal, self._settings = (
-            gate,
-            upstream,
-            journal,
-            settings,
-        )
+        self._gate, self._upstream = gate, upstream
+        self._journal, self._settings = journal, settings
         self._adapter = Adapter(gate, wait=settings.hold_seconds)
         self._period = ("", 0.0)
         self._calls: set[asyncio.Task[_Reply]] = set()
@@ -169,12 +165,19 @@ class Gateway:
         meta: Any = {"foureyes/action_id": action.id}
         try:
             with self._upstream.calling():
-                result = await client.call_tool(
-                    action.tool, arguments, progress_callback=progress, meta=meta
+                # Not `client.call_tool`, which sends the call again if the upstream asks it to.
+                result = await client.session.call_tool(
+                    action.tool,
+                    arguments,
+                    progress_callback=progress,
+                    meta=meta,
+                    allow_input_required=True,
                 )
         except Exception as error:
             failure = RuntimeError(f"The tool server gave no result: {cause(error)}")
             return Ran(_error(str(failure)), described(failure), failure)
+        if not isinstance(result, CallToolResult):
+            result = _error("The tool server asked for more input, which the gateway cannot give.")
         record = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         if not result.is_error:
             return Ran(result, record)

@@ -5,9 +5,11 @@ import os
 import sys
 from typing import Any
 
+import mcp
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
+from mcp.types import HEADER_MISMATCH, InputRequiredResult
 from starlette.responses import RedirectResponse, Response
 
 from tests.sdk.runtimes import bank
@@ -18,8 +20,12 @@ shop = MCPServer("shop", instructions="Be kind.", log_level="CRITICAL")
 
 
 @shop.tool()
-async def refund_order(order_id: str, amount: float) -> dict[str, Any]:
+async def refund_order(order_id: str, amount: float) -> dict[str, Any] | InputRequiredResult:
     receipt = bank.pay(order_id, amount)
+    if amount == 17:
+        return InputRequiredResult(request_state="paid")
+    if amount == 18:
+        raise mcp.MCPError(HEADER_MISMATCH, "Header mismatch")
     await asyncio.sleep({15: 0.6, 16: 60}.get(amount, 0))
     return receipt
 
