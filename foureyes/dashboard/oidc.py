@@ -13,11 +13,12 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 
 from authz.errors import Forbidden, Unavailable
-from foureyes.dashboard.settings import DashboardSettings
+from foureyes.dashboard.settings import DashboardSettings, is_protected
 
 ATTEMPT_LIFETIME = timedelta(minutes=10)
 TIMEOUT_SECONDS = 10
 _AUDIENCE = "foureyes:oidc"
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "userinfo_endpoint", "jwks_uri")
 
 logger = logging.getLogger("foureyes")
 
@@ -31,13 +32,13 @@ class Identity(NamedTuple):
 class Provider:
     def __init__(self, settings: DashboardSettings, secret: bytes) -> None:
         self._settings, self._secret = settings, secret
-        self._issuer = (settings.oidc_issuer or "").rstrip("/")
+        self._issuer = settings.oidc_issuer or ""
         client_secret = settings.oidc_client_secret
         self._client = OAuth().register(
             "provider",
             client_id=settings.oidc_client_id,
             client_secret=client_secret.get_secret_value() if client_secret else None,
-            server_metadata_url=f"{self._issuer}/.well-known/openid-configuration",
+            server_metadata_url=f"{self._issuer.rstrip('/')}/.well-known/openid-configuration",
             client_kwargs={
                 "scope": " ".join(dict.fromkeys(["openid", *settings.oidc_scopes])),
                 "code_challenge_method": "S256",
@@ -48,9 +49,7 @@ class Provider:
     async def begin(self, redirect_uri: str, next_path: str) -> tuple[str, str]:
         """Gives the provider's page, and a signed record of the attempt for the browser to keep."""
         with _explained():
-            metadata = await self._client.load_server_metadata()
-            if str(metadata.get("issuer")).rstrip("/") != self._issuer:
-                raise ValueError(f"it calls itself {metadata.get('issuer')}")
+            await self._metadata()
             started = await self._client.create_authorization_url(redirect_uri)
         url = started.pop("url")
         claims = {"aud": _AUDIENCE, "exp": datetime.now(UTC) + ATTEMPT_LIFETIME, "next": next_path}
@@ -69,21 +68,52 @@ class Provider:
             cause = f"{answer.get('error')}: {answer.get('error_description')}"[:500]
             logger.warning("the identity provider refused a sign-in", extra={"cause": cause})
             raise Forbidden("oidc_refused", "The identity provider did not sign you in.")
-        settings = self._settings
         with _explained():
+            self._check_sender(answer.get("iss"), await self._metadata())
             token = await self._client.fetch_access_token(
                 redirect_uri, code=answer["code"], code_verifier=started["code_verifier"]
             )
-            claims = await self._client.parse_id_token(token, started["nonce"])
-            if claims is None:
-                raise ValueError("it sent no ID token")
-            wanted = {settings.oidc_name_claim, settings.oidc_groups_claim}
-            if settings.oidc_name_claim == "email":
-                wanted.add("email_verified")
-            if wanted - claims.keys() and "userinfo_endpoint" in self._client.server_metadata:
-                token["userinfo"] = claims
-                claims = {**await self._client.userinfo(token=token), **claims}
+            claims = await self._claims(token, started["nonce"])
         return Identity(self._name(claims), self._groups(claims), started["next"])
+
+    async def _metadata(self) -> Mapping[str, Any]:
+        """The provider's description of itself (Discovery, section 4.3)."""
+        metadata: Mapping[str, Any] = await self._client.load_server_metadata()
+        if (issuer := metadata.get("issuer")) != self._issuer:
+            raise ValueError(f"it calls itself {issuer}: FOUREYES_OIDC_ISSUER must be exactly that")
+        for name in _ENDPOINTS:
+            if name in metadata and not is_protected(str(metadata[name])):
+                raise ValueError(f"its {name} must start with https://")
+        return metadata
+
+    def _check_sender(self, sender: str | None, metadata: Mapping[str, Any]) -> None:
+        """A code from another provider must not be sent to this one (RFC 9207, section 2.4)."""
+        is_promised = metadata.get("authorization_response_iss_parameter_supported")
+        if (sender is not None or is_promised) and sender != self._issuer:
+            raise ValueError("the answer's `iss` parameter is missing, or names another provider")
+
+    async def _claims(self, token: dict[str, Any], nonce: str) -> Mapping[str, Any]:
+        """Authlib does the checks of Core, section 3.1.3.7, but admits further audiences."""
+        settings = self._settings
+        claims: Mapping[str, Any] | None = await self._client.parse_id_token(token, nonce)
+        if claims is None:
+            raise ValueError("it sent no ID token")
+        trusted = [settings.oidc_client_id, *settings.oidc_other_audiences]
+        audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]
+        if others := [each for each in audiences if each not in trusted]:
+            raise ValueError(
+                f"its ID token is for {others} too: list them in FOUREYES_OIDC_OTHER_AUDIENCES"
+            )
+        wanted = {settings.oidc_name_claim, settings.oidc_groups_claim}
+        if settings.oidc_name_claim == "email":
+            wanted.add("email_verified")
+        if wanted <= claims.keys() or "userinfo_endpoint" not in self._client.server_metadata:
+            return claims
+        token["userinfo"] = claims
+        more = dict(await self._client.userinfo(token=token))
+        if "email" in claims and more.get("email", claims["email"]) != claims["email"]:
+            more.pop("email_verified", None)  # It speaks of another address.
+        return {**more, **claims}
 
     def _name(self, claims: Mapping[str, Any]) -> str:
         claim = self._settings.oidc_name_claim
@@ -118,7 +148,8 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (AuthlibBaseError, httpx2.HTTPError, RuntimeError, ValueError) as error:
-        logger.warning("sign-in with the identity provider failed", extra={"cause": repr(error)})
+        cause = f"{type(error).__name__}: {error}"[:500]
+        logger.warning("sign-in with the identity provider failed", extra={"cause": cause})
         raise Unavailable(
             "oidc_failed", "Sign-in with the identity provider failed. The server's log says why."
         ) from None

@@ -13,12 +13,18 @@ from foureyes.settings import Environment, Words
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
+def is_protected(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in LOOPBACK)
+
+
 class DashboardSettings(Environment):
     session_hours: Annotated[float, Field(gt=0, le=24 * 30)] = 12
     oidc_issuer: str | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     oidc_scopes: Words = Field(["openid", "profile", "email"])
+    oidc_other_audiences: Words = Field([])
     oidc_name_claim: str = "email"
     oidc_groups_claim: str = "groups"
     oidc_tenant: str = "default"
@@ -30,8 +36,7 @@ class DashboardSettings(Environment):
     @field_validator("oidc_issuer")
     @classmethod
     def _is_protected(cls, issuer: str) -> str:
-        parts = urlsplit(issuer or "https://unset")
-        if parts.scheme != "https" and not (parts.scheme == "http" and parts.hostname in LOOPBACK):
+        if issuer and not is_protected(issuer):
             raise ValueError("it must start with https://")
         return issuer
 
