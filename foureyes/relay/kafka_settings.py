@@ -75,6 +75,10 @@ class KafkaSettings(Environment):
     def client_options(self) -> dict[str, Any]:
         """What producers and consumers share."""
         version = self.api_version and tuple(map(int, self.api_version.split(".")))
+        username = self.sasl_username
+        if username and self.sasl_mechanism != "PLAIN":
+            # SCRAM asks for this (RFC 5802, section 5.1), and the client leaves it out.
+            username = username.replace("=", "=3D").replace(",", "=2C")
         return {
             "bootstrap_servers": self.brokers,
             "client_id": "foureyes",
@@ -84,7 +88,7 @@ class KafkaSettings(Environment):
             "security_protocol": self.security_protocol,
             "ssl_context": self._tls(),
             "sasl_mechanism": self.sasl_mechanism if self.sasl_username else None,
-            "sasl_plain_username": self.sasl_username,
+            "sasl_plain_username": username,
             "sasl_plain_password": self.sasl_password and self.sasl_password.get_secret_value(),
         }
 

@@ -1,12 +1,16 @@
 """TLS and SASL. The mock has neither, so a front on loopback adds them."""
 
+import hashlib
+import hmac
 import ipaddress
+import re
 import select
 import socket
 import socketserver
 import ssl
 import struct
 import threading
+from base64 import b64decode, b64encode
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -19,6 +23,7 @@ from foureyes.relay import kafka_client
 from tests.support.site import wait_until
 
 API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE, AUTHENTICATION_FAILED = 18, 17, 36, 58
+USER, PASSWORD = "cn=relay,o=shop", "hunter2"
 
 
 @pytest.fixture
@@ -51,6 +56,27 @@ def reply(connection, body):
     connection.sendall(len(body).to_bytes(4) + body)
 
 
+def plain():
+    """Like `scram`, it is sent the client's messages, and yields its answer or None to refuse."""
+    message = yield
+    yield b"" if message.endswith(f"\0{USER}\0{PASSWORD}".encode()) else None
+
+
+def scram(mechanism):
+    """The server's side of RFC 5802."""
+    digest = mechanism.removeprefix("SCRAM-").replace("-", "").lower()
+    first = re.fullmatch(rb"n,,(n=cn=3Drelay=2Co=3Dshop,r=([^,]+))", (yield))
+    challenge = first and b"r=%bmore,s=%b,i=4096" % (first[2], b64encode(b"salt"))
+    final, _, proof = (yield challenge).rpartition(b",p=")
+    said = b",".join([first[1], challenge, final])
+    salted = hashlib.pbkdf2_hmac(digest, PASSWORD.encode(), b"salt", 4096)
+    key = hmac.digest(salted, b"Client Key", digest)
+    signature = hmac.digest(hashlib.new(digest, key).digest(), said, digest)
+    is_proved = int.from_bytes(b64decode(proof)) == int.from_bytes(key) ^ int.from_bytes(signature)
+    ours = hmac.digest(hmac.digest(salted, b"Server Key", digest), said, digest)
+    yield b"v=" + b64encode(ours) if is_proved else None
+
+
 class Front(socketserver.BaseRequestHandler):
     def handle(self):
         with (
@@ -66,16 +92,22 @@ class Front(socketserver.BaseRequestHandler):
         while True:
             request = frame(client)
             (kind, version), correlation = struct.unpack(">hh", request[:4]), request[4:8]
+            body = request[10 + int.from_bytes(request[8:10]) :]
             if kind == API_VERSIONS:
                 reply(broker, request)
                 reply(client, with_sasl(frame(broker), version))
             elif kind == SASL_HANDSHAKE:
-                reply(client, correlation + struct.pack(">hih5s", 0, 1, 5, b"PLAIN"))
+                mechanism = body[2:].decode()
+                exchange = plain() if mechanism == "PLAIN" else scram(mechanism)
+                next(exchange)
+                reply(client, correlation + struct.pack(">hi", 0, 1) + body)
             else:
-                good = kind == SASL_AUTHENTICATE and request.endswith(b"\0relay\0hunter2")
-                answer = struct.pack(">hhi", 0 if good else AUTHENTICATION_FAILED, -1, 0)
-                reply(client, correlation + answer + bytes(8 * version))
-                return good
+                answer = exchange.send(body[4:]) if kind == SASL_AUTHENTICATE else None
+                code, data = (AUTHENTICATION_FAILED, b"") if answer is None else (0, answer)
+                head = struct.pack(">hhi", code, -1, len(data))
+                reply(client, correlation + head + data + bytes(8 * version))
+                if not data.startswith(b"r="):
+                    return answer is not None
 
 
 def with_sasl(answer, version):
@@ -100,8 +132,8 @@ def secured(mock_kafka, pem):
         mock_kafka.create_topic(),
         BROKERS=f"127.0.0.1:{front.server_address[1]}",
         SECURITY_PROTOCOL="SASL_SSL",
-        SASL_USERNAME="relay",
-        SASL_PASSWORD="hunter2",
+        SASL_USERNAME=USER,
+        SASL_PASSWORD=PASSWORD,
         SSL_CAFILE=pem,
         SSL_CERTFILE=pem,
     )
@@ -109,8 +141,9 @@ def secured(mock_kafka, pem):
     front.server_close()
 
 
-def test_events_go_out_over_tls_with_a_password(sqlite_desk, mock_kafka, secured):
-    sqlite_desk.start(**secured)
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_events_go_out_over_tls_with_a_password(sqlite_desk, mock_kafka, secured, mechanism):
+    sqlite_desk.start(**secured, FOUREYES_KAFKA_SASL_MECHANISM=mechanism)
     sqlite_desk.caught_up()
 
     mock_kafka.advertise(int(mock_kafka.brokers.rpartition(":")[2]))
