@@ -55,4 +55,6 @@ def language(tag: str) -> Language:
 
 
 def _fill(message: str, values: dict[str, object]) -> Markup:
+    if not values:
+        return escape(message)
     return escape(message).format(**{name: shown(value) for name, value in values.items()})

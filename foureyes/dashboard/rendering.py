@@ -1,7 +1,7 @@
 """The template environment of each language, and the formats that templates use."""
 
 from datetime import UTC, datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlencode
@@ -93,9 +93,14 @@ def duration(length: float | timedelta | None, locale: str) -> str:
     milliseconds = length.total_seconds() * 1000 if isinstance(length, timedelta) else float(length)
     unit, size = next((each for each in _UNITS if milliseconds >= each[1]), ("millisecond", 1))
     amount = round(milliseconds / size, 1 if size > 1 else None)
+    return _with_unit(amount, unit, locale)
+
+
+@lru_cache(maxsize=4096)
+def _with_unit(amount: float, unit: str, locale: str) -> str:
     return format_unit(amount, f"duration-{unit}", "short", locale=locale)
 
 
 def _time(time: datetime, style: str, text: str) -> Markup:
     stamp = time.isoformat(timespec="seconds")
-    return Markup('<time datetime="{}" data-style="{}">{}</time>').format(stamp, style, text)
+    return Markup('<time datetime="%s" data-style="%s">%s</time>') % (stamp, style, text)

@@ -18,6 +18,9 @@ BRIEF_CHARACTERS = 48
 
 # Text that could be taken for another type, or whose ends could not be seen, is shown in quotes.
 _AMBIGUOUS = re.compile(r'|true|false|null|\[\]|\{\}|[-+]?[0-9][0-9.eE+-]*|[\s"].*|.*\s', re.DOTALL)
+_BOX = Markup('<div class="value %s">%s</div>')
+_ITEMS, _ITEM = Markup('<ol class="items">%s</ol>'), Markup("<li>%s</li>")
+_FIELDS, _FIELD = Markup('<dl class="fields">%s</dl>'), Markup("<div><dt>%s</dt><dd>%s</dd></div>")
 
 
 def as_json(value: Any) -> str:
@@ -26,6 +29,8 @@ def as_json(value: Any) -> str:
 
 def marked(text: str) -> Markup:
     """A hidden character is spelled out and highlighted, so that no text can pose as one."""
+    if text.isascii() and text.isprintable():
+        return escape(text)
     hidden = "".join(filter(is_hidden, set(text) - {"\n", "\t"}))
     if not hidden:
         return escape(text)
@@ -56,21 +61,18 @@ class Values:
         if depth and len(text := as_json(value)) > MAX_NESTED_BYTES:
             return self.text(text, "json")
         if isinstance(value, list):
-            items = (Markup("<li>{}</li>").format(self.fields(each, depth + 1)) for each in value)
-            return Markup('<ol class="items">{}</ol>').format(Markup().join(items))
+            items = (_ITEM % self.fields(each, depth + 1) for each in value)
+            return _ITEMS % Markup().join(items)
         rows = (
-            Markup("<div><dt>{}</dt><dd>{}</dd></div>").format(
-                marked(name or '""'), self.fields(each, depth + 1)
-            )
+            _FIELD % (marked(name or '""'), self.fields(each, depth + 1))
             for name, each in value.items()
         )
-        return Markup('<dl class="fields">{}</dl>').format(Markup().join(rows))
+        return _FIELDS % Markup().join(rows)
 
     def text(self, text: str, kind: str = "text") -> Markup:
         """A long text keeps its start and its end in view. The middle opens in place."""
-        box = Markup('<div class="value {}">{}</div>')
         if len(text) <= FOLD_CHARACTERS:
-            return box.format(kind, marked(text))
+            return _BOX % (kind, marked(text))
         middle = text[HEAD_CHARACTERS:-TAIL_CHARACTERS]
         label = self._language.ngettext(
             "{count} more character is folded here",
@@ -80,4 +82,4 @@ class Values:
         fold = Markup('{}<details class="fold"><summary>{}</summary>{}</details>{}').format(
             marked(text[:HEAD_CHARACTERS]), label, marked(middle), marked(text[-TAIL_CHARACTERS:])
         )
-        return box.format(kind, fold)
+        return _BOX % (kind, fold)
