@@ -1,5 +1,7 @@
 """The ways in which a request is turned down. Each names its cause and the remedy."""
 
+import difflib
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -15,10 +17,6 @@ class Refusal(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled by its attributes, since a subclass may take other arguments."""
         return _blank, (type(self), self.detail), vars(self)
-
-
-def _blank(kind: type[Refusal], detail: str) -> Refusal:
-    return kind.__new__(kind, detail)
 
 
 class Invalid(Refusal):
@@ -47,3 +45,14 @@ class Conflict(Refusal):
 
 class Unavailable(Refusal):
     """It cannot be done now, and may be tried again."""
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence to append that names the closest choice, whatever its letter case, or nothing."""
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(word).casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def _blank(kind: type[Refusal], detail: str) -> Refusal:
+    return kind.__new__(kind, detail)

@@ -10,7 +10,7 @@ import msgspec
 from authz.permissions import Permissions
 from authz.policy_file import Limit, PolicyFile, Tool
 from authz.schemas import compile_schema
-from authz.terms import BUILT_IN_TOOLS, Per
+from authz.terms import BUILT_IN_TOOLS, Per, bare_name
 
 _BUILT_IN = Tool.model_validate({"risk": "high", "expires_after": "72h", "breaker": "none"})
 
@@ -42,6 +42,12 @@ class Policy:
     @cached_property
     def permissions(self) -> Permissions:
         return Permissions(self.file)
+
+    @cached_property
+    def agents(self) -> list[str]:
+        """The bare names of those that it names."""
+        members = (bare_name(each) for each in self.file.members if each.startswith("agent:"))
+        return sorted({*members, *self.file.rollout} - {"*"})
 
     def validator(self, tool: str) -> jsonschema_rs.Validator | None:
         if tool not in self._validators:

@@ -15,10 +15,10 @@ from pydantic import (
     model_validator,
 )
 
+from authz.errors import suggestion
 from authz.expressions import expression
 from authz.schemas import compile_schema
-from authz.terms import BUILT_IN_PREFIX, Grant, Per, Risk, Tier, bare_name, is_id
-from authz.yaml_document import suggestion
+from authz.terms import BUILT_IN_PREFIX, NAME_RULE, Grant, Per, Risk, Tier, bare_name, is_name
 
 MAX_DEMOTION_OUTCOMES = 500
 
@@ -40,8 +40,8 @@ def _schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name(name: str) -> str:
-    if not is_id(name) or "*" in name or name != name.strip():
-        raise ValueError("a name has 1 to 256 characters, with no `*` or outer space.")
+    if not is_name(name):
+        raise ValueError(f"a name has {NAME_RULE}.")
     return name
 
 
@@ -188,6 +188,11 @@ class AgentRollout(Section):
     tier: Tier = "read_only"
     tools: Annotated[dict[ToolName, ToolRollout], _empty_as(dict)] = {}
     demote: Demotion | None = None
+
+    def share(self, tool: str) -> tuple[Tier, Decimal]:
+        """The tier that is meant for a tool, and the percent of its calls that get it."""
+        entry = self.tools.get(tool)
+        return (entry.tier, entry.percent) if entry and entry.percent else (self.tier, Decimal(100))
 
 
 class PolicyFile(Section):

@@ -5,10 +5,11 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from authz.errors import suggestion
 from authz.permissions import matches
 from authz.policy import Policy
 from authz.policy_file import Check, PolicyFile
-from authz.yaml_document import BadDocument, Document, Finding, Path, suggestion
+from authz.yaml_document import BadDocument, Document, Finding, Path
 
 MAX_INHERITANCE_DEPTH = 9
 

@@ -20,6 +20,7 @@ MAX_ID_CHARACTERS = 256
 MAX_RELATED_IDS = 32
 ID_PATTERN = r"^[^\x00-\x1f\x7f]+$"
 _ID = re.compile(rf"[^\x00-\x1f\x7f\ud800-\udfff]{{1,{MAX_ID_CHARACTERS}}}")
+NAME_RULE = "1 to 256 characters, with no `*`, control character or outer space"
 
 # Changes to foureyes itself are actions too: an admin proposes one, and another approves it.
 BUILT_IN_PREFIX = "foureyes."
@@ -30,6 +31,11 @@ BUILT_IN_TOOLS = (APPLY_POLICY, ERASE)
 
 def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
+
+
+def is_name(text: str) -> bool:
+    """Whether a tool, role, agent or person can be called so. See `NAME_RULE`."""
+    return is_id(text) and "*" not in text and text == text.strip()
 
 
 def bare_name(principal: str) -> str:

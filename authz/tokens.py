@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import jwt
 
 from authz.errors import Invalid, Unauthenticated
-from authz.terms import bare_name, is_id
+from authz.terms import NAME_RULE, bare_name, is_name
 
 TokenKind = Literal["api", "login", "session"]
 """What a token opens: the HTTP API, one sign-in, or the dashboard."""
@@ -44,11 +44,8 @@ def check_principal(principal: str) -> str:
         raise Invalid(
             "bad_principal", f"{principal!r} is no principal. Use agent:NAME or user:NAME."
         )
-    if not is_id(name) or "*" in name or name != name.strip():
-        raise Invalid(
-            "bad_principal",
-            "A name has up to 256 characters, with no `*`, control character or outer space.",
-        )
+    if not is_name(name):
+        raise Invalid("bad_principal", f"A name has {NAME_RULE}. Choose another.")
     return principal
 
 

@@ -1,6 +1,5 @@
 """YAML read for people: exact numbers, every value's line, and all mistakes reported at once."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -149,11 +148,6 @@ class Document:
 
     def _refuse(self, event: Any, message: str) -> None:
         raise BadDocument([*self.findings, Finding(event.start_mark.line + 1, message)])
-
-
-def suggestion(word: object, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(word), list(choices), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def _plain_scalar(text: str) -> Any:

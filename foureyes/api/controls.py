@@ -2,10 +2,11 @@
 
 from fastapi import Response
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
+from foureyes.api.routing import Json, Paged, PathId, TheCaller, TheService, v1_router
 from foureyes.service import holds, tokens
 from foureyes.service.holds import HoldView
 from foureyes.service.inputs import HoldInput
+from foureyes.service.paging import page_of
 from foureyes.service.tokens import TokenView
 from foureyes.service.views import Page
 
@@ -19,8 +20,10 @@ async def place_hold(service: TheService, caller: TheCaller, body: HoldInput) ->
 
 
 @router.get("/holds", response_model=Page[HoldView])
-async def list_holds(service: TheService, caller: TheCaller) -> Json:
-    return whole_list(await service.query(caller, holds.list_holds))
+async def list_holds(service: TheService, caller: TheCaller, paging: Paged) -> Json:
+    """Those that are on, oldest first."""
+    on = await service.query(caller, holds.list_holds)
+    return Json(page_of(on, paging, lambda hold: hold["placed_at"]))
 
 
 @router.delete("/holds/{id}", response_model=HoldView)
@@ -29,8 +32,9 @@ async def lift_hold(service: TheService, caller: TheCaller, id: PathId) -> Json:
 
 
 @router.get("/tokens", response_model=Page[TokenView])
-async def list_tokens(service: TheService, caller: TheCaller) -> Json:
-    return whole_list(await service.query(caller, tokens.list_tokens))
+async def list_tokens(service: TheService, caller: TheCaller, paging: Paged) -> Json:
+    """Tokens and dashboard sessions, oldest first."""
+    return await service.query(caller, lambda r: Json(page_of(tokens.list_tokens(r), paging)))
 
 
 @router.delete("/tokens/{id}", status_code=204)

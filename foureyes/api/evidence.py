@@ -7,13 +7,14 @@ from fastapi import Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
+from foureyes.api.routing import Json, Paged, PathId, TheCaller, TheService, v1_router
 from foureyes.service.changes import propose_erasure
 from foureyes.service.evidence import checkpoints, jobs, proofs, signing_keys
 from foureyes.service.evidence.checkpoints import Acceptance, CheckpointView
 from foureyes.service.evidence.exports import ExportRequest
 from foureyes.service.evidence.signing_keys import KeyView
 from foureyes.service.inputs import Input
+from foureyes.service.paging import page_of
 from foureyes.service.privacy import erasure, legal_holds
 from foureyes.service.privacy.legal_holds import LegalHoldInput, LegalHoldView
 from foureyes.service.views import ActionView, Page
@@ -48,9 +49,7 @@ async def make_checkpoint(service: TheService, caller: TheCaller) -> Json:
 
 
 @router.get("/checkpoints", response_model=Page[CheckpointView])
-async def list_checkpoints(
-    service: TheService, caller: TheCaller, wanted: Annotated[Paging, Query()]
-) -> Json:
+async def list_checkpoints(service: TheService, caller: TheCaller, wanted: Paged) -> Json:
     """Newest first."""
     return Json(await service.query(caller, lambda r: checkpoints.list_checkpoints(r, wanted)))
 
@@ -62,21 +61,21 @@ async def accept_restore(service: TheService, caller: TheCaller, body: Acceptanc
 
 
 @router.get("/keys", response_model=Page[KeyView])
-async def list_keys(service: TheService, caller: TheCaller) -> Json:
+async def list_keys(service: TheService, caller: TheCaller, paging: Paged) -> Json:
     """The verifier keys, newest first."""
-    return whole_list(await to_thread(signing_keys.list_keys, service, caller))
+    return Json(page_of(await to_thread(signing_keys.list_keys, service, caller), paging))
 
 
 @router.post("/keys/rotate", response_model=Page[KeyView])
 async def rotate_key(service: TheService, caller: TheCaller) -> Json:
     """Add a key. The older ones sign too, until they are retired."""
-    return whole_list(await to_thread(signing_keys.rotate_key, service, caller))
+    return Json(page_of(await to_thread(signing_keys.rotate_key, service, caller), Paging()))
 
 
 @router.post("/keys/retire", response_model=Page[KeyView])
 async def retire_keys(service: TheService, caller: TheCaller) -> Json:
     """Stop signing with every key but the newest."""
-    return whole_list(await to_thread(signing_keys.retire_keys, service, caller))
+    return Json(page_of(await to_thread(signing_keys.retire_keys, service, caller), Paging()))
 
 
 @router.get("/proofs/inclusion", response_model=proofs.InclusionProof)
@@ -132,8 +131,10 @@ async def place_legal_hold(service: TheService, caller: TheCaller, body: LegalHo
 
 
 @router.get("/legal-holds", response_model=Page[LegalHoldView])
-async def list_legal_holds(service: TheService, caller: TheCaller) -> Json:
-    return whole_list(await service.query(caller, legal_holds.list_legal_holds))
+async def list_legal_holds(service: TheService, caller: TheCaller, paging: Paged) -> Json:
+    """Those that are on, oldest first."""
+    on = await service.query(caller, legal_holds.list_legal_holds)
+    return Json(page_of(on, paging, lambda hold: hold["placed_at"]))
 
 
 @router.delete("/legal-holds/{id:path}", response_model=LegalHoldView)

@@ -6,7 +6,7 @@ from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from foureyes.api.routing import Json, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, Paged, TheCaller, TheService, v1_router
 from foureyes.service import policy_changes
 from foureyes.service.child import run_in_child
 from foureyes.service.inputs import Input
@@ -19,7 +19,7 @@ from foureyes.service.rollout.simulation_report import Simulation
 from foureyes.service.rollout.starter import DEFAULT_AGENT, Starter, starter_policy
 from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, Page
-from projections.filters import Id, Paging
+from projections.filters import Id
 
 router = v1_router("policy")
 
@@ -64,9 +64,7 @@ async def get_policy(service: TheService, caller: TheCaller) -> Json:
 
 
 @router.get("/policy/versions", response_model=Page[VersionView])
-async def list_policy_versions(
-    service: TheService, caller: TheCaller, paging: Annotated[Paging, Query()]
-) -> Json:
+async def list_policy_versions(service: TheService, caller: TheCaller, paging: Paged) -> Json:
     return Json(await service.query(caller, lambda r: policy_changes.list_versions(r, paging)))
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from authz.errors import Invalid
 from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
 from foureyes.service import policies, queries
+from foureyes.service.paging import page_of
 from foureyes.service.policies import ToolView
 from foureyes.service.views import ActionView, EventView, Page
 from projections.filters import ActionFilter, EventFilter, Id, Paging, QueueFilter
@@ -82,6 +83,4 @@ async def list_tools(
 ) -> Json:
     """The tools that the caller may call."""
     tools = await service.query(caller, lambda r: policies.callable_tools(r, wanted.on_behalf_of))
-    start = int((wanted.cursor or "0").partition(".")[0])
-    end = start + wanted.limit
-    return Json({"items": tools[start:end], "next_cursor": str(end) if end < len(tools) else None})
+    return Json(page_of(tools, wanted))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 
 from authz.terms import ID_PATTERN
@@ -12,6 +12,7 @@ from foureyes.api import problems
 from foureyes.api.reading import bearer, parse_body, read_body
 from foureyes.service.service import Service
 from ledger import codec
+from projections.filters import Paging
 
 
 class Json(Response):
@@ -21,11 +22,6 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return codec.dumps(content)
-
-
-def whole_list(items: object) -> Json:
-    """A list that has one page."""
-    return Json({"items": items, "next_cursor": None})
 
 
 def problem_response(body: dict[str, Any], headers: dict[str, str] | None = None) -> Json:
@@ -73,4 +69,5 @@ async def _caller(request: Request) -> Caller:
 
 TheService = Annotated[Service, Depends(_service)]
 TheCaller = Annotated[Caller, Depends(_caller)]
+Paged = Annotated[Paging, Query()]
 PathId = Annotated[str, Path(max_length=256, pattern=ID_PATTERN)]

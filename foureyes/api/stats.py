@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query
 
 from foureyes.api.routing import Json, TheCaller, TheService, v1_router
+from foureyes.service.paging import page_of
 from foureyes.service.rollout.promotion import (
     Draft,
     Evidence,
@@ -37,9 +38,7 @@ async def list_promotion_evidence(
 ) -> Json:
     """For each agent and tool: how far people agreed, how often it failed, and a verdict."""
     found = await service.query(caller, lambda reader: promotion_evidence(reader, wanted))
-    start = int((wanted.cursor or "0").partition(".")[0])
-    end = start + wanted.limit
-    return Json({"items": found[start:end], "next_cursor": str(end) if end < len(found) else None})
+    return Json(page_of(found, wanted))
 
 
 @router.post("/promotions/drafts", response_model=Draft)

@@ -1,12 +1,10 @@
 """Routes for webhook subscriptions, and for the followers that deliver from the log."""
 
-from typing import Annotated
-
-from fastapi import Query, Response
+from fastapi import Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router, whole_list
+from foureyes.api.routing import Json, Paged, PathId, TheCaller, TheService, v1_router
 from foureyes.service.delivery import followers, webhooks
 from foureyes.service.delivery.followers import DeliveryView, FollowerView
 from foureyes.service.delivery.webhooks import (
@@ -16,8 +14,8 @@ from foureyes.service.delivery.webhooks import (
     WebhookWithSecret,
 )
 from foureyes.service.inputs import Input
+from foureyes.service.paging import page_of
 from foureyes.service.views import Page
-from projections.filters import Paging
 
 router = v1_router("webhooks")
 _SECRET_HEADERS = {"cache-control": "no-store"}
@@ -40,8 +38,9 @@ async def create_webhook(service: TheService, caller: TheCaller, body: WebhookIn
 
 
 @router.get("/webhooks", response_model=Page[WebhookView])
-async def list_webhooks(service: TheService, caller: TheCaller) -> Json:
-    return whole_list(await service.query(caller, webhooks.list_webhooks))
+async def list_webhooks(service: TheService, caller: TheCaller, paging: Paged) -> Json:
+    found = await service.query(caller, webhooks.list_webhooks)
+    return Json(page_of(found, paging, lambda webhook: webhook["created_at"]))
 
 
 @router.post("/webhooks/{id}/rotate", response_model=WebhookWithSecret)
@@ -60,15 +59,14 @@ async def delete_webhook(service: TheService, caller: TheCaller, id: PathId) -> 
 
 
 @router.get("/followers", response_model=Page[FollowerView])
-async def list_followers(service: TheService, caller: TheCaller) -> Json:
+async def list_followers(service: TheService, caller: TheCaller, paging: Paged) -> Json:
     """Each webhook, callback host, message service and Kafka: how far behind it is, and why."""
-    items = await service.query(caller, followers.list_followers)
-    return whole_list(items)
+    return Json(page_of(await service.query(caller, followers.list_followers), paging))
 
 
 @router.get("/followers/{name}/failures", response_model=Page[DeliveryView])
 async def list_failed_deliveries(
-    service: TheService, caller: TheCaller, name: PathId, paging: Annotated[Paging, Query()]
+    service: TheService, caller: TheCaller, name: PathId, paging: Paged
 ) -> Json:
     """Deliveries that have failed so far, oldest first. A webhook's follower has its id as name."""
     return Json(await service.query(caller, lambda r: followers.failed_deliveries(r, name, paging)))

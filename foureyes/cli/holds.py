@@ -20,16 +20,13 @@ def place(
     tenant: Tenant = "default",
 ) -> None:
     """Stop calls, or cap their tier, on every server at once. Prints the hold's id."""
-    from foureyes.service.holds import hold_warnings, place_hold
+    from foureyes.service.holds import place_hold
     from foureyes.service.inputs import HoldInput, validate
 
     wanted = validate(HoldInput, {"cap": cap, "reason": reason, "agent": agent, "tool": tool})
     with connected(tenant) as (service, caller):
         hold = service.write(caller, lambda t: place_hold(t, wanted))
         say(hold["id"])
-        with service.read(caller) as reader:
-            for warning in hold_warnings(reader, hold):
-                tell(f"warning: {warning}")
 
 
 @app.command("list")

@@ -1,16 +1,17 @@
 """The kill switch, and the demotion that throws it when an agent keeps failing."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from typing_extensions import TypedDict
 
 from approvals.action import Action
 from authz.autonomy import Hold
-from authz.errors import Conflict, Forbidden, Invalid, NotFound
+from authz.errors import Conflict, Forbidden, Invalid, NotFound, suggestion
 from authz.terms import Cap, bare_name
-from authz.yaml_document import suggestion
 from foureyes.service.inputs import HoldInput
 from foureyes.service.session import Reader, Transaction
+from foureyes.service.tokens import agents_with_tokens
 from projections.control import HoldLifted, HoldPlaced, Outcomes, outcomes_key
 
 MAX_HOLDS = 500
@@ -29,21 +30,16 @@ class HoldView(TypedDict):
 
 def place_hold(transaction: Transaction, wanted: HoldInput) -> HoldView:
     transaction.scope.require("halt", "admin")
-    for field, name in (("agent", wanted.agent), ("tool", wanted.tool)):
-        # No policy admits such a name, so the hold would look like a kill switch and stop nothing.
-        if name and ("*" in name or name != name.strip()):
-            raise Invalid(
-                "invalid_input",
-                f"{field}: give one exact name, with no `*` or outer space. Leave it out to hold "
-                f"every {field}.",
-            )
+    if wanted.agent:
+        wanted = wanted.model_copy(update={"agent": wanted.agent.removeprefix("agent:")})
+    _require_something_to_hold(transaction, wanted)
     everything = wanted.cap == "stopped" and not (wanted.agent or wanted.tool)
     holds = transaction.control.holds
     if len(holds) >= MAX_HOLDS + everything:
         raise Conflict(
             "too_many_holds", f"{len(holds)} holds are on. Lift some, or stop everything."
         )
-    return _place(transaction, wanted, transaction.caller.principal)
+    return record_hold(transaction, wanted, transaction.caller.principal)
 
 
 def lift_hold(transaction: Transaction, hold_id: str) -> HoldView:
@@ -62,22 +58,6 @@ def list_holds(reader: Reader) -> list[HoldView]:
         reader.scope.require("halt", "admin", "audit")
     reader.want_payloads(hold.seq for hold in reader.control.holds)
     return [_view(reader, hold) for hold in reader.control.holds]
-
-
-def hold_warnings(reader: Reader, hold: HoldView) -> list[str]:
-    """Why a hold may stop nothing. It stands all the same, since a later policy may add a name."""
-    if not reader.control.policy_version:
-        return [f"the tenant {reader.tenant} has no policy. Check its name."]
-    file, agent, tool = reader.policy.file, hold["agent"], hold["tool"]
-    agents = [bare_name(each) for each in file.members if each.startswith("agent:")]
-    return [
-        f"the policy names no {kind} {name!r}, so this may hold nothing.{suggestion(name, known)}"
-        for kind, name, known in (
-            ("agent", agent, [*agents, *file.rollout]),
-            ("tool", tool, [*file.tools]),
-        )
-        if name and name not in known
-    ]
 
 
 def demote_if_failing(transaction: Transaction, action: Action) -> None:
@@ -101,15 +81,41 @@ def demote_if_failing(transaction: Transaction, action: Action) -> None:
                 f"which is over the allowed rate of {rule.failure_rate}."
             )
             hold = HoldInput(cap="supervised", reason=reason, agent=agent, tool=tool)
-            _place(transaction, hold, DEMOTION)
+            record_hold(transaction, hold, DEMOTION)
 
 
-def _place(transaction: Transaction, wanted: HoldInput, actor: str) -> HoldView:
-    # A hold on "agent:bot" that silently held nobody would be a kill switch that does not kill.
-    agent = wanted.agent and wanted.agent.removeprefix("agent:")
-    event = HoldPlaced(f"hold_{transaction.head.tree.size}", wanted.cap, agent or None, wanted.tool)
+def record_hold(transaction: Transaction, wanted: HoldInput, actor: str) -> HoldView:
+    """For holds that foureyes places itself, which nothing may refuse."""
+    event = HoldPlaced(f"hold_{transaction.head.tree.size}", wanted.cap, wanted.agent, wanted.tool)
     transaction.record(event, {"reason": wanted.reason}, actor=actor)
     return _view(transaction, transaction.control.holds[-1])
+
+
+def _require_something_to_hold(reader: Reader, wanted: HoldInput) -> None:
+    """A hold on a misspelt name would look like a kill switch, and stop nothing."""
+    policy = reader.policy
+    if not reader.control.policy_version:
+        raise Invalid(
+            "nothing_to_hold",
+            f"No hold was placed: the tenant {reader.tenant} has no policy, so nothing runs in it. "
+            "Check --tenant and FOUREYES_HOME.",
+        )
+    if wanted.tool is not None and wanted.tool not in policy.file.tools:
+        raise _no_such("tool", wanted.tool, "the policy does not list it", policy.file.tools)
+    if wanted.agent is not None and wanted.agent not in policy.agents:
+        # Under `agent:*`, or before it joins the policy, an agent is known only by its token.
+        known = {*policy.agents, *agents_with_tokens(reader)}
+        if wanted.agent not in known:
+            cause = "the policy does not name it, and it never had a token"
+            raise _no_such("agent", wanted.agent, cause, known)
+
+
+def _no_such(field: str, name: str, cause: str, known: Iterable[str]) -> Invalid:
+    return Invalid(
+        "nothing_to_hold",
+        f"No hold was placed. There is no {field} {name!r}: {cause}.{suggestion(name, known)} "
+        f"Give one exact name, or leave it out to hold every {field}.",
+    )
 
 
 def _view(reader: Reader, hold: Hold) -> HoldView:

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from authz.autonomy import binding_hold
 from authz.errors import Conflict, NotFound
+from authz.policy_file import AgentRollout
 from authz.policy_reader import read_policy
 from authz.terms import Cap, Risk, bare_name
 from foureyes.service.session import Reader, Transaction
@@ -74,22 +75,22 @@ def callable_tools(reader: Reader, on_behalf_of: str | None) -> list[ToolView]:
     """`tier` is the agent's outside any canary, after holds."""
     policy, principal = reader.policy, reader.caller.principal
     may_call, agent = policy.permissions.may_call, bare_name(principal)
-    rollout = policy.file.rollout.get(agent)
+    rollout = policy.file.rollout.get(agent, AgentRollout())
     tools: list[ToolView] = []
     for name, tool in policy.file.tools.items():
         if not may_call(principal, name, reader.caller.groups):
             continue
         if on_behalf_of and not may_call(f"user:{on_behalf_of}", name):
             continue
-        entry = rollout.tools.get(name) if rollout else None
-        tier = entry.tier if entry and entry.percent == 100 else rollout.tier if rollout else None
-        hold = binding_hold(reader.control.holds, agent, name, tier or "read_only")
+        tier, percent = rollout.share(name)
+        tier = tier if percent == 100 else rollout.tier
+        hold = binding_hold(reader.control.holds, agent, name, tier)
         tools.append(
             {
                 "name": name,
                 "description": tool.description,
                 "risk": tool.risk,
-                "tier": hold.cap if hold else tier or "read_only",
+                "tier": hold.cap if hold else tier,
                 "schema": tool.arguments_schema,
             }
         )

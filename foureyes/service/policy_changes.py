@@ -16,6 +16,7 @@ from authz.yaml_document import BadDocument, Finding
 from foureyes.service.actions import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
+from foureyes.service.paging import place_of
 from foureyes.service.policies import check_change, policy_version
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from foureyes.service.rollout.simulation_report import Simulation
@@ -65,7 +66,7 @@ def list_versions(reader: Reader, paging: Paging) -> Page[VersionView]:
     reader.scope.require("admin", "audit")
     first = reader.control.policy_version
     if paging.cursor:
-        first = min(first, int(paging.cursor.partition(".")[0]))
+        first = min(first, place_of(paging.cursor))
     end = max(first - paging.limit, 0)
     versions = (policy_version(reader, number) for number in range(first, end, -1))
     return {

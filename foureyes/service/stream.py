@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from authz.errors import Invalid
 from authz.tokens import Caller
+from foureyes.service.paging import place_of
 from foureyes.service.queries import list_events
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
@@ -25,7 +26,7 @@ def log_size(reader: Reader) -> int:
 
 
 def check_cursor(reader: Reader, cursor: str) -> None:
-    if int(cursor.partition(".")[0]) >= log_size(reader):
+    if place_of(cursor) >= log_size(reader):
         raise Invalid(
             "bad_cursor",
             "The cursor is past the end of this log, as after a restore. Start again without it.",

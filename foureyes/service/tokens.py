@@ -1,11 +1,13 @@
 """Issuing, listing and revoking tokens. The ledger keeps their ids, never the tokens."""
 
 import secrets
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from typing_extensions import TypedDict
 
 from authz.errors import NotFound
+from authz.terms import bare_name
 from authz.tokens import Caller, TokenKind, check_principal, sign_token
 from foureyes.service.session import Reader, Transaction
 from projections.control import Token, TokenIssued, TokenRevoked, token_key
@@ -49,7 +51,6 @@ def revoke_token(transaction: Transaction, token_id: str) -> None:
 
 def list_tokens(reader: Reader) -> list[TokenView]:
     reader.scope.require("admin", "audit")
-    tokens = reader.workspace.scan(token_key(""), token_key("~"), Token)
     return [
         {
             "id": key[1],
@@ -59,8 +60,18 @@ def list_tokens(reader: Reader) -> list[TokenView]:
             "issued_at": token.issued_at,
             "expires_at": token.expires_at,
         }
-        for key, token in sorted(tokens, key=lambda pair: pair[1].issued_at or reader.now)
+        for key, token in sorted(_all(reader), key=lambda pair: pair[1].issued_at or reader.now)
     ]
+
+
+def agents_with_tokens(reader: Reader) -> set[str]:
+    """The bare name of each agent that has one, or ever had."""
+    principals = (token.principal for _, token in _all(reader))
+    return {bare_name(each) for each in principals if each.startswith("agent:")}
+
+
+def _all(reader: Reader) -> Iterator[tuple[list[str], Token]]:
+    return reader.workspace.scan(token_key(""), token_key("~"), Token)
 
 
 def _status(token: Token, now: datetime) -> str:

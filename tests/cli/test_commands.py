@@ -49,6 +49,16 @@ def test_the_kill_switch_works_from_a_terminal(sqlite_tenant):
     assert (stopped["status"], bot.propose("get_order", {})["status"]) == ("denied", "approved")
 
 
+@pytest.mark.parametrize(
+    ("option", "hint"),
+    [(("--tool", "add_tags"), "Did you mean 'add_tag'?"), (("--tenant", "defualt"), "--tenant")],
+)
+def test_a_hold_on_a_misspelt_name_fails(sqlite_tenant, option, hint):
+    run = sqlite_tenant.cli("hold", "place", "--reason", "drill", *option, check=False)
+
+    assert (run.returncode, run.stdout) == (1, "") and hint in run.stderr
+
+
 def test_a_trace_shows_hidden_characters_and_marks_its_folds(sqlite_tenant):
     text = "\x1b[2J\u202e\u200b\x9b" + "x" * 5000 + "the last line"
     sqlite_tenant.client("agent:bot").propose("add_tag", {"text": text}, request_id="r")

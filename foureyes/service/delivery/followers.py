@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from authz.errors import Invalid, NotFound
 from foureyes.service.delivery.following import survey
+from foureyes.service.paging import place_of
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.views import Page
@@ -65,7 +66,7 @@ def list_followers(reader: Reader) -> list[FollowerView]:
 def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[DeliveryView]:
     reader.scope.require("admin", "audit")
     _find(reader, name)
-    first_seq = int((paging.cursor or "0").partition(".")[0])
+    first_seq = place_of(paging.cursor or "0")
     # An event has two at most, a message and its reminder, and is listed once.
     rows = deliveries.failed(
         reader.connection, reader.tenant, name, first_seq, paging.limit * 2 + 1

@@ -24,6 +24,7 @@ from foureyes.service.evidence.restores import (
 from foureyes.service.evidence.settings import EvidenceSettings
 from foureyes.service.evidence.signing_keys import Key, keyring, require_events
 from foureyes.service.inputs import Explanation, Input
+from foureyes.service.paging import place_of
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import Page
@@ -68,7 +69,7 @@ def list_checkpoints(reader: Reader, wanted: Paging) -> Page[CheckpointView]:
     reader.scope.require("audit", "admin")
     query = select(checkpoints).where(checkpoints.c.tenant == reader.tenant)
     if wanted.cursor:
-        query = query.where(checkpoints.c.size < int(wanted.cursor.partition(".")[0]))
+        query = query.where(checkpoints.c.size < place_of(wanted.cursor))
     query = query.order_by(checkpoints.c.size.desc()).limit(wanted.limit + 1)
     rows = reader.connection.execute(query).all()
     items = [_view(row.note, from_micros(row.time)) for row in rows[: wanted.limit]]

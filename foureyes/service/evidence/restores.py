@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from approvals.events import Event
 from authz.errors import Conflict
-from foureyes.service.holds import place_hold
+from foureyes.service.holds import record_hold
 from foureyes.service.inputs import HoldInput
 from foureyes.service.session import Transaction
 from ledger import merkle
@@ -75,6 +75,7 @@ def stop_tenant(transaction: Transaction, diverged: Diverged) -> None:
     known = map(decode_envelope, transaction.connection.scalars(query).all())
     if all(each.data["origin"] != diverged.signed.origin for each in known):
         transaction.record(RestoreDetected(*diverged.fields()))
-        place_hold(transaction, HoldInput(cap="stopped", reason=diverged.detail))
+        hold = HoldInput(cap="stopped", reason=diverged.detail)
+        record_hold(transaction, hold, transaction.caller.principal)
         details = {"tenant": transaction.tenant, "cause": diverged.detail}
         logger.error("a tenant is stopped", extra=details)

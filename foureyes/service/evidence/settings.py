@@ -3,13 +3,11 @@
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator
 
 from approvals.guards import MEMORY
-from authz.policy_file import parse_duration
+from authz.policy_file import Duration
 from foureyes.settings import Environment
-
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
 def _outlasts_the_guards(age: timedelta) -> timedelta:

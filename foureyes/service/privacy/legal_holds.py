@@ -67,5 +67,5 @@ def _views(reader: Reader, held: dict[str, int]) -> list[LegalHoldView]:
             "placed_by": envelopes[seq].actor,
             "placed_at": envelopes[seq].time,
         }
-        for held_id, seq in held.items()
+        for held_id, seq in sorted(held.items(), key=lambda pair: pair[1])
     ]

@@ -12,7 +12,6 @@ from authz.tokens import Caller, check_principal
 from foureyes.service.inputs import Note
 from foureyes.service.notes import RecordNotes
 from foureyes.service.rollout.conversations import Converter
-from foureyes.service.rollout.policy_cases import agents_of
 from foureyes.service.rollout.recordings import Piece, Unreadable
 from foureyes.service.rollout.starter import DEFAULT_AGENT
 from foureyes.service.service import Service
@@ -56,7 +55,7 @@ def import_conversations(
     with service.read(caller) as reader:
         reader.scope.require("admin")
         policy, now = reader.policy, reader.now
-    agents = [agent.removeprefix("agent:")] if agent else agents_of(policy) or [DEFAULT_AGENT]
+    agents = [agent.removeprefix("agent:")] if agent else policy.agents or [DEFAULT_AGENT]
     if len(agents) > 1:
         raise Invalid(
             "invalid_input",

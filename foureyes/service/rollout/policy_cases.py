@@ -9,12 +9,12 @@ from typing_extensions import TypedDict
 from approvals import events
 from approvals.action import Decision
 from authz.assess import Call, identify
+from authz.errors import suggestion
 from authz.policy import Policy
 from authz.policy_file import Section
 from authz.policy_reader import read_policy
-from authz.terms import bare_name
 from authz.tokens import Caller
-from authz.yaml_document import BadDocument, Document, Finding, suggestion
+from authz.yaml_document import BadDocument, Document, Finding
 from foureyes.service.inputs import BusinessId
 from foureyes.service.rollout.sandbox import Sandbox, sandbox
 from foureyes.service.rollout.simulation_report import RULINGS, Ruling, reason_name
@@ -88,7 +88,8 @@ def run_cases(policy_text: str, cases_text: str) -> CaseResults:
     if document.data is None:
         raise BadDocument([Finding(1, "the file is empty. Add a list of `cases`.")])
     file = document.validate(Cases)
-    defaults = Setting(agent=only_agent(policy), request_id="request", now=datetime.now(UTC))
+    only_agent = policy.agents[0] if len(policy.agents) == 1 else None
+    defaults = Setting(agent=only_agent, request_id="request", now=datetime.now(UTC))
     _check(document, file, policy, defaults)
     results = []
     for index, case in enumerate(file.cases):
@@ -108,15 +109,6 @@ def run_cases_job(_service: Service, _caller: Caller, policy: str, cases: str) -
     return run_cases(policy, cases)
 
 
-def agents_of(policy: Policy) -> list[str]:
-    members = (bare_name(each) for each in policy.file.members if each.startswith("agent:"))
-    return sorted({*members, *policy.file.rollout} - {"*"})
-
-
-def only_agent(policy: Policy) -> str | None:
-    return agents[0] if len(agents := agents_of(policy)) == 1 else None
-
-
 def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -> None:
     """A misspelt tool or agent is denied, so a case that expects a denial would pass by mistake."""
     mistakes = []
@@ -133,7 +125,7 @@ def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -
             elif attempt.tool not in policy.file.tools and "unknown_tool" not in meant:
                 problem = _unlisted(attempt.tool, list(policy.file.tools), "unknown_tool")
             elif not policy.permissions.roles(_principal(agent)) and "not_permitted" not in meant:
-                problem = _unlisted(agent, agents_of(policy), "not_permitted")
+                problem = _unlisted(agent, policy.agents, "not_permitted")
             if problem:
                 mistakes.append(document.finding(path, problem))
     if mistakes:

@@ -13,11 +13,10 @@ from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
 from authz.autonomy import binding_hold, tier_effect
-from authz.errors import Conflict, NotFound
+from authz.errors import Conflict, NotFound, suggestion
 from authz.policy_file import AgentRollout
 from authz.policy_reader import read_policy
 from authz.terms import TIERS, Risk, Tier
-from authz.yaml_document import suggestion
 from authz.yaml_edit import set_value
 from foureyes.service.inputs import Input
 from foureyes.service.policy_changes import diff
@@ -153,9 +152,7 @@ def reviews_needed(agreed: int, reviews: int, bar: float) -> int:
 
 
 def _evidence(reader: Reader, agent: str, tool: str, counts: Counts) -> Evidence:
-    rollout = reader.policy.file.rollout.get(agent, AgentRollout())
-    entry = rollout.tools.get(tool)
-    tier, percent = (entry.tier, entry.percent) if entry and entry.percent else (rollout.tier, 100)
+    tier, percent = reader.policy.file.rollout.get(agent, AgentRollout()).share(tool)
     agreed, failures = counts["verdict_agreed"], counts["failed"] + counts["unknown"]
     reviews = agreed + counts["verdict_edited"] + counts["verdict_rejected"]
     evidence: Evidence = {
@@ -163,7 +160,7 @@ def _evidence(reader: Reader, agent: str, tool: str, counts: Counts) -> Evidence
         "tool": tool,
         "risk": reader.policy.tools[tool].risk,
         "tier": tier,
-        "percent": Decimal(percent),
+        "percent": percent,
         "proposed": counts["proposed"],
         "reviews": reviews,
         "agreed": agreed,

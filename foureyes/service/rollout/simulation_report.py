@@ -114,7 +114,7 @@ class Findings:
     def set_apart(self, envelope: Envelope, why: Apart) -> None:
         self._count(envelope, why)
 
-    def decided(self, envelope: Envelope, before: Decision | None, after: Decision) -> None:
+    def decided(self, envelope: Envelope, before: Decision, after: Decision) -> None:
         ruling = RULINGS[after.status]
         agent, tool = self._count(envelope, ruling)
         for reason in after.reasons:
@@ -122,8 +122,6 @@ class Findings:
             self._reasons[
                 reason.code, None if reason.code == "hold" else reason.name, reason.effect
             ] += 1
-        if before is None:
-            return
         was, votes = RULINGS[before.status], (_votes(before), _votes(after))
         if was == ruling and votes[0] == votes[1]:
             return

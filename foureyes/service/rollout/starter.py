@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from authz.errors import Invalid
 from authz.policy_reader import read_policy
 from authz.schemas import compile_schema
-from authz.terms import BUILT_IN_PREFIX, is_id
+from authz.terms import BUILT_IN_PREFIX, NAME_RULE, is_name
 from authz.tokens import check_principal
 from authz.yaml_document import BadDocument
 from authz.yaml_edit import flow
@@ -112,11 +112,11 @@ def _definition(number: int, item: Any) -> _Definition:
     name = fields.get("name") if isinstance(fields, dict) else None
     if fields is None or not isinstance(name, str):
         raise Invalid("bad_file", f"Tool {number} has no `name`. Name it, or remove it.")
-    if not is_id(name) or "*" in name or name != name.strip() or name.startswith(BUILT_IN_PREFIX):
+    if not is_name(name) or name.startswith(BUILT_IN_PREFIX):
         raise Invalid(
             "bad_file",
-            f"Tool {number} needs another name: 1 to 256 characters, with no `*`, control "
-            f"character or outer space, and not starting with {BUILT_IN_PREFIX!r}.",
+            f"Tool {number} needs another name: {NAME_RULE}, "
+            f"and not starting with {BUILT_IN_PREFIX!r}.",
         )
     schema = next((fields[key] for key in _SCHEMA_KEYS if fields.get(key)), None)
     return _Definition(name, str(fields.get("description") or ""), schema)

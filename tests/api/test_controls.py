@@ -1,0 +1,88 @@
+"""The kill switch's names, and the pages of the admins' lists."""
+
+import pytest
+
+from foureyes.service.delivery.webhooks import WebhookInput, create_webhook
+from tests.support.site import POLICY
+
+
+@pytest.mark.parametrize(
+    ("names", "hint"),
+    [
+        ({"agent": "bott"}, "Did you mean 'bot'?"),
+        ({"agent": "BOT"}, "Did you mean 'bot'?"),
+        ({"agent": "agent:"}, "leave it out to hold every agent"),
+        ({"agent": "user:mei"}, "leave it out to hold every agent"),
+        ({"agent": "bot", "tool": "add_tags"}, "Did you mean 'add_tag'?"),
+        ({"tool": "foureyes.erase"}, "leave it out to hold every tool"),
+    ],
+)
+def test_a_hold_that_would_stop_nothing_is_refused(sqlite_tenant, names, hint):
+    sam = sqlite_tenant.client("user:sam")
+
+    refused = sam.post("/v1/holds", cap="stopped", reason="drill", **names)
+
+    assert (refused.http, refused["code"]) == (422, "nothing_to_hold")
+    assert hint in refused["detail"]
+    assert sam.all("/v1/holds") == []
+
+
+def test_an_agent_that_only_its_token_names_can_be_stopped(tenant):
+    tenant.apply(POLICY.replace('"agent:other"', '"agent:*"'))
+    sam, night = tenant.client("user:sam"), tenant.client("agent:night-shift")
+    assert night.propose("get_order", {})["status"] == "approved"
+
+    misspelt = sam.post("/v1/holds", cap="stopped", reason="drill", agent="nightshift")
+    placed = sam.post("/v1/holds", cap="stopped", reason="drill", agent="agent:night-shift")
+
+    assert "Did you mean 'night-shift'?" in misspelt["detail"]
+    assert (placed.http, night.propose("get_order", {})["status"]) == (201, "denied")
+
+
+def test_an_agent_can_be_held_after_its_token_is_revoked(sqlite_tenant):
+    ada = sqlite_tenant.client("user:ada")
+    sqlite_tenant.token("agent:gone")
+    assert ada.delete(f"/v1/tokens/{ada.all('/v1/tokens')[-1]['id']}").http == 204
+
+    assert ada.post("/v1/holds", cap="stopped", reason="drill", agent="gone").http == 201
+
+
+def test_every_list_route_takes_a_limit_and_a_cursor(sqlite_tenant):
+    paths = sqlite_tenant.client("user:ada").get("/openapi.json")["paths"]
+    lists = {
+        path: {each["name"] for each in route.get("parameters", ())}
+        for path, methods in paths.items()
+        if (route := methods.get("get")) and "Page'" in str(route["responses"]["200"])
+    }
+
+    assert len(lists) > 12
+    assert [path for path, names in lists.items() if not names >= {"limit", "cursor"}] == []
+
+
+def test_small_pages_add_up_to_the_whole_list(sqlite_tenant):
+    ada, secret = sqlite_tenant.client("user:ada"), sqlite_tenant.service.token_secret
+    hook = WebhookInput(url=sqlite_tenant.servers[0].url, types=["action.lost"])
+    for number in range(3):
+        sqlite_tenant.token("user:sam")
+        sqlite_tenant.write(lambda transaction: create_webhook(transaction, secret, hook, []))
+        ada.post("/v1/holds", cap="supervised", reason="drill")
+        ada.post("/v1/legal-holds", id=f"order-{9 - number}", reason="Case 4")
+        ada.post("/v1/keys/rotate")
+
+    for name in ("holds", "tokens", "legal-holds", "keys", "webhooks", "followers", "tools"):
+        whole, paged = (
+            [each.get("id") or each.get("name") or each["key"] for each in items]
+            for items in (ada.get(f"/v1/{name}")["items"], ada.all(f"/v1/{name}", limit=2))
+        )
+        assert len(ada.get(f"/v1/{name}", limit=2)["items"]) == 2, name
+        assert paged == whole and len(whole) > 2, name
+
+
+def test_lifting_holds_while_paging_passes_over_none(sqlite_tenant):
+    sam = sqlite_tenant.client("user:sam")
+    placed = [sam.post("/v1/holds", cap="supervised", reason="drill")["id"] for _ in range(3)]
+
+    first = sam.get("/v1/holds", limit=1)
+    sam.delete(f"/v1/holds/{placed[0]}")
+
+    assert [each["id"] for each in sam.all("/v1/holds", cursor=first["next_cursor"])] == placed[1:]
