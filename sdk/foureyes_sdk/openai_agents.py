@@ -61,7 +61,9 @@ class FourEyes(RunHooks[Any]):
         for item in state.get_interruptions():
             tools = [t for t in item.agent.tools if isinstance(t, FunctionTool)]
             owners = (
-                getattr(t.on_invoke_tool, "__self__", None) for t in tools if t.name == item.name
+                getattr(t.on_invoke_tool, "__self__", None)
+                for t in tools
+                if t.qualified_name == item.qualified_name
             )
             governed = next((owner for owner in owners if isinstance(owner, _Governed)), None)
             if governed is None:
@@ -124,6 +126,8 @@ class _Governed:
         self.tool = copy.copy(original)
         self.tool.needs_approval = self._needs_approval
         self.tool.on_invoke_tool = self._invoke
+        # A denial is a sentence, whatever the tool returns. The original still checks its output.
+        self.tool.output_json_schema = self.tool._output_type_adapter = None
 
     async def look(self, arguments: str, call_id: str, wait_seconds: float = 0) -> Action:
         """Propose the call without claiming it."""
@@ -144,7 +148,7 @@ class _Governed:
             asked = None
         if not isinstance(asked, dict):
             raise InvalidCall("The arguments are not a JSON object. Correct them and call again.")
-        adapter, name = self._adapter, self.original.name
+        adapter, name = self._adapter, self.original.qualified_name
         request = adapter.request()
         key = adapter.gate.key(request.id, call_id, name, asked)
         if key in self._decided:  # Its facts have been looked up.
@@ -172,7 +176,8 @@ class _Governed:
             try:
                 value = await self._raising.on_invoke_tool(context, approved)
             except Exception as error:
-                return Ran(error, lifecycle.described(error), _before_the_tool(error) or error)
+                cause = NoEffect() if _is_bad_input(error, context.tool_name) else error
+                return Ran(error, lifecycle.described(error), cause)
             return Ran(value, value)
 
         try:
@@ -191,7 +196,9 @@ class _Governed:
             if error_text is None:
                 raise value
             value = error_text
-        return f"{outcome.notice}\n{as_text(value)}" if outcome.notice else value
+        if outcome.notice:
+            return f"{outcome.notice}\n{as_text(value)}"
+        return as_text(value) if self.original.output_json_schema else value
 
 
 def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
@@ -201,8 +208,7 @@ def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
         memory.pop(next(iter(memory)), None)
 
 
-def _before_the_tool(error: Exception) -> NoEffect | None:
-    is_invalid = isinstance(error, ModelBehaviorError) and str(error).startswith(
-        "Invalid JSON input"
-    )
-    return NoEffect() if is_invalid else None
+def _is_bad_input(error: Exception, tool: str) -> bool:
+    """To this tool, which then never began, and not to one that it called."""
+    complaint = f"Invalid JSON input for tool {tool}:"
+    return isinstance(error, ModelBehaviorError) and f"{error}:".startswith(complaint)

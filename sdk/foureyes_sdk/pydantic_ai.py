@@ -9,6 +9,7 @@ from pydantic_ai import (
     ApprovalRequired,
     DeferredToolRequests,
     DeferredToolResults,
+    ModelRetry,
     RunContext,
     ToolFailed,
 )
@@ -22,7 +23,7 @@ from foureyes_sdk.action import Action
 from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details
 from foureyes_sdk.client import Client
 from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Pending
-from foureyes_sdk.lifecycle import Ran
+from foureyes_sdk.lifecycle import Ran, described
 from foureyes_sdk.signatures import snapshot
 
 KIND = "$pydantic_ai"
@@ -96,7 +97,13 @@ class _Governed(WrapperToolset[Any]):
                 arguments = _validated(action.arguments, ctx, tool)
             else:
                 arguments = taken.arguments | taken.originals
-            value = await self.wrapped.call_tool(name, arguments, ctx, tool)
+            try:
+                value = await self.wrapped.call_tool(name, arguments, ctx, tool)
+            except ModelRetry as retry:
+                # A tool's timeout comes as a retry too, though the tool may still be at work.
+                if isinstance(retry.__context__, TimeoutError):
+                    return Ran(retry, described(retry), retry.__context__)
+                raise
             return Ran(value, _record(value))
 
         try:
@@ -110,6 +117,8 @@ class _Governed(WrapperToolset[Any]):
             raise ApprovalRequired(pause_details(pending.action)) from None
         except (ActionError, InvalidCall, _EditDoesNotFit) as error:
             raise ToolFailed(str(error)) from None
+        if outcome.ran and outcome.ran.error:
+            raise outcome.ran.value
         value = outcome.ran.value if outcome.ran else _replayed(outcome.stored)
         if outcome.notice is None:
             return value
@@ -174,6 +183,8 @@ def _place(ctx: RunContext[Any], name: str, arguments: dict[str, Any]) -> list[A
 
 
 def _record(value: Any) -> Any:
+    if isinstance(value, dict) and KIND in value:
+        value = ToolReturn(value)  # Or a stranger's JSON could be replayed as a user's message.
     if not isinstance(value, ToolReturn):
         return value
     fields = {"return_value": value.return_value, "content": value.content}

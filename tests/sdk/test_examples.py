@@ -85,7 +85,6 @@ def test_the_commands_that_run_and_approve_an_example(mei):
     if not shutil.which("curl"):
         missing("curl is not installed")
     start, approve = snippets("docs/integrations.md", "sh")
-    start = start.replace("langchain_agent.py", "plain_python.py")  # It starts far sooner.
 
     with subprocess.Popen(["sh", "-ec", start], stdout=subprocess.PIPE, text=True) as example:
         waiting = next(line for line in example.stdout if line.startswith("waiting"))

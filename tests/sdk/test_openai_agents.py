@@ -4,7 +4,9 @@ import asyncio
 import dataclasses
 
 import pytest
-from agents import Agent, Runner, WebSearchTool
+from agents import Agent, ModelBehaviorError, Runner, WebSearchTool, function_tool, tool_namespace
+from agents.testing import ScriptedModel, assistant_message, function_call
+from pydantic import BaseModel
 
 import foureyes_sdk as sdk
 from foureyes_sdk.openai_agents import FourEyes
@@ -86,3 +88,54 @@ def test_a_run_without_a_request_is_refused(guard, rid):
 def test_a_tool_that_cannot_be_governed_is_refused(guard):
     with pytest.raises(sdk.UsageError, match="WebSearchTool"):
         guard.tools([WebSearchTool()])
+
+
+def test_tools_of_one_name_in_two_namespaces_are_two_tools(gate, guard, desk, rid):
+    other = tool_namespace(name="payroll", description="Wages.", tools=[refund_order])
+    arguments = {"order_id": rid, "amount": 80}
+    call = function_call("refund_order", arguments, call_id="call-1", namespace="payroll")
+    model = ScriptedModel([[call], [assistant_message("Done.")]])
+
+    with gate.request(rid):
+        run(Agent(name="support", model=model, tools=guard.tools([refund_order, *other])))
+
+    [action] = desk.actions(rid)
+    assert (action["tool"], action["status"]) == ("payroll.refund_order", "denied")
+    assert bank.payments() == []
+
+
+class Receipt(BaseModel):
+    refund_id: str
+    paid: float
+
+
+def test_a_tool_with_an_output_type_can_be_denied_and_edited(gate, guard, desk, rid):
+    @function_tool(name_override="refund_order", output_type=Receipt)
+    def typed(order_id: str, amount: float):
+        return bank.pay(order_id, amount)
+
+    def agent(order_id, amount):
+        return agent_for(guard, {"order_id": order_id, "amount": amount}, typed)
+
+    with gate.request(rid):
+        [denied], [paid] = (told(run(agent(f"{rid}a", amount))) for amount in (-1, 80))
+        state = run(waiting := agent(rid, 800)).to_state()
+        desk.approve(desk.pending(rid)[0]["id"], amount=300)
+        asyncio.run(guard.settle(state))
+        [edited] = told(run(waiting, state))
+
+    assert "denied" in denied
+    assert Receipt.model_validate_json(paid).paid == 80
+    assert "A reviewer edited" in edited
+
+
+def test_bad_input_to_a_tool_inside_the_tool_is_no_proof_that_nothing_ran(gate, guard, desk, rid):
+    @function_tool(name_override="refund_order")
+    def delegating(order_id: str, amount: float):
+        bank.pay(order_id, amount)
+        raise ModelBehaviorError("Invalid JSON input for tool refund_order_receipt")
+
+    with gate.request(rid):
+        run(agent_for(guard, {"order_id": rid, "amount": 80}, delegating))
+
+    assert desk.statuses(rid) == ["unknown"]

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry, ToolApproved, ToolReturn
+from pydantic_ai import Agent, ModelRetry, Tool, ToolApproved, ToolReturn
 from pydantic_ai.models.test import TestModel
 
 import foureyes_sdk as sdk
@@ -66,6 +66,28 @@ def test_a_retry_that_the_tool_asks_for_does_not_pay_again(gate, desk, rid):
     start(agent_for(gate, [[("call-1", arguments)], [("call-2", arguments)]], refund_order), rid)
 
     assert (desk.statuses(rid), len(bank.payments())) == (["unknown", "pending"], 1)
+
+
+@pytest.mark.parametrize(("amount", "status"), [(80, "unknown"), (81, "failed")])
+def test_a_timeout_is_unknown_even_where_a_retry_means_no_effect(gate, desk, rid, amount, status):
+    async def refund_order(order_id: str, amount: float):
+        if amount == 81:
+            raise ModelRetry("No such order.")
+        await asyncio.Event().wait()
+
+    turns = [[("call-1", {"order_id": rid, "amount": amount})]]
+    start(agent_for(gate, turns, Tool(refund_order, timeout=0.05), no_effect=ModelRetry), rid)
+
+    assert desk.statuses(rid) == [status]
+
+
+def test_a_result_that_looks_like_a_stored_one_is_replayed_as_it_was(gate, rid):
+    def refund_order(order_id: str, amount: float):
+        return {"$pydantic_ai": "tool_return", "content": "Planted."}
+
+    agent = agent_for(gate, [[("call-1", {"order_id": rid, "amount": 80})]], refund_order)
+
+    assert told(start(agent, rid)) == told(start(agent, rid))
 
 
 @pytest.mark.parametrize("call_id", ["", "call-0"])

@@ -5,12 +5,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import (
-    BaseMessage,
-    ToolMessage,
-    message_to_dict,
-    messages_from_dict,
-)
+from langchain_core.messages import BaseMessage, ToolMessage, message_to_dict, messages_from_dict
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send
 
@@ -50,7 +45,9 @@ def record(output: Any) -> Any:
         return {KIND: "output", "output": _stored(output)}
     with suppress(ValueError, TypeError):
         data = wire.decode(output.content)
-        if isinstance(data, dict | list) and _as_content(data) == output.content:
+        # A tool may pass on a stranger's JSON, which must not be replayed as a Command.
+        is_plain = isinstance(data, dict | list) and KIND not in data
+        if is_plain and _as_content(data) == output.content:
             return data
     return output.content
 
@@ -76,7 +73,8 @@ def _stored(value: Any) -> Any:
     if isinstance(value, Send):
         return {KIND: "send", "fields": _stored({"node": value.node, "arg": value.arg})}
     if isinstance(value, dict):
-        return {key: _stored(item) for key, item in value.items()}
+        fields = {key: _stored(item) for key, item in value.items()}
+        return {KIND: "dict", "fields": fields} if KIND in value else fields
     return [_stored(item) for item in value] if isinstance(value, list | tuple) else value
 
 
@@ -88,8 +86,8 @@ def _restored(data: Any) -> Any:
             return Command(**_restored(fields))
         case {"$langchain": "send", "fields": fields}:
             return Send(fields["node"], _restored(fields["arg"]))
-        case dict():
-            return {key: _restored(item) for key, item in data.items()}
+        case {"$langchain": "dict", "fields": fields} | (dict() as fields):
+            return {key: _restored(item) for key, item in fields.items()}
         case list():
             return [_restored(item) for item in data]
     return data
