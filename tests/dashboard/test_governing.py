@@ -77,10 +77,11 @@ def test_an_auditor_finds_high_risk_actions_and_exports_them(people, desk, bot):
     page = people.sign_in(desk, "audrey", "/audit/actions")
 
     page.get_by_label("Risk").select_option("high")
+    with page.expect_download() as download:  # Before any search: what is typed counts.
+        press(page, "CSV of actions")
     press(page, "Search")
     expect(page.locator("tbody tr")).to_have_text([re.compile("unlock_account.*mei", re.S)])
-    with page.expect_download() as download:
-        press(page, "CSV of actions")
+    assert "csrf" not in page.url
 
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         [row] = csv.DictReader(file)

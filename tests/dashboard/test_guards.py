@@ -125,7 +125,7 @@ def test_nobody_sees_or_decides_beyond_their_roles_or_tenant(tenant, session):
     assert "SECRET-1" not in mei.get("/").text
     for path in ("/overview", "/policy", "/policy/edit", "/audit/integrity", "/audit/privacy"):
         assert mei.get(path).status_code == 403, path
-    assert mei.post("/audit/export", format="csv").status_code == 403
+    assert mei.post("/audit/export?format=csv").status_code == 403
     assert mei.post("/policy/edit", text=POLICY, base_version=1).status_code == 403
     assert session(tenant, "audrey").post("/holds", cap="stopped", reason="x").status_code == 403
 

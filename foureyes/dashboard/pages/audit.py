@@ -57,8 +57,10 @@ def actions(visit: Visit) -> Response:
 @pages.post("/audit/export")
 async def export(visit: Visit) -> Response:
     """A POST, because an export is itself an event."""
-    filters = {name: value for name in FILTERS if (value := visit.text(name))}
-    wanted = validate(ExportRequest, _in_zone(visit, filters) | {"format": visit.text("format")})
+    if visit.text("type"):
+        raise Invalid("invalid_input", "An export holds whole actions. Set Event to Any.")
+    filters = {name: value for name in FILTERS if (value := visit.text(name).strip())}
+    wanted = validate(ExportRequest, _in_zone(visit, filters) | visit.given("format"))
     download = await jobs.export(visit.service, visit.caller, wanted)
     headers = {"content-disposition": f'attachment; filename="{download.filename}"'}
     return StreamingResponse(download.chunks, headers=headers, media_type=download.media_type)

@@ -48,11 +48,12 @@ document.addEventListener("change", ({ target }) => {
 // A double click must not send a second vote, whose refusal would hide that the first one counted.
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.method !== "post") return;
+  if ((event.submitter?.formMethod || form.method) !== "post") return;
   // A key is held back as a click is, while the page has just changed.
   if (form.closest(".settling")) return event.preventDefault();
-  if (event.timeStamp - (form.dataset.sentAt ?? -Infinity) < 2000) event.preventDefault();
-  else form.dataset.sentAt = event.timeStamp;
+  const { dataset } = event.submitter?.hasAttribute("formaction") ? event.submitter : form;
+  if (event.timeStamp - (dataset.sentAt ?? -Infinity) < 2000) event.preventDefault();
+  else dataset.sentAt = event.timeStamp;
   if (event.submitter?.dataset.slow) event.submitter.textContent = event.submitter.dataset.slow;
 });
 
