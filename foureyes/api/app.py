@@ -23,6 +23,7 @@ from foureyes.api import (
     queries,
     request_log,
     stats,
+    stream,
     webhooks,
 )
 from foureyes.api.rate_limit import RateLimit
@@ -48,7 +49,8 @@ def create_app(service: Service, lifespan: Any = None) -> ASGIApp:
     )
     app.state.service, app.state.settings = service, ServerSettings.load()
     app.state.rate_limit = RateLimit(app.state.settings.rate_limit)
-    for part in (queries, commands, lane, controls, policy, stats, evidence, webhooks, health):
+    parts = (queries, commands, lane, controls, policy, stats, evidence, webhooks, health, stream)
+    for part in parts:
         app.include_router(part.router)
     mount_dashboard(app, service)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]

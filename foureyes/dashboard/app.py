@@ -9,7 +9,6 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from authz.errors import NotFound
-from foureyes.api import stream
 from foureyes.dashboard.pages import (
     action,
     audit,
@@ -33,9 +32,8 @@ ROUTES = [route for part in _PARTS for route in part.pages]
 
 
 def mount_dashboard(app: FastAPI, service: Service) -> None:
-    """Serve the dashboard at `/`, and the API's live stream."""
+    """Serve the dashboard at `/`."""
     settings = DashboardSettings.load()
-    app.include_router(stream.router)
     for route in ROUTES:
         answer = endpoint(route, service, settings)
         app.router.add_route(route.path, answer, [route.method], include_in_schema=False)

@@ -234,3 +234,32 @@ def test_the_rarer_turns_of_an_action_are_told_in_both_languages(sqlite_tenant, 
     for action in stories.values():
         assert "策略版本 2" in words(audrey.get("/trace", id=action["id"]))
     assert "与人工结论不符" in words(audrey.get("/audit"))
+
+
+def test_an_intent_from_the_sdk_reads_as_a_sentence(sqlite_tenant, session):
+    bot = sqlite_tenant.client("agent:bot")
+    bodies = [{"text": "Money back."}, {"text": "Now.", "channel": "mail"}]
+    notes = [{"id": b["text"], "type": "intent", "request_id": "r", "body": b} for b in bodies]
+    bot.post("/v1/events", events=notes)
+    action, sam = refund(bot, request_id="r"), session(sqlite_tenant, "sam")
+
+    for answer in (sam.get(f"/actions/{action['id']}"), sam.get("/trace", id="r")):
+        assert "Money back." in words(answer)
+        assert "text Money back." not in words(answer)
+        assert "text Now. channel mail" in words(answer)
+
+
+def test_an_export_does_not_pass_over_the_filter_on_events(sqlite_tenant, session):
+    refused = session(sqlite_tenant, "audrey").post("/audit/export?format=csv", type="step")
+
+    assert (refused.status_code, "Set Event to Any" in words(refused)) == (422, True)
+
+
+def test_an_agent_that_only_a_wildcard_admits_can_be_held(sqlite_tenant, session):
+    sqlite_tenant.apply(POLICY.replace("members:\n", 'members:\n  "agent:*": [support]\n'))
+    sqlite_tenant.token("agent:temp")
+    sam = session(sqlite_tenant, "sam")
+
+    assert '<option value="temp">' in sam.get("/rollout").text
+    assert sam.post("/holds", agent="temp", cap="stopped", reason="x").status_code == 303
+    assert "No hold was placed" in words(sam.post("/holds", agent="tmp", cap="stopped", reason="x"))

@@ -7,6 +7,8 @@ from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
 
 from foureyes.dashboard.language import LOCALES, negotiate
+from foureyes.dashboard.pages.audit import EVENT_TYPES
+from foureyes.dashboard.rendering import environment
 
 SOURCES = [("**.py", "python"), ("**.html", "jinja2.ext:babel_extract")]
 
@@ -29,6 +31,10 @@ def test_every_message_is_translated_and_none_is_left_over():
     for message in catalog:
         assert last(message.string) and not message.fuzzy, message.id
         assert placeholders(last(message.string)) == placeholders(last(message.id)), message.id
+
+
+def test_every_type_of_event_has_words():
+    assert environment("en").get_template("words.html").module.events.keys() == set(EVENT_TYPES)
 
 
 @pytest.mark.parametrize(

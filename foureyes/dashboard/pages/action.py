@@ -40,61 +40,58 @@ def action_page(visit: Visit, refusal: Refusal | None = None) -> Response:
     )
 
 
+def _or_back(view: Callable[[Visit], Response]) -> Callable[[Visit], Response]:
+    """A refusal is shown on the action as it now stands, with what was typed still there."""
+
+    def attempt(visit: Visit) -> Response:
+        try:
+            return view(visit)
+        except (Conflict, Forbidden, Invalid, TooLarge) as refusal:
+            return action_page(visit, refusal)
+
+    return attempt
+
+
 @pages.post("/actions/{id}/edit")
+@_or_back
 def confirm_edit(visit: Visit) -> Response:
     """Shows the difference. Its button sends the whole new arguments, as they are shown."""
-
-    def confirm() -> Response:
-        with visit.read() as reader:
-            seen = review(reader, _id(visit))
-        if seen.action["revision"] != _revision(visit):
-            raise Conflict("stale_revision", "The action was edited since. Read it again.")
-        arguments = editing.edited_arguments(seen, visit.text)
-        changes = editing.changes(seen.action["arguments"] or {}, arguments)
-        if not changes:
-            raise Invalid("nothing_edited", "Nothing was changed. Approve it as it is.")
-        return visit.page(
-            "edit",
-            action=seen.action,
-            arguments=arguments,
-            changes=changes,
-            duplicates=seen.duplicates,
-        )
-
-    return _or_back(visit, confirm)
+    with visit.read() as reader:
+        seen = review(reader, _id(visit))
+    if seen.action["revision"] != _revision(visit):
+        raise Conflict("stale_revision", "The action was edited since. Read it again.")
+    arguments = editing.edited_arguments(seen, visit.text)
+    changes = editing.changes(seen.action["arguments"] or {}, arguments)
+    if not changes:
+        raise Invalid("nothing_edited", "Nothing was changed. Approve it as it is.")
+    return visit.page(
+        "edit", action=seen.action, arguments=arguments, changes=changes, duplicates=seen.duplicates
+    )
 
 
 @pages.post("/actions/{id}/votes")
+@_or_back
 def vote(visit: Visit) -> Response:
-    def cast() -> Response:
-        edited = visit.text("arguments")
-        arguments = editing.parse(edited, "arguments") if edited else None
-        visit.write(Decide(_id(visit), read_vote(visit, _revision(visit), arguments)))
-        return _done(visit)
-
-    return _or_back(visit, cast)
+    edited = visit.text("arguments")
+    arguments = editing.parse(edited, "arguments") if edited else None
+    visit.write(Decide(_id(visit), read_vote(visit, _revision(visit), arguments)))
+    return _done(visit)
 
 
 @pages.post("/actions/{id}/resolve")
+@_or_back
 def resolve(visit: Visit) -> Response:
-    def settle() -> Response:
-        given = validate(
-            ResolveInput, {"outcome": visit.text("outcome"), "comment": _reason(visit)}
-        )
-        visit.write(Act(_id(visit), Resolve(visit.caller, given.outcome, given.comment)))
-        return _done(visit)
-
-    return _or_back(visit, settle)
+    given = validate(ResolveInput, {"outcome": visit.text("outcome"), "comment": _reason(visit)})
+    visit.write(Act(_id(visit), Resolve(visit.caller, given.outcome, given.comment)))
+    return _done(visit)
 
 
 @pages.post("/actions/{id}/cancel")
+@_or_back
 def cancel(visit: Visit) -> Response:
-    def withdraw() -> Response:
-        given = validate(CancelInput, {"comment": _reason(visit)})
-        visit.write(Act(_id(visit), Cancel(visit.caller, given.comment)))
-        return _done(visit)
-
-    return _or_back(visit, withdraw)
+    given = validate(CancelInput, {"comment": _reason(visit)})
+    visit.write(Act(_id(visit), Cancel(visit.caller, given.comment)))
+    return _done(visit)
 
 
 def read_vote(visit: Visit, revision: int, arguments: Any = None) -> Vote:
@@ -109,14 +106,6 @@ def checked_id(action_id: str) -> str:
     if not is_id(action_id):
         raise NotFound("not_found", "There is no such action that you may see. Check the id.")
     return action_id
-
-
-def _or_back(visit: Visit, attempt: Callable[[], Response]) -> Response:
-    """A refusal is shown on the action as it now stands, with what was typed still there."""
-    try:
-        return attempt()
-    except (Conflict, Forbidden, Invalid, TooLarge) as refusal:
-        return action_page(visit, refusal)
 
 
 def _done(visit: Visit) -> Response:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from authz.autonomy import binding_hold, tier_effect
 from authz.policy import Policy
 from authz.policy_file import AgentRollout
-from authz.terms import Cap, Effect, Risk, Tier, bare_name
+from authz.terms import Cap, Effect, Risk, Tier
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
 from foureyes.service import holds
@@ -16,6 +16,7 @@ from foureyes.service.inputs import HoldInput, validate
 from foureyes.service.rollout.promotion import Evidence, promotion_evidence
 from foureyes.service.rollout.stats import Window
 from foureyes.service.session import Reader
+from foureyes.service.tokens import agents_with_tokens
 
 pages = Pages()
 
@@ -38,7 +39,8 @@ def rollout(visit: Visit) -> Response:
     standings = permissions = None
     with visit.read() as reader:
         policy, on = reader.policy, holds.list_holds(reader)
-        agents = agents_of(policy)
+        unnamed = agents_with_tokens(reader) if "agent:*" in policy.file.members else ()
+        agents = sorted({*policy.agents, *unnamed})
         if not reader.scope.grants.isdisjoint(("admin", "audit")):
             standings, permissions = _standings(reader, agents), _permissions(policy)
     return visit.page(
@@ -66,11 +68,6 @@ def lift_hold(visit: Visit) -> Response:
     return redirect("/rollout#recorded")
 
 
-def agents_of(policy: Policy) -> list[str]:
-    members = (bare_name(each) for each in policy.file.members if each.startswith("agent:"))
-    return sorted({*members, *policy.file.rollout} - {"*"})
-
-
 def _standings(reader: Reader, agents: list[str]) -> dict[str, list[Standing]]:
     policy = reader.policy
     evidence = {
@@ -83,9 +80,8 @@ def _standings(reader: Reader, agents: list[str]) -> dict[str, list[Standing]]:
         for name, tool in policy.file.tools.items():
             if not policy.permissions.may_call(f"agent:{agent}", name):
                 continue
-            entry = rollout.tools.get(name)
-            tier = entry.tier if entry and entry.percent else rollout.tier
-            canary = entry.percent if entry and 0 < entry.percent < 100 else None
+            tier, percent = rollout.share(name)
+            canary = percent if percent < 100 else None
             hold = binding_hold(reader.control.holds, agent, name, tier)
             cap = hold.cap if hold else None
             effect = tier_effect(cap or tier, tool.risk)
