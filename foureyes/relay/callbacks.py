@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
-from foureyes.relay.posting import Failure, Notice, Poster
+from foureyes.relay.notice import Notice
+from foureyes.relay.posting import Failure, Poster
 from foureyes.service.delivery.callbacks import ENDS_OF_A_WAIT, callback_urls
 from foureyes.service.delivery.following import backoff_micros
 from foureyes.service.delivery.urls import is_listed

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foureyes.relay.follower import Follower
-from foureyes.relay.posting import Failure, Notice
+from foureyes.relay.notice import Notice
+from foureyes.relay.posting import Failure
 from foureyes.service.delivery import following
 from foureyes.service.delivery.following import Progress
 from foureyes.service.session import Reader

@@ -7,6 +7,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from hashlib import sha256
 
 from cloudevents.core.bindings.kafka import to_binary
 from cloudevents.core.formats.json import JSONFormat
@@ -15,12 +16,13 @@ from cloudevents.core.v1.event import CloudEvent
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import KafkaSettings
+from foureyes.relay.notice import Notice
 from foureyes.service.delivery import following
 from foureyes.service.delivery.followers import KAFKA
 from foureyes.service.delivery.following import Progress, SignedNote
 from foureyes.service.session import Reader
 from ledger.cursors import Cursor, Standing
-from ledger.envelope import decode_envelope, from_micros
+from ledger.envelope import from_micros
 
 EVENTS_A_TURN = 1000
 _FORMAT = JSONFormat()
@@ -66,15 +68,17 @@ class KafkaOut(Follower):
         return records, Progress(end, checkpoint=notes[-1].size if notes else None, more=more)
 
     def _event(self, leaf: bytes) -> Record:
-        envelope = decode_envelope(leaf)
+        event_id, envelope = Notice.of(leaf)
         seq = str(envelope.seq)
-        attributes = {"id": seq, "seq": seq, "datacontenttype": "application/json"}
+        attributes = {"id": event_id, "seq": seq, "datacontenttype": "application/json"}
         return self._record(envelope.type, envelope.time, envelope.request_id, leaf, attributes)
 
     def _checkpoint(self, signed: SignedNote) -> Record:
         size, time = str(signed.size), from_micros(signed.time)
-        attributes = {"id": f"checkpoint-{size}", "size": size, "datacontenttype": "text/plain"}
-        return self._record("checkpoint", time, None, signed.note.encode(), attributes)
+        note = signed.note.encode()
+        note_id = f"checkpoint_{sha256(note).hexdigest()[:32]}"
+        attributes = {"id": note_id, "size": size, "datacontenttype": "text/plain"}
+        return self._record("checkpoint", time, None, note, attributes)
 
     def _record(
         self, kind: str, time: datetime, request_id: str | None, data: bytes, own: dict[str, str]

@@ -1,4 +1,4 @@
-"""POSTing a notice of an event: its ids and status, and nothing of its payload."""
+"""POSTing to a receiver, and saying why it failed without quoting its URL."""
 
 import asyncio
 import logging
@@ -7,10 +7,6 @@ from typing import NamedTuple
 
 import httpx2
 
-from ledger import codec
-from ledger.envelope import Envelope, decode_envelope
-from ledger.merkle import leaf_hash
-
 ANSWER_SECONDS = 10
 MAX_ANSWER_BYTES = 64 << 10
 _AWAY = (408, 429, 502, 503, 504)
@@ -18,30 +14,6 @@ _AWAY = (408, 429, 502, 503, 504)
 # At level INFO it logs each URL, and a resume URL is a secret.
 logging.getLogger("httpx2").setLevel(logging.WARNING)
 logging.getLogger("httpcore2").setLevel(logging.WARNING)
-
-
-class Notice(NamedTuple):
-    id: str
-    """The same on every attempt. It is not the seq, which a restored database gives out again."""
-    envelope: Envelope
-
-    @classmethod
-    def of(cls, leaf: bytes) -> "Notice":
-        return cls(f"evt_{leaf_hash(leaf).hex()[:32]}", decode_envelope(leaf))
-
-    def body(self) -> bytes:
-        envelope = self.envelope
-        data = {
-            "tenant": envelope.tenant,
-            "seq": envelope.seq,
-            "action_id": envelope.action_id,
-            "request_id": envelope.request_id,
-            "business_id": envelope.business_id,
-            "tool": envelope.tool,
-            "actor": envelope.actor,
-            "status": envelope.data.get("status"),
-        }
-        return codec.dumps({"type": envelope.type, "timestamp": envelope.time, "data": data})
 
 
 class Failure(NamedTuple):

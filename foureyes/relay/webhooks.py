@@ -7,7 +7,8 @@ from standardwebhooks import Webhook
 
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
-from foureyes.relay.posting import Failure, Notice, Poster
+from foureyes.relay.notice import Notice
+from foureyes.relay.posting import Failure, Poster
 from foureyes.service.delivery.following import backoff_micros
 from foureyes.service.delivery.sealing import unseal
 from foureyes.service.delivery.webhooks import (

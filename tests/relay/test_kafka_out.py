@@ -1,6 +1,7 @@
 """Kafka out, read back with another client than the one that wrote."""
 
 import json
+from hashlib import sha256
 
 from cloudevents.core.bindings.kafka import KafkaMessage, from_binary
 from cloudevents.core.formats.json import JSONFormat
@@ -119,6 +120,10 @@ def test_it_replays_from_any_seq(sqlite_desk, kafka):
 
     by_request = sorted(kafka.read(topic), key=lambda record: record.key())
     assert seqs(by_request) == [*range(10), *range(4, 10)]
+    # An id follows the value, so a seq that a restored database gives out again has a new one.
+    assert [headers(each)["ce_id"] for each in by_request] == [
+        "evt_" + sha256(b"\0" + each.value()).hexdigest()[:32] for each in by_request
+    ]
 
 
 def test_each_tenant_can_have_a_topic(sqlite_desk, kafka):
