@@ -16,12 +16,13 @@ tools:
 
 roles:
   support: {call: ["*"]}
-  supervisor: {approve: ["*"]}
+  supervisor: {approve: ["*"], grants: [halt]}
+  admin: {grants: [admin, audit]}
 
 members:
   "agent:support-bot": [support]
   "user:*": [support]
-  "user:mei": [supervisor]
+  "user:mei": [supervisor, admin]
 
 rollout:
   support-bot: {tier: medium_risk}
