@@ -12,7 +12,7 @@ tools:
     business_id: args.order_id
     editable: [amount]
     rules:
-      - {name: large, when: "args.amount > 500", then: review}
+      - {name: large, when: "args.amount > 500", then: review, message: The refund is over 500.}
 
 roles:
   support: {call: ["*"]}
