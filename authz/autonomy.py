@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
 from hashlib import sha256
+from typing import Any
 
-import casbin
 import msgspec
 
+from authz.permissions import enforcer
 from authz.policy_file import AgentRollout
 from authz.terms import CAPS, RISKS, TIERS, Cap, Effect, Risk, Tier
 
@@ -29,11 +30,6 @@ _MATRIX: dict[Tier, tuple[str, ...]] = {
     "medium_risk": ("run", "run", "run", "review"),
 }
 
-_enforcer = casbin.Enforcer(casbin.Enforcer.new_model(text=_MODEL))
-_enforcer.add_policies(
-    [[tier, risk, act] for tier in TIERS for risk, act in zip(RISKS, _MATRIX[tier], strict=True)]
-)
-
 
 class Hold(msgspec.Struct, frozen=True, omit_defaults=True):
     """A cap on the tier of a whole tenant, or of one agent, one tool, or both."""
@@ -50,11 +46,12 @@ class Hold(msgspec.Struct, frozen=True, omit_defaults=True):
 @cache
 def tier_effect(tier: Cap, risk: Risk) -> Effect | None:
     """What the tier does to a call of this risk. None lets it run."""
-    if _enforcer.enforce(tier, risk, "run"):
+    enforce = _enforcer().enforce
+    if enforce(tier, risk, "run"):
         return None
-    if _enforcer.enforce(tier, risk, "review"):
+    if enforce(tier, risk, "review"):
         return "review"
-    return "suggest" if _enforcer.enforce(tier, risk, "suggest") else "deny"
+    return "suggest" if enforce(tier, risk, "suggest") else "deny"
 
 
 def earned_tier(rollout: AgentRollout | None, tool: str, subject: str) -> Tier:
@@ -78,6 +75,12 @@ def binding_hold(holds: Iterable[Hold], agent: str, tool: str, tier: Tier) -> Ho
         ):
             binding, rank = hold, CAPS.index(hold.cap)
     return binding
+
+
+@cache
+def _enforcer() -> Any:
+    rows = ((tier, zip(RISKS, _MATRIX[tier], strict=True)) for tier in TIERS)
+    return enforcer(_MODEL, [[tier, risk, act] for tier, row in rows for risk, act in row])
 
 
 def _bucket(subject: str) -> int:

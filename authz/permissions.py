@@ -3,10 +3,8 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import Literal
-
-import casbin
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 from authz.policy_file import PolicyFile
 from authz.terms import BUILT_IN_PREFIX, Grant, bare_name, person
@@ -24,6 +22,15 @@ e = some(where (p_eft == allow)) && !some(where (p_eft == deny))
 [matchers]
 m = r.act == p.act && holds(r.roles, p.role) && matches(r.tool, p.patterns)
 """
+
+
+def enforcer(model: str, lines: Iterable[list[str]]) -> Any:
+    import casbin  # Slow to import, and most commands decide nothing.
+
+    made = casbin.Enforcer(casbin.Enforcer.new_model(text=model))
+    for line in lines:
+        made.add_policy(*line)
+    return made
 
 
 def matches(tool: str, patterns: str) -> bool:
@@ -47,22 +54,27 @@ class Permissions:
         for member, roles in file.members.items():
             if member.startswith("user:"):
                 self._by_person.setdefault(person(member), []).extend(roles)
+        self.allows = lru_cache(maxsize=65536)(self._allows)
+        self.may_call = lru_cache(maxsize=65536)(self._may_call)
+        self.roles = lru_cache(maxsize=65536)(self._roles)
 
+    @cached_property
+    def _enforcer(self) -> Any:
         # Casbin's time grows with its lines, so a role has one line an act, and answers are kept.
-        self._enforcer = casbin.Enforcer(casbin.Enforcer.new_model(text=_MODEL))
-        self._enforcer.add_function("holds", lambda roles, role: role in roles)
-        self._enforcer.add_function("matches", matches)
-        for name, role in file.roles.items():
+        lines = (
+            [name, "\n".join(patterns), act, effect]
+            for name, role in self._file.roles.items()
             for patterns, act, effect in (
                 (role.call, "call", "allow"),
                 (role.deny, "call", "deny"),
                 (role.approve, "approve", "allow"),
-            ):
-                if patterns:
-                    self._enforcer.add_policy(name, "\n".join(patterns), act, effect)
-        self.allows = lru_cache(maxsize=65536)(self._allows)
-        self.may_call = lru_cache(maxsize=65536)(self._may_call)
-        self.roles = lru_cache(maxsize=65536)(self._roles)
+            )
+            if patterns
+        )
+        made = enforcer(_MODEL, lines)
+        made.add_function("holds", lambda roles, role: role in roles)
+        made.add_function("matches", matches)
+        return made
 
     def _may_call(self, principal: str, tool: str, groups: tuple[str, ...] = ()) -> bool:
         roles = self.roles(principal, groups)

@@ -5,8 +5,6 @@ import re
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-import jwt
-
 from authz.errors import Invalid, Unauthenticated
 from authz.terms import NAME_RULE, bare_name, is_name
 
@@ -59,6 +57,8 @@ def check_tenant(tenant: str) -> str:
 
 
 def sign_token(caller: Caller, kind: TokenKind, secret: bytes) -> str:
+    import jwt  # Slow to import, and most commands handle no token.
+
     claims: dict[str, object] = {
         "aud": f"foureyes:{kind}",
         "sub": caller.principal,
@@ -78,6 +78,8 @@ def sign_token(caller: Caller, kind: TokenKind, secret: bytes) -> str:
 
 def read_token(token: str, kind: TokenKind, secret: bytes) -> Caller:
     """Check the signature. Expiry and revocation are checked on each use, against the ledger."""
+    import jwt
+
     try:
         claims = jwt.decode(
             token,

@@ -49,6 +49,7 @@ def main() -> None:
     _write(LENGTH.pack(len(pickled)) + pickled)
     for chunk in rest:
         _write(chunk)
+    os._exit(0)  # The server is waiting, and nothing here is worth tidying up.
 
 
 def _leave_the_servers_share() -> None:

@@ -3,11 +3,19 @@
 from asyncio import to_thread
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from foureyes.api.routing import Json, Paged, PathId, TheCaller, TheService, v1_router
+from foureyes.api.routing import (
+    Json,
+    Paged,
+    PathId,
+    TheCaller,
+    TheService,
+    unless_abandoned,
+    v1_router,
+)
 from foureyes.service.changes import propose_erasure
 from foureyes.service.evidence import checkpoints, jobs, proofs, signing_keys
 from foureyes.service.evidence.checkpoints import Acceptance, CheckpointView
@@ -109,9 +117,11 @@ async def export(service: TheService, caller: TheCaller, body: ExportRequest) ->
 
 
 @router.post("/verifications", response_model=Report)
-async def verify(service: TheService, caller: TheCaller, body: Verification) -> Json:
+async def verify(
+    service: TheService, caller: TheCaller, body: Verification, request: Request
+) -> Response:
     """Verify the database. This trusts the server: to do without that, verify a bundle."""
-    return Json(await jobs.verify(service, caller, body.checkpoint))
+    return await unless_abandoned(request, jobs.verify(service, caller, body.checkpoint))
 
 
 @router.post("/erasures/dry-run", response_model=erasure.Plan)

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import Path, Query
+from fastapi import Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from foureyes.api.routing import Json, Paged, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, Paged, TheCaller, TheService, unless_abandoned, v1_router
 from foureyes.service import policy_changes
 from foureyes.service.child import run_in_child
 from foureyes.service.inputs import Input
@@ -106,9 +106,11 @@ async def test_policy(service: TheService, caller: TheCaller, body: PolicyAndCas
 
 
 @router.post("/policy/simulate", response_model=Simulation)
-async def simulate_policy(service: TheService, caller: TheCaller, body: Candidate) -> Json:
+async def simulate_policy(
+    service: TheService, caller: TheCaller, body: Candidate, request: Request
+) -> Response:
     """Try a policy on all recorded actions and imported calls. Nothing is written."""
-    return Json(await simulate_apart(service, caller, body))
+    return await unless_abandoned(request, simulate_apart(service, caller, body))
 
 
 @router.post("/policy/changes", status_code=201, response_model=ActionView)

@@ -1,5 +1,6 @@
 """What every route under /v1 shares: a bearer token, exact JSON both ways, and problems."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -51,6 +52,22 @@ class ApiRoute(APIRoute):
             return await handle(request)
 
         return admit
+
+
+async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) -> Response:
+    """For long work that writes nothing. A client that times out and retries must not queue it."""
+
+    async def disconnected() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, gone = asyncio.create_task(work), asyncio.create_task(disconnected())
+    try:
+        await asyncio.wait([working, gone], return_when=asyncio.FIRST_COMPLETED)
+        return Json(working.result()) if working.done() else Response(status_code=204)
+    finally:
+        working.cancel()
+        gone.cancel()
 
 
 def v1_router(tag: str) -> APIRouter:

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from authz.errors import Invalid
-from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say, say_json, tell
+from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say_list, tell
 from foureyes.cli.verify import read_checkpoint
-from foureyes.visible_text import visible
 
 if TYPE_CHECKING:
     from foureyes.service.views import ActionView, EventView
@@ -61,8 +60,8 @@ def audit(
 ) -> None:
     """Search actions, with who approved them, or events."""
     from foureyes.service import queries
-    from foureyes.service.evidence.signing_keys import require_events
     from foureyes.service.inputs import validate
+    from foureyes.service.installation.tenants import require_events
     from projections.filters import ActionFilter, EventFilter
 
     given = _given(context, EventFilter.model_fields)
@@ -75,15 +74,8 @@ def audit(
         else:
             page = queries.list_actions(reader, validate(ActionFilter, given))
             rows = list(map(_action_row, page["items"]))
-    if as_json:
-        say_json(page)
-        return
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say(visible("  ".join(map(str.ljust, row, widths)).rstrip()))
-    if not rows:
-        tell("Nothing matches.")
-    if page["next_cursor"]:
+    say_list(page, rows, as_json, "Nothing matches.")
+    if page["next_cursor"] and not as_json:
         tell(f"There are more. Add --cursor {page['next_cursor']}")
 
 
@@ -91,7 +83,10 @@ def audit(
 def export(
     context: typer.Context,
     out: Annotated[Path, typer.Option(help="The file to write, or - for standard output.")],
-    format: Annotated[str, typer.Option(help="bundle, or csv for one row an action.")] = "bundle",
+    format: Annotated[
+        str | None,
+        typer.Option(help="bundle, or csv for one row an action.  [default: csv for a .csv file]"),
+    ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(help="An old checkpoint that a selection must be proved against.")
     ] = None,
@@ -111,13 +106,14 @@ def export(
     policy_version: PolicyVersion = None,
     tenant: Tenant = "default",
 ) -> None:
-    """Write the log, or a selection, as a bundle for `foureyes verify` or as CSV."""
+    """Write the log, or a selection, as a bundle or as CSV. `foureyes verify` checks a bundle."""
     from foureyes.service.evidence.exports import ExportRequest, export_chunks, record_export
     from foureyes.service.inputs import validate
     from ledger.checkpoint import Checkpoint
 
     kept_size = Checkpoint.parse(read_checkpoint(checkpoint)).size if checkpoint else None
     given = _given(context, ExportRequest.model_fields) | {"checkpoint_size": kept_size}
+    given.setdefault("format", "csv" if out.suffix.lower() == ".csv" else "bundle")
     wanted = validate(ExportRequest, given)
     with connected(tenant) as (service, caller), progress("Exporting") as advance:
 

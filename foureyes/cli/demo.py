@@ -32,10 +32,11 @@ def demo(
         ),
     ] = None,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="[default: 8000, or any free port]")
+        int | None,
+        typer.Option(min=1, max=65535, help="The dashboard's.  [default: 8000, or any free one]"),
     ] = None,
 ) -> None:
-    """Watch an after-sales agent at work, in a scratch folder that is removed afterwards."""
+    """Watch an after-sales agent at work. Its scratch folder is removed afterwards."""
     import signal
     from contextlib import closing, suppress
     from datetime import timedelta

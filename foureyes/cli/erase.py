@@ -6,7 +6,7 @@ import typer
 
 from authz.errors import Invalid
 from foureyes.cli.audit import BusinessId, RequestId, User
-from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell
+from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list, tell
 from foureyes.verifier.report import counted
 
 app = typer.Typer()
@@ -30,7 +30,7 @@ def erase(
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Erase the arguments, results, comments and notes about an id, for good."""
+    """Erase the payloads about an id, for good. That is arguments, results, comments and notes."""
     from foureyes.service.inputs import validate
     from foureyes.service.privacy import erasure
 
@@ -46,6 +46,8 @@ def erase(
         else:
             wanted = validate(erasure.ErasureInput, target | {"reason": reason})
             plan = erasure.erase_now(service, caller, wanted)
+            if plan["payloads"] and not service.database.is_sqlite:
+                tell("PostgreSQL keeps old row versions until you run `VACUUM FULL payloads`.")
     if as_json:
         say_json(plan)
     else:
@@ -82,6 +84,8 @@ def place(
         with service.read(caller) as reader:
             events = len(protected(reader, [held_id]))
     say(f"{held_id} is under a legal hold, which covers {counted(events, 'event')} so far.")
+    if not events:
+        tell("warning: no action or note has that id yet. If it is misspelt, nothing is protected.")
 
 
 @legal_hold.command("list")
@@ -89,15 +93,13 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List the legal holds that are on."""
     from foureyes.service.privacy.legal_holds import list_legal_holds
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         holds = list_legal_holds(reader)
-    if as_json:
-        say_json(holds)
-        return
-    if not holds:
-        tell("No legal hold is on.")
-    for hold in holds:
-        say(f"{hold['id']}  {hold['placed_at']:%Y-%m-%d} by {hold['placed_by']}: {hold['reason']}")
+    rows = (
+        [each["id"], f"{each['placed_at']:%Y-%m-%d} by {each['placed_by']}: {each['reason']}"]
+        for each in holds
+    )
+    say_list(holds, rows, as_json, "No legal hold is on.")
 
 
 @legal_hold.command()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell
+from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list
 
 app = typer.Typer(no_args_is_help=True, help="The kill switch: place, list and lift holds.")
 
@@ -18,6 +18,7 @@ def place(
     agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
     tenant: Tenant = "default",
+    as_json: AsJson = False,
 ) -> None:
     """Stop calls, or cap their tier, on every server at once. Prints the hold's id."""
     from foureyes.service.holds import place_hold
@@ -26,6 +27,9 @@ def place(
     wanted = validate(HoldInput, {"cap": cap, "reason": reason, "agent": agent, "tool": tool})
     with connected(tenant) as (service, caller):
         hold = service.write(caller, lambda t: place_hold(t, wanted))
+    if as_json:
+        say_json(hold)
+    else:
         say(hold["id"])
 
 
@@ -34,21 +38,22 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List the holds that are on."""
     from foureyes.service.holds import list_holds
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         holds = list_holds(reader)
-    if as_json:
-        say_json(holds)
-        return
-    if not holds:
-        tell("No hold is on.")
-    for hold in holds:
-        covers = f"{hold['agent'] or 'every agent'}, {hold['tool'] or 'every tool'}"
-        say(f"{hold['id']}  {hold['cap']}  {covers}  by {hold['placed_by']}: {hold['reason']}")
+    rows = (
+        [
+            *(each["id"], each["cap"]),
+            f"{each['agent'] or 'every agent'}, {each['tool'] or 'every tool'}",
+            f"by {each['placed_by']}: {each['reason']}",
+        ]
+        for each in holds
+    )
+    say_list(holds, rows, as_json, "No hold is on.")
 
 
 @app.command()
 def lift(
-    hold_id: Annotated[str, typer.Argument(help="From `foureyes hold list`.")],
+    hold_id: Annotated[str, typer.Argument(metavar="ID", help="From `foureyes hold list`.")],
     tenant: Tenant = "default",
 ) -> None:
     """Lift a hold. Approved actions that it blocked can then be claimed."""

@@ -26,7 +26,7 @@ def import_(
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Record past conversations as notes, to trace and to simulate on. Safe to run again."""
+    """Record past conversations, to trace and to simulate on. Safe to run again."""
     from foureyes.service.rollout.importing import import_conversations
     from foureyes.service.rollout.recordings import Piece, pieces
 
@@ -53,7 +53,10 @@ def import_(
             f"{done['duplicates']:,} were there already."
         )
     if done["recorded"] and done["tool_calls"] and not done["with_business_id"]:
-        tell("warning: no call has a business id, as the policy in force takes none from them.")
+        tell(
+            "warning: no call has a business id, as the policy in force takes none from them. "
+            "`trace` and `erase` will find these only by request id or user."
+        )
     if done["bad"]:
         tell(f"error: {done['bad']:,} could not be read. Correct them, and import the file again.")
     elif not done["conversations"]:

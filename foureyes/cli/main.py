@@ -1,5 +1,7 @@
 """The `foureyes` command."""
 
+import errno
+import gc
 import io
 import sys
 from typing import Annotated
@@ -8,16 +10,18 @@ import typer
 
 from authz.errors import Refusal
 from foureyes.cli import (
+    audit,
+    checkpoints,
     demo,
-    evidence,
+    erase,
     holds,
     importing,
-    login,
     policy,
     relay,
     serve,
     tokens,
     trace,
+    verify,
 )
 from foureyes.cli.terminal import say, tell
 
@@ -28,11 +32,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for part in (demo, serve, login, trace, importing, evidence, relay):
+for part in (demo, serve, tokens):
     app.add_typer(part.app)
 app.add_typer(policy.app, name="policy")
-app.add_typer(tokens.app, name="token")
 app.add_typer(holds.app, name="hold")
+for part in (importing, trace, audit, checkpoints, verify, erase, relay):
+    app.add_typer(part.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -49,10 +54,16 @@ def foureyes(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Audit and approval for the tool calls of AI agents. Start with `foureyes demo`."""
+    """Audit and approval for the tool calls of AI agents. Start with `foureyes demo`.
+
+    Commands work on the database directly, with or without a server. It is the SQLite file in
+    FOUREYES_HOME (by default, your user's data folder), unless FOUREYES_DATABASE_URL names another.
+    """
 
 
 def main() -> None:
+    # Most of a command's time goes to imports, whose objects live until it exits.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -62,5 +73,9 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        tell(f"error: {where}{error.strerror or error}. Check the path and its permissions.")
+        full = error.errno == errno.ENOSPC
+        remedy = "Free some space." if full else "Check the path and its permissions."
+        tell(f"error: {where}{error.strerror or error}. {remedy}")
         sys.exit(1)
+    finally:
+        gc.freeze()

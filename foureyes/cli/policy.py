@@ -15,8 +15,10 @@ from foureyes.cli.terminal import (
     connected,
     progress,
     read_text,
+    reading,
     say,
     say_json,
+    say_list,
     tell,
 )
 
@@ -102,11 +104,7 @@ def simulate(
     wanted = {"text": _checked(file), "agent": agent, "examples": examples}
     candidate = validate(simulation.Candidate, wanted)
     give_way()
-    with (
-        connected(tenant) as (service, caller),
-        service.read(caller) as reader,
-        progress("Simulating") as report,
-    ):
+    with reading(tenant) as reader, progress("Simulating") as report:
         found = simulation.simulate(reader, candidate, report)
     if as_json:
         say_json(found)
@@ -122,14 +120,16 @@ def apply(file: PolicyPath, tenant: Tenant = "default", as_json: AsJson = False)
 
 @app.command()
 def rollback(
-    version: Annotated[int, typer.Argument(min=1, help="From `foureyes policy versions`.")],
+    version: Annotated[
+        int, typer.Argument(metavar="VERSION", min=1, help="From `foureyes policy versions`.")
+    ],
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
     """Apply an earlier version again, as a new one."""
     from foureyes.service.policies import policy_version
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         text = policy_version(reader, version)["text"]
     _apply(text, tenant, as_json)
 
@@ -143,7 +143,7 @@ def show(
     """Print the policy in force, or an earlier one to apply again."""
     from foureyes.service.policies import policy_version
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         found = policy_version(reader, version)
     if as_json:
         say_json(found)
@@ -162,16 +162,18 @@ def versions(
     from foureyes.service.policy_changes import list_versions
     from projections.filters import Paging
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         found = list_versions(reader, Paging(limit=limit))["items"]
-    if as_json:
-        say_json(found)
-        return
-    if not found:
-        tell("No policy is in force yet. Run `foureyes policy apply FILE`.")
-    for each in found:
-        how = f"two admins, in {each['approved_in']}" if each["approved_in"] else each["applied_by"]
-        say(f"{each['version']}  {each['applied_at']:%Y-%m-%d %H:%M:%S} UTC  by {how}")
+    rows = (
+        [
+            *(str(each["version"]), f"{each['applied_at']:%Y-%m-%d %H:%M:%S} UTC"),
+            f"by two admins, in {each['approved_in']}"
+            if each["approved_in"]
+            else f"by {each['applied_by']}",
+        ]
+        for each in found
+    )
+    say_list(found, rows, as_json, "No policy is in force yet. Run `foureyes policy apply FILE`.")
 
 
 @app.command()
@@ -189,7 +191,7 @@ def evidence(
     from foureyes.service.rollout.stats import Window
 
     wanted = validate(Window, {"agent": agent, "tool": tool, "since": since})
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         found = promotion_evidence(reader, wanted)
     if as_json:
         say_json(found)
@@ -213,7 +215,7 @@ def draft(
     from foureyes.service.rollout.promotion import Promotion, draft_promotion
 
     wanted = validate(Promotion, {"agent": agent, "tool": tool, "tier": tier, "percent": percent})
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         drafted = draft_promotion(reader, wanted)
     _write(drafted["text"], out)
     tell(drafted["diff"].rstrip() or "That is what the policy says already.")
@@ -261,7 +263,8 @@ def _naming(file: Path) -> Iterator[None]:
 def _checked(file: Path) -> str:
     from authz.policy_reader import policy_warnings, read_policy
 
-    text = read_text(file)
-    for warning in policy_warnings(read_policy(text)):
+    with _naming(file):
+        policy = read_policy(read_text(file))
+    for warning in policy_warnings(policy):
         tell(f"warning: {warning}")
-    return text
+    return policy.text

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
-
+from foureyes.cli.terminal import table
 from foureyes.service.rollout.policy_cases import CaseResults
 from foureyes.service.rollout.promotion import Evidence
 from foureyes.service.rollout.simulation_report import Change, Simulation, Tally
-from foureyes.visible_text import visible
 
 
 def simulation_lines(found: Simulation) -> Iterator[str]:
@@ -19,7 +17,7 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
     yield ""
     rows = [[row["agent"], row["tool"], *_counts(row)] for row in found["tools"]]
     heads = ["agent", "tool", "calls", "run", "review", "suggest", "deny", "apart"]
-    yield from _table(heads, [*rows, ["total", "", *_counts(total)]], numbers=range(2, 8))
+    yield from table([heads, *rows, ["total", "", *_counts(total)]], numbers=range(2, 8))
     yield ""
     yield (
         f"{found['requests_with_person']:,} of {found['requests']:,} requests "
@@ -32,6 +30,10 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
         (total["erased"], "Apart, because they were erased"),
         (total["unreadable"], "Apart, because their arguments are no JSON object"),
         (found["would_run_though_refused"], "Rejected or edited by a person, but would run unseen"),
+        (
+            found["undated"],
+            "Imported with no timestamp, so limits and guards see them as made at once",
+        ),
         (found["demotions"], "Automatic demotions"),
     ):
         if count:
@@ -44,7 +46,7 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
             [each["effect"], f"{each['code']} {each['name'] or ''}", f"{each['calls']:,}"]
             for each in found["reasons"]
         ]
-        yield from _table(["effect", "reason", "calls"], reasons, numbers=[2])
+        yield from table([["effect", "reason", "calls"], *reasons], numbers=[2])
     yield ""
     yield f"Decisions that change: {found['changed']:,}."
     for change in found["changes"]:
@@ -67,7 +69,7 @@ def evidence_lines(found: Sequence[Evidence]) -> Iterator[str]:
         ]
         for each in found
     ]
-    return _table(heads, rows, numbers=range(3, 8))
+    return table([heads, *rows], numbers=range(3, 8))
 
 
 def case_lines(results: CaseResults) -> Iterator[str]:
@@ -108,15 +110,3 @@ def _counts(tally: Tally) -> list[str]:
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
-
-
-def _table(heads: list[str], rows: list[list[str]], numbers: Sequence[int]) -> Iterator[str]:
-    """No cell is cut or wrapped, however narrow the terminal."""
-    cells = [[visible(cell) for cell in row] for row in (heads, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        yield "  ".join(
-            gap + cell if index in numbers else cell + gap
-            for index, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-        ).rstrip()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from authz.errors import Invalid
-from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell
+from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list, tell
 
 app = typer.Typer()
 webhook = typer.Typer(no_args_is_help=True, help="Subscribe URLs to events.")
@@ -14,12 +14,14 @@ app.add_typer(webhook, name="webhook")
 app.add_typer(relay, name="relay")
 
 WebhookId = Annotated[str, typer.Argument(metavar="ID", help="As in `foureyes webhook list`.")]
-Name = Annotated[str, typer.Argument(help="A follower, as in `foureyes relay status`.")]
+Name = Annotated[
+    str, typer.Argument(metavar="NAME", help="A follower, as in `foureyes relay status`.")
+]
 
 
 @webhook.command()
 def create(
-    url: Annotated[str, typer.Argument(help="Where to POST.")],
+    url: Annotated[str, typer.Argument(metavar="URL", help="Where to POST.")],
     types: Annotated[
         list[str] | None,
         typer.Option("--type", help="An event type; * is a wildcard. Default: action.*"),
@@ -46,10 +48,12 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List webhooks, oldest first."""
     from foureyes.service.delivery.webhooks import list_webhooks
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         found = list_webhooks(reader)
-    lines = [f"{each['id']}  {each['origin']}  {' '.join(each['types'])}" for each in found]
-    _show(found, lines, as_json, "There are no webhooks. Make one with `foureyes webhook create`.")
+    rows = ([each["id"], each["origin"], " ".join(each["types"])] for each in found)
+    say_list(
+        found, rows, as_json, "There are no webhooks. Make one with `foureyes webhook create`."
+    )
 
 
 @webhook.command()
@@ -79,14 +83,16 @@ def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """Show how far behind each follower is, and why."""
     from foureyes.service.delivery.followers import list_followers
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         found = list_followers(reader)
-    lines = [
-        f"{each['name']}  {each['lag']} events behind  "
-        + (each["error"] or ("has failed deliveries" if each["has_failed_deliveries"] else "ok"))
+    rows = (
+        [
+            *(each["name"], f"{each['lag']} events behind"),
+            each["error"] or ("has failed deliveries" if each["has_failed_deliveries"] else "ok"),
+        ]
         for each in found
-    ]
-    _show(found, lines, as_json, "Nothing follows this tenant's log.")
+    )
+    say_list(found, rows, as_json, "Nothing follows this tenant's log.")
 
 
 @relay.command()
@@ -95,18 +101,20 @@ def failures(name: Name, tenant: Tenant = "default", as_json: AsJson = False) ->
     from foureyes.service.delivery.followers import failed_deliveries
     from projections.filters import MAX_PAGE, Paging
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         page = failed_deliveries(reader, name, Paging(limit=MAX_PAGE))
         found = page["items"]
         while cursor := page["next_cursor"]:
             page = failed_deliveries(reader, name, Paging(limit=MAX_PAGE, cursor=cursor))
             found += page["items"]
-    lines = [
-        f"{each['seq']}  {each['type']}  {each['action_id'] or '-'}  {each['status']}  "
-        f"attempts: {each['attempts']}  {each['error']}"
+    rows = (
+        [
+            *(str(each["seq"]), each["type"], each["action_id"] or "-", each["status"]),
+            *(f"attempts: {each['attempts']}", each["error"] or ""),
+        ]
         for each in found
-    ]
-    _show(found, lines, as_json, "No delivery has failed.")
+    )
+    say_list(found, rows, as_json, "No delivery has failed.")
 
 
 @relay.command()
@@ -114,7 +122,7 @@ def retry(name: Name, tenant: Tenant = "default") -> None:
     """Try a follower's failed deliveries again now, those that were given up too."""
     from foureyes.service.delivery import followers
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         say(f"Deliveries to be tried again: {followers.retry(reader, name)}.")
 
 
@@ -127,7 +135,7 @@ def replay(
     """Send events again, to Kafka or to a webhook."""
     from foureyes.service.delivery import followers
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         followers.replay(reader, name, from_seq)
     say(f"{name} goes on from seq {from_seq}.")
 
@@ -137,7 +145,7 @@ def forget(name: Name, tenant: Tenant = "default") -> None:
     """Drop the state of a follower that is no longer configured. One that is starts afresh."""
     from foureyes.service.delivery import followers
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
+    with reading(tenant) as reader:
         followers.forget(reader, name)
     say(f"Forgot {name}.")
 
@@ -169,12 +177,3 @@ def run() -> None:
 
     with connected("default") as (service, _):
         asyncio.run(relay_alone(service))
-
-
-def _show(items: object, lines: list[str], as_json: bool, if_empty: str) -> None:
-    if as_json:
-        say_json(items)
-    elif lines:
-        say("\n".join(lines))
-    else:
-        tell(if_empty)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import Tenant, connected, progress, say
+from foureyes.cli.terminal import Port, Tenant, connected, progress, say, tell
 
 app = typer.Typer()
 
@@ -14,14 +14,17 @@ def serve(
     host: Annotated[
         str, typer.Option(envvar="FOUREYES_HOST", help="Address to bind.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="FOUREYES_PORT", min=1, max=65535)] = 8000,
+    port: Port = 8000,
     workers: Annotated[
         int, typer.Option(envvar="FOUREYES_WORKERS", min=1, max=64, help="Processes to run.")
     ] = 1,
 ) -> None:
     """Run the API and the dashboard. Migrates the database first."""
     from foureyes import server
+    from foureyes.settings import misspelt_settings
 
+    for warning in misspelt_settings():
+        tell(f"warning: {warning}")
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     server.serve(
         host,
@@ -67,7 +70,10 @@ def migrate(
 @app.command()
 def rebuild(tenant: Tenant = "default") -> None:
     """Rebuild the projections from the ledger. Writes wait until it is done."""
+    from foureyes.service.installation.tenants import require_events
     from foureyes.service.rebuild import rebuild
 
     with connected(tenant) as (service, caller), progress("Rebuilding") as report:
+        with service.read(caller) as reader:
+            require_events(reader)
         say(f"Rebuilt from {rebuild(service, caller.tenant, report):,} events.")

@@ -1,23 +1,30 @@
 """What the commands share: their options, the database, files, and printing."""
 
+import json
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from authz.errors import Invalid
-from foureyes.visible_text import visible
+from authz.errors import Invalid, NotFound
+from foureyes.visible_text import is_hidden, visible
 
 if TYPE_CHECKING:
     from authz.tokens import Caller
     from foureyes.service.service import Service
+    from foureyes.service.session import Reader
 
 MAX_TEXT_FILE_BYTES = 16 << 20
 
 Tenant = Annotated[str, typer.Option(envvar="FOUREYES_TENANT", help="The tenant to work on.")]
+Port = Annotated[
+    int, typer.Option(envvar="FOUREYES_PORT", min=1, max=65535, help="The server's port.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -28,11 +35,21 @@ def connected(tenant: str) -> Iterator[tuple["Service", "Caller"]]:
     from foureyes.settings import Settings
 
     caller = operator(tenant)
-    service = Service(Settings.load())
-    try:
+    with closing(Service(Settings.load())) as service:
         yield service, caller
-    finally:
-        service.close()
+
+
+@contextmanager
+def reading(tenant: str) -> Iterator["Reader"]:
+    """It warns of an empty tenant, whose empty lists could be taken for the answer."""
+    from foureyes.service.installation.tenants import require_events
+
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        try:
+            require_events(reader)
+        except NotFound as empty:
+            tell(f"warning: {empty.detail}")
+        yield reader
 
 
 def read_text(path: Path) -> str:
@@ -58,10 +75,6 @@ def tell(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    import json
-    import re
-
-    from foureyes.visible_text import is_hidden
     from ledger import codec
 
     def escape(match: re.Match[str]) -> str:
@@ -72,15 +85,36 @@ def say_json(value: Any) -> None:
     sys.stdout.buffer.write(text.encode() + b"\n")
 
 
+def say_list(found: object, rows: Iterable[Sequence[str]], as_json: bool, if_empty: str) -> None:
+    if as_json:
+        say_json(found)
+    elif lines := list(table(rows)):
+        say("\n".join(lines))
+    else:
+        tell(if_empty)
+
+
+def table(rows: Iterable[Sequence[str]], numbers: Container[int] = ()) -> Iterator[str]:
+    """One line a row. No cell is cut or wrapped, however narrow the terminal."""
+    from rich.cells import cell_len
+
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        yield "  ".join(
+            gap + cell if index in numbers else cell + gap
+            for index, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ).rstrip()
+
+
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function of (done, total): a bar on a terminal, else a line every few seconds."""
-    import time
-
-    from rich.console import Console
-    from rich.progress import Progress
-
     if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(label, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -24,7 +24,7 @@ def trace(
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Show the whole chain of an id: intents, calls, votes and results."""
+    """Show an id's intents, calls, votes and results."""
     from foureyes.service.queries import all_events, trace_filters
 
     with connected(tenant) as (service, caller), service.read(caller, snapshot=True) as reader:
@@ -92,6 +92,8 @@ def _line(event: "EventView", full: bool) -> str:
     elif event["erased"]:
         parts.append("(its payload is missing: run `foureyes verify`)")
     for name, value in (event["payload"] or {}).items():
+        if name == "body" and isinstance(value, dict) and value.keys() == {"text"}:
+            value = value["text"]
         parts.append(_folded(value, full) if name == "body" else f"{name} {_folded(value, full)}")
     return visible("  ".join(parts))
 

@@ -20,7 +20,8 @@ app = typer.Typer()
 @app.command()
 def verify(
     bundle: Annotated[
-        Path | None, typer.Argument(help="From `foureyes export`. The database if absent.")
+        Path | None,
+        typer.Argument(metavar="[BUNDLE]", help="From `foureyes export`. The database if absent."),
     ] = None,
     key: Annotated[
         list[str] | None,
@@ -45,7 +46,7 @@ def verify(
             with bundle.open("rb") as file:
                 report = verify_bundle(file, keys, kept, advance)
         else:
-            from foureyes.service.evidence.signing_keys import require_events
+            from foureyes.service.installation.tenants import require_events
             from foureyes.service.verification import verify_database
 
             with connected(tenant) as (service, caller):

@@ -84,8 +84,8 @@ async def run_in_child(
         children(service).answers.turn(caller.tenant),
         aclosing(_output(service, caller, job, arguments, writes=writes)) as output,
     ):
-        result: Result = await anext(output)
-        return result
+        answers: list[Result] = [each async for each in output]
+        return answers[0]
 
 
 async def stream_from_child(

@@ -1,8 +1,12 @@
-"""The kill switch's names, and the pages of the admins' lists."""
+"""The names that holds and webhooks take, and the pages of the admins' lists."""
+
+from importlib import import_module
 
 import pytest
 
-from foureyes.service.delivery.webhooks import WebhookInput, create_webhook
+from approvals.events import Event
+from authz.errors import Invalid
+from foureyes.service.delivery.webhooks import EVENT_TYPES, WebhookInput, create_webhook
 from tests.support.site import POLICY
 
 
@@ -86,3 +90,19 @@ def test_lifting_holds_while_paging_passes_over_none(sqlite_tenant):
     sam.delete(f"/v1/holds/{placed[0]}")
 
     assert [each["id"] for each in sam.all("/v1/holds", cursor=first["next_cursor"])] == placed[1:]
+
+
+def test_a_webhook_on_a_misspelt_type_is_refused(sqlite_tenant):
+    hook = WebhookInput(url=sqlite_tenant.servers[0].url, types=["hold.plaecd"])
+
+    with pytest.raises(Invalid, match=r"Did you mean 'hold\.placed'"):
+        sqlite_tenant.write(lambda transaction: create_webhook(transaction, b"", hook, []))
+
+
+def test_a_webhook_may_name_every_type_of_event():
+    import_module("foureyes.server")
+    kinds = [Event]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+
+    assert {getattr(kind, "TYPE", "") for kind in kinds} - {""} <= set(EVENT_TYPES)

@@ -1,8 +1,10 @@
 import json
 import stat
+from importlib import import_module
 
 import pytest
 
+from foureyes.settings import misspelt_settings
 from tests.support.site import POLICY, Client
 
 
@@ -93,3 +95,59 @@ def test_the_keys_and_the_database_are_private(sqlite_tenant):
     files = [sqlite_tenant.home / "foureyes.db", *(sqlite_tenant.home / "keys").glob("*.*")]
 
     assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+
+
+def test_an_empty_list_of_a_misspelt_tenant_says_so(sqlite_tenant):
+    misspelt = f"{sqlite_tenant.tenant}x"
+
+    listed = sqlite_tenant.cli("hold", "list", "--tenant", misspelt)
+    held = sqlite_tenant.cli(
+        "legal-hold", "place", "A1", "--reason", "Case 4", "--tenant", misspelt, check=False
+    )
+
+    assert held.returncode == 1
+    for run in (listed, held):
+        assert f"Did you mean '{sqlite_tenant.tenant}'?" in run.stderr
+
+
+def test_a_reason_cannot_add_a_line_to_a_list(sqlite_tenant):
+    placed = sqlite_tenant.cli("hold", "place", "--reason", "one\nhold_9  stopped", "--json")
+
+    [line] = sqlite_tenant.cli("hold", "list").stdout.splitlines()
+
+    assert line.startswith(json.loads(placed.stdout)["id"])
+
+
+def test_a_leaked_token_is_revoked_in_its_own_tenant(sqlite_tenant):
+    made = json.loads(sqlite_tenant.cli("token", "create", "agent:bot", "--json").stdout)
+
+    revoked = sqlite_tenant.cli("token", "revoke", made["token"], FOUREYES_TENANT="default")
+
+    assert revoked.stdout == f"Revoked {made['id']} of agent:bot.\n"
+
+
+def test_no_such_actions_is_an_answer_and_a_csv_file_gets_csv(sqlite_tenant, tmp_path):
+    sqlite_tenant.cli("export", "--risk", "high", "--out", tmp_path / "none.csv")
+
+    [header] = (tmp_path / "none.csv").read_text("utf-8-sig").splitlines()
+    assert header.startswith("action_id,")
+
+
+def test_a_misspelt_setting_is_pointed_out(monkeypatch):
+    import_module("foureyes.server")
+    for name in ("DATABASE_URI", "NOTIFY_URL", "KAFKA_BROKERS", "TOKEN", "URL", "PORT", "HOST"):
+        monkeypatch.setenv(f"FOUREYES_{name}", "x")
+
+    assert [each.split()[-1] for each in misspelt_settings()] == [
+        "FOUREYES_DATABASE_URL?",
+        "FOUREYES_NOTIFY_URLS?",
+    ]
+
+
+def test_help_is_whole_and_loads_no_database_or_token_library(sqlite_tenant):
+    top = sqlite_tenant.cli("--help", PYTHONPROFILEIMPORTTIME="1")
+    listed = sqlite_tenant.cli("hold", "list", PYTHONPROFILEIMPORTTIME="1")
+
+    assert "..." not in top.stdout.partition("Commands:")[2]
+    assert " sqlalchemy\n" not in top.stderr and " sqlalchemy\n" in listed.stderr
+    assert " jwt\n" not in listed.stderr and " casbin\n" not in listed.stderr

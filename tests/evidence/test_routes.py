@@ -1,6 +1,7 @@
 """What auditors and privacy officers do, over HTTP."""
 
 import io
+import os
 from base64 import b64decode
 
 import psutil
@@ -9,6 +10,7 @@ import pytest
 from foureyes.service.evidence.anchor import Anchor
 from foureyes.service.holds import list_holds
 from foureyes.verifier.bundle import verify_bundle
+from foureyes.worker import NICENESS
 from ledger import merkle
 from ledger.checkpoint import Checkpoint
 from ledger.signed_note import VerifierKey
@@ -50,14 +52,18 @@ def test_an_auditor_exports_and_verifies(tenant):
     assert audrey.post("/v1/exports", request_id="none").http == 404
 
 
-def test_a_download_that_is_given_up_frees_its_place(sqlite_tenant):
+def test_a_download_gives_way_and_ends_when_it_is_given_up(sqlite_tenant):
     story, audrey = Story(sqlite_tenant), sqlite_tenant.client("user:audrey")
     for _ in range(5):
         story.note("r", "step", "x" * 4_000_000)
     server = psutil.Process(sqlite_tenant.servers[0].process.pid)
+    wait_until(lambda: not server.children())
 
     with audrey.http.stream("POST", "/v1/exports") as download:
-        assert download.status_code == 200 and server.children()
+        [child] = server.children()
+        assert download.status_code == 200
+        assert child.nice() == min(server.nice() + NICENESS, 19)
+        assert os.getsid(child.pid) != os.getsid(server.pid)
 
     wait_until(lambda: not server.children())
 

@@ -12,8 +12,10 @@ from foureyes.service.queries import all_events
 from foureyes.service.rollout import importing, recordings
 from foureyes.service.rollout.importing import import_conversations
 from foureyes.service.rollout.recordings import pieces
+from foureyes.service.rollout.simulation import Candidate, simulate
 from projections.filters import EventFilter
 from tests.support.pages import snippets
+from tests.support.site import POLICY
 
 
 def call(name="get_order", arguments="{}", id="c"):
@@ -227,3 +229,19 @@ def test_the_command_names_a_bad_line_and_fails(shop, tmp_path):
 
     assert (done.returncode, json.loads(done.stdout)["recorded"]) == (1, 2)
     assert "chats.jsonl, line 2: Not valid JSON" in done.stderr
+
+
+def test_a_misspelt_agent_imports_nothing(shop):
+    with pytest.raises(Invalid, match="Did you mean 'bot'"):
+        load(shop, lines(chat()), agent="bott")
+
+    assert trace(shop, request_id="chat") == []
+
+
+def test_a_simulation_says_how_many_calls_had_no_time(shop):
+    dated = chat(asks(call()), id="dated") | {"timestamp": "2026-03-01T09:30:00Z"}
+    load(shop, lines(dated, chat(asks(call()), asks(call()))))
+
+    found = shop.read(simulate, Candidate(text=POLICY))
+
+    assert (found["imported"], found["undated"]) == (3, 2)

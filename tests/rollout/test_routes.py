@@ -1,14 +1,17 @@
 """The routes for policy, promotions, imports and stats, on a real server."""
 
 import asyncio
+import json
+import socket
 
+import psutil
 import pytest
 
 from authz.errors import Unavailable
 from foureyes.service.child import MAX_JOBS_PER_TENANT, run_in_child
 from foureyes.service.rollout.policy_cases import run_cases_job
 from foureyes.service.rollout.simulation import Candidate, simulate
-from tests.support.site import POLICY
+from tests.support.site import POLICY, wait_until
 
 PROMOTED = POLICY.replace("bot: {tier: low_risk}", "bot: {tier: medium_risk}")
 REFUND = {"order_id": "A1", "amount": 80}
@@ -150,3 +153,17 @@ def test_only_a_few_jobs_wait_for_a_child_process(shop):
         return await first
 
     assert asyncio.run(crowd())["passed"] == 1
+
+
+def test_a_simulation_ends_with_its_client(sqlite_tenant):
+    server, token = sqlite_tenant.servers[0], sqlite_tenant.token("user:ada")
+    body, process = json.dumps({"text": POLICY}), psutil.Process(server.process.pid)
+    head = f"authorization: Bearer {token}\r\ncontent-length: {len(body)}"
+    wait_until(lambda: not process.children())
+
+    with socket.create_connection(("127.0.0.1", server.port)) as link:
+        link.sendall(f"POST /v1/policy/simulate HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        [child] = wait_until(process.children)
+        child.suspend()  # So that it cannot end by finishing.
+
+    wait_until(lambda: not child.is_running())

@@ -12,17 +12,21 @@ from sqlalchemy import delete, select
 from typing_extensions import TypedDict
 
 from approvals.events import ACTION_EVENTS, Event
-from authz.errors import Conflict, Invalid, NotFound
+from authz.errors import Conflict, Invalid, NotFound, suggestion
 from foureyes.service.delivery.followers import WEBHOOK_PREFIX
 from foureyes.service.delivery.following import begin, connected
 from foureyes.service.delivery.sealing import derive, seal
 from foureyes.service.delivery.urls import FORM, MAX_URL_CHARACTERS, is_listed, parse_url
+from foureyes.service.evidence.exports import Exported
+from foureyes.service.evidence.restores import RestoreAccepted, RestoreDetected
+from foureyes.service.evidence.signing_keys import KeyRetired, KeyRotated
 from foureyes.service.inputs import Input
 from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
 from foureyes.settings import Environment, Words
 from ledger import bulk, cursors
 from ledger.schema import webhooks
+from projections import control, erasures
 from projections.notes import NOTE_TYPES
 
 MAX_WEBHOOKS = 20
@@ -86,6 +90,14 @@ class WebhookView(TypedDict):
 class WebhookWithSecret(WebhookView):
     secret: str
 
+
+_CONTROL_EVENTS = (
+    *(control.PolicyApplied, control.HoldPlaced, control.HoldLifted),
+    *(control.TokenIssued, control.TokenRevoked, KeyRotated, KeyRetired),
+    *(erasures.PayloadsErased, erasures.LegalHoldPlaced, erasures.LegalHoldLifted),
+    *(Exported, RestoreDetected, RestoreAccepted, WebhookCreated, WebhookRotated, WebhookDeleted),
+)
+EVENT_TYPES = (*ACTION_EVENTS, *NOTE_TYPES, *(kind.TYPE for kind in _CONTROL_EVENTS))
 
 _decode = msgspec.json.Decoder(Subscription).decode
 
@@ -179,11 +191,12 @@ def check_listed(url: str, prefixes: list[str]) -> None:
 def _check_types(patterns: list[str]) -> None:
     """A misspelt type would silently deliver nothing."""
     for pattern in patterns:
-        family, dot, _ = pattern.partition(".")
-        is_ours = family.startswith("action") or not dot
-        if is_ours and not matching([*ACTION_EVENTS, *NOTE_TYPES], pattern):
-            known = ", ".join([*ACTION_EVENTS, *NOTE_TYPES])
-            raise Invalid("unknown_type", f"No event type matches {pattern}. There are {known}.")
+        if not matching(EVENT_TYPES, pattern):
+            raise Invalid(
+                "unknown_type",
+                f"No event type matches {pattern}.{suggestion(pattern, EVENT_TYPES)} "
+                f"There are {', '.join(EVENT_TYPES)}.",
+            )
 
 
 def _of_tenant(reader: Reader) -> list[Subscription]:

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import select
 
 from authz.errors import Invalid, Unavailable
+from foureyes.verifier.kept import kept_checkpoint
 from ledger.checkpoint import Checkpoint
 from ledger.log import Log
 from ledger.schema import checkpoints
@@ -41,15 +42,14 @@ class Anchor:
         """The last checkpoint that was signed in this home."""
         if not self.path.exists():
             return None
-        note = self.path.read_text("utf-8", "replace")
         try:
-            Checkpoint.parse(note)
-        except BadNote as error:
+            # After a restore, a person may have put it there.
+            return kept_checkpoint(self.path.read_text("utf-8-sig", "replace"), str(self.path))
+        except Invalid:
             raise Invalid(
                 "bad_anchor",
-                f"{self.path} is no checkpoint: {error}. Put the newest one that you kept there.",
+                f"{self.path} is no checkpoint. Put the newest one that you kept there, as UTF-8.",
             ) from None
-        return note
 
     def keep(self, note: str) -> None:
         draft = self.path.with_suffix(".draft")

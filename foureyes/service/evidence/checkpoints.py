@@ -22,8 +22,9 @@ from foureyes.service.evidence.restores import (
     stop_tenant,
 )
 from foureyes.service.evidence.settings import EvidenceSettings
-from foureyes.service.evidence.signing_keys import Key, keyring, require_events
+from foureyes.service.evidence.signing_keys import Key, keyring
 from foureyes.service.inputs import Explanation, Input
+from foureyes.service.installation.tenants import require_events
 from foureyes.service.paging import place_of
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction

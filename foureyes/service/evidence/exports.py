@@ -13,7 +13,8 @@ from authz.tokens import Caller
 from foureyes.service.evidence import spreadsheet
 from foureyes.service.evidence.checkpoints import signed_snapshot
 from foureyes.service.evidence.proofs import span_hashes
-from foureyes.service.evidence.signing_keys import keyring, require_events
+from foureyes.service.evidence.signing_keys import keyring
+from foureyes.service.installation.tenants import require_events
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader
 from ledger import bundle
@@ -34,6 +35,7 @@ from projections.workspace import Workspace
 CHUNK_BYTES = 256 << 10
 PROVED_CHECKPOINTS = 100
 """A selection can be checked against this many of the newest stored checkpoints."""
+_FILTERS_OF_NO_TEXT = {"since", "until", "risk", "status", "policy_version"}
 
 
 class ExportRequest(Criteria):
@@ -67,8 +69,12 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
         # Filters are recorded for good. Those that match hold only ids that are in the log anyway.
         found = search.action_search if wanted.format == "csv" else search.event_search
         matching = found(reader.workspace, reader.scope, wanted)
-        if wanted.selection() and not matching.page(1):
-            raise NotFound("not_found", "Nothing matches that selection. Check its ids and times.")
+        if (wanted.selection() or {}).keys() - _FILTERS_OF_NO_TEXT and not matching.page(1):
+            raise NotFound(
+                "not_found",
+                "Nothing matches that selection. Check its ids and names. No file is made, since "
+                "the record of an export would keep them for good.",
+            )
     event = Exported(wanted.format, wanted.selection())
     return service.write(caller, lambda transaction: transaction.record(event).seq)
 

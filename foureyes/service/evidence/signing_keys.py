@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 from typing_extensions import TypedDict
 
 from approvals.events import Event
-from authz.errors import Conflict, Invalid, NotFound
+from authz.errors import Conflict, Invalid
 from authz.tokens import Caller
 from foureyes.service.installation.keys import read_or_create
+from foureyes.service.installation.tenants import require_events
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from ledger.signed_note import BadNote, SignerKey, VerifierKey
 
 MAX_SIGNING_KEYS = 8
@@ -82,15 +82,6 @@ def retire_keys(service: Service, caller: Caller) -> list[KeyView]:
     return list_keys(service, caller)
 
 
-def require_events(reader: Reader) -> None:
-    """So that a misspelt tenant is not taken for an empty one."""
-    if not reader.log.head().size:
-        raise NotFound(
-            "empty_log",
-            f"The tenant {reader.tenant} has no events. Check --tenant and FOUREYES_HOME.",
-        )
-
-
 def _keys_for_admin(service: Service, caller: Caller) -> list[Key]:
     with service.read(caller) as reader:
         reader.scope.require("admin")
@@ -114,7 +105,7 @@ def _file(key: SignerKey) -> bytes:
 
 
 def _read(path: Path) -> Key:
-    text = path.read_text("utf-8", "replace").strip()
+    text = path.read_text("utf-8-sig", "replace").strip()
     try:
         if text.startswith("PRIVATE+"):
             signer = SignerKey.parse(text)

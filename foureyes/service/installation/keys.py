@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
@@ -53,7 +54,8 @@ def accept_keys(home: Path, database: Database) -> None:
 
 
 def _read_secret(path: Path) -> bytes:
-    secret = read_or_create(path, lambda: secrets.token_urlsafe(48).encode()).strip()
+    saved = read_or_create(path, lambda: secrets.token_urlsafe(48).encode())
+    secret = saved.removeprefix(BOM_UTF8).strip()
     if len(secret) < MIN_SECRET_BYTES:
         raise Invalid("bad_key", f"{path} is too short to be a key. Restore it from your backup.")
     return secret

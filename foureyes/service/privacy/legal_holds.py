@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from authz.errors import Conflict, NotFound
 from foureyes.service.inputs import BusinessId, Explanation, Input
+from foureyes.service.installation.tenants import require_events
 from foureyes.service.session import Reader, Transaction
 from projections.coverage import Ids, coverage
 from projections.erasures import LegalHoldLifted, LegalHoldPlaced, legal_holds
@@ -29,6 +30,7 @@ class LegalHoldView(TypedDict):
 
 def place_legal_hold(transaction: Transaction, wanted: LegalHoldInput) -> LegalHoldView:
     transaction.scope.require("admin")
+    require_events(transaction)
     held = legal_holds(transaction.workspace)
     if wanted.id in held:
         raise Conflict("already_held", "That id is under a legal hold already.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from authz.errors import Invalid, Refusal
+from authz.errors import Invalid, Refusal, suggestion
 from authz.terms import bare_name
 from authz.tokens import Caller, check_principal
 from foureyes.service.inputs import Note
@@ -63,6 +63,13 @@ def import_conversations(
             "Say whose conversations these are, with --agent (`agent` over HTTP).",
         )
     owner = check_principal(f"agent:{agents[0]}")
+    # Notes are known again by their agent, so a second run under the right name would double them.
+    if policy.agents and not policy.permissions.roles(owner) and agents[0] not in policy.agents:
+        raise Invalid(
+            "invalid_input",
+            f"Nothing was imported: the policy names no agent {agents[0]!r}."
+            f"{suggestion(agents[0], policy.agents)} Correct the name, or add it to `members`.",
+        )
     converter = Converter(policy, owner, service.token_secret, now, error_prefix)
     importer = _Importer(service, caller, owner)
     try:

@@ -80,6 +80,8 @@ class Simulation(TypedDict):
     base_version: int
     actions: int
     imported: int
+    undated: int
+    """Imported calls with no time of their own. They share every window, which overcounts."""
     total: Tally
     requests: int
     requests_with_person: int
@@ -161,6 +163,7 @@ class Findings:
             "base_version": self._base_version,
             "actions": totals["actions"],
             "imported": totals["imported"],
+            "undated": totals["undated"],
             "total": _tally(sum(self._tools.values(), Counter())),
             "requests": totals["requests"],
             "requests_with_person": totals["requests_with_person"],
@@ -192,7 +195,8 @@ class Findings:
                 self._unlisted.add(tool)
             tool = tool if tool in self._unlisted else UNLISTED_TOOL
         self._tools[agent, tool][column] += 1
-        self.totals[_source(envelope)] += 1
+        self.totals[source := _source(envelope)] += 1
+        self.totals["undated"] += source == "imported" and "occurred_at" not in envelope.data
         return agent, tool
 
 
