@@ -65,14 +65,22 @@ def _member(member: str) -> str:
     return member
 
 
-def _declared_in(section: str) -> AfterValidator:
-    def check(name: str, info: ValidationInfo) -> str:
-        names = info.context[section] if info.context else [name]
-        if name not in names:
-            raise ValueError(f"{name!r} is not under `{section}`.{suggestion(name, names)}")
-        return name
+def _check_declared(section: str, name: str, info: ValidationInfo) -> str:
+    names = info.context[section] if info.context else [name]
+    if name not in names:
+        raise ValueError(f"{name!r} is not under `{section}`.{suggestion(name, names)}")
+    return name
 
-    return AfterValidator(check)
+
+def _declared_in(section: str) -> AfterValidator:
+    return AfterValidator(lambda name, info: _check_declared(section, name, info))
+
+
+def _denied(pattern: str, info: ValidationInfo) -> str:
+    """A misspelt `deny` would let through the very tool that it was meant for."""
+    if not is_name(pattern.replace("*", "x")):
+        raise ValueError("no tool can match this. Remove the spaces around it.")
+    return pattern if "*" in pattern else _check_declared("tools", pattern, info)
 
 
 def _compiles(*, with_result: bool = False) -> AfterValidator:
@@ -167,7 +175,7 @@ class Tool(Section):
 
 class Role(Section):
     call: Texts = []
-    deny: Texts = []
+    deny: Annotated[list[Annotated[str, AfterValidator(_denied)]], _empty_as(list)] = []
     approve: Texts = []
     grants: Annotated[list[Grant], _empty_as(list)] = []
     inherits: Annotated[list[RoleName], _empty_as(list)] = []

@@ -26,6 +26,8 @@ _CONSTANTS: dict[str, bool | None] = {
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}")
 _FRACTION = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
+_LOOKALIKE = re.compile("[：，\u3000\u00a0“”]")
+_RETYPE = "Replace full-width punctuation and no-break spaces with plain ones"
 
 
 class Finding(NamedTuple):
@@ -170,15 +172,19 @@ def _syntax_finding(error: yaml.MarkedYAMLError, text: str) -> Finding:
     elif source.startswith("```"):
         hint = "Remove the lines of ``` around the text."
     # A colon that was not seen as one makes the parser stumble only on the next line.
-    elif re.search("[：，\u3000\u00a0“”]", "".join(lines[max(line - 1, 0) : line + 1])):
-        hint = (
-            "Replace full-width punctuation and no-break spaces with plain ones, on this line "
-            "and the one before."
-        )
+    elif _LOOKALIKE.search("".join(lines[max(line - 1, 0) : line + 1])):
+        hint = f"{_RETYPE}, on this line and the one before."
     return Finding(line + 1, f"not valid YAML: {error.problem}. {hint}")
 
 
 def _explain(error: ErrorDetails) -> str:
+    """Punctuation that YAML does not know becomes part of a key or a value, where none sees it."""
+    read = error["loc"][-1] if error["type"] == "extra_forbidden" else error["input"]
+    pasted = isinstance(read, str) and _LOOKALIKE.search(read)
+    return f"{_cause(error)} {_RETYPE}." if pasted else _cause(error)
+
+
+def _cause(error: ErrorDetails) -> str:
     match error["type"]:
         case "extra_forbidden":
             return "unknown key. Remove it, or correct its spelling or indentation."

@@ -135,7 +135,7 @@ async def erase(service: TheService, caller: TheCaller, body: erasure.ErasureInp
     return Json(await service.submit(caller, lambda t: propose_erasure(t, body)), 201)
 
 
-@router.post("/legal-holds", status_code=201, response_model=LegalHoldView)
+@router.post("/legal-holds", status_code=201, response_model=legal_holds.PlacedLegalHold)
 async def place_legal_hold(service: TheService, caller: TheCaller, body: LegalHoldInput) -> Json:
     return Json(await service.submit(caller, lambda t: legal_holds.place_legal_hold(t, body)), 201)
 

@@ -76,13 +76,11 @@ def place(
 ) -> None:
     """Block erasure and retention for an id, for what it has now and what it gets later."""
     from foureyes.service.inputs import validate
-    from foureyes.service.privacy.legal_holds import LegalHoldInput, place_legal_hold, protected
+    from foureyes.service.privacy.legal_holds import LegalHoldInput, place_legal_hold
 
     wanted = validate(LegalHoldInput, {"id": held_id, "reason": reason})
     with connected(tenant) as (service, caller):
-        service.write(caller, lambda transaction: place_legal_hold(transaction, wanted))
-        with service.read(caller) as reader:
-            events = len(protected(reader, [held_id]))
+        events = service.write(caller, lambda t: place_legal_hold(t, wanted))["events"]
     say(f"{held_id} is under a legal hold, which covers {counted(events, 'event')} so far.")
     if not events:
         tell("warning: no action or note has that id yet. If it is misspelt, nothing is protected.")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say, say_json, tell
+from foureyes.verifier.report import counted
 
 app = typer.Typer()
 
@@ -58,7 +59,10 @@ def import_(
             "`trace` and `erase` will find these only by request id or user."
         )
     if done["bad"]:
-        tell(f"error: {done['bad']:,} could not be read. Correct them, and import the file again.")
+        tell(
+            f"error: {counted(done['bad'], 'part')} of {file} could not be read. Correct that, and "
+            "import it again: nothing is recorded twice."
+        )
     elif not done["conversations"]:
         tell(f"error: {file} holds no conversation. Check that it is the right file.")
     if done["bad"] or not done["conversations"]:

@@ -44,7 +44,8 @@ def init(
     try:
         definitions = codec.loads_untrusted(read_text(tools).encode())
     except codec.BadJSON as error:
-        raise Invalid("bad_file", f"{tools}: {error}") from None
+        remedy = "It must be one JSON value, with no comment, ``` or comma before a bracket."
+        raise Invalid("bad_file", f"{tools}: {error} {remedy}") from None
     starter = starter_policy(definitions, agent)
     _write(starter["text"], out)
     for warning in starter["warnings"]:

@@ -170,9 +170,27 @@ def test_a_deny_binds_a_person_who_is_named_as_a_principal(name):
     [
         ("```yaml\ntools: {}\n```", "Remove the lines of ```"),
         ("tools:\n  a:\n    risk:\u00a0low\n    quorum: 2", "no-break spaces"),
+        ("tools:\n  a: {risk: low,\u00a0quorum: 2}", "no-break spaces"),
+        ("tools:\n  a: {risk: low，quorum}", "full-width"),
     ],
 )
 def test_text_pasted_from_a_page_is_refused_with_its_cause(text, cause):
+    [message] = findings(text).values()
+
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("denied", "cause"),
+    [
+        ("close_acount", "Did you mean 'close_account'?"),
+        ("add_tag，close_account", "full-width"),
+        ("add_tag,\u00a0close_*", "no-break spaces"),
+    ],
+)
+def test_a_deny_that_would_deny_nothing_is_refused(denied, cause):
+    text = POLICY.replace("  auditor:", f"  barred: {{deny: [{denied}]}}\n  auditor:")
+
     [message] = findings(text).values()
 
     assert cause in message

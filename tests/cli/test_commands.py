@@ -1,5 +1,6 @@
 import json
 import stat
+from contextlib import closing
 from importlib import import_module
 
 import pytest
@@ -151,3 +152,14 @@ def test_help_is_whole_and_loads_no_database_or_token_library(sqlite_tenant):
     assert "..." not in top.stdout.partition("Commands:")[2]
     assert " sqlalchemy\n" not in top.stderr and " sqlalchemy\n" in listed.stderr
     assert " jwt\n" not in listed.stderr and " casbin\n" not in listed.stderr
+
+
+def test_keys_and_a_checkpoint_put_back_by_windows_still_work(new_site):
+    with closing(new_site("sqlite")) as site:
+        site.apply()
+        signed = site.cli("checkpoint").stdout
+        for file in (*site.home.glob("keys/*"), site.home / "checkpoints/default.txt"):
+            file.write_text(file.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+
+        assert site.cli("checkpoint").stdout == signed
+        assert site.cli("token", "create", "agent:bot").stdout

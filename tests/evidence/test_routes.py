@@ -90,7 +90,7 @@ def test_an_erasure_needs_a_second_admin(tenant):
 
     assert (change.http, change["status"], change["facts"]) == (201, "pending", planned)
     assert (ada.vote(change)["code"], sam.vote(change).http) == ("own_request", 404)
-    assert ada.post("/v1/legal-holds", id="r1", reason="Case 4").http == 201
+    assert ada.post("/v1/legal-holds", id="r1", reason="Case 4")["events"] >= planned["payloads"]
     assert (alan.vote(change)["code"], alan.read(change)["status"]) == ("legal_hold", "pending")
     assert not story.now(story.refund)["erased"]
     assert [each["placed_by"] for each in ada.all("/v1/legal-holds")] == ["user:ada"]
@@ -108,7 +108,7 @@ def test_an_erasure_needs_a_second_admin(tenant):
 
 def test_a_legal_hold_on_an_awkward_id_can_be_lifted(sqlite_tenant):
     ada = sqlite_tenant.client("user:ada")
-    ada.post("/v1/legal-holds", id="#订单/1", reason="Case 4")
+    assert ada.post("/v1/legal-holds", id="#订单/1", reason="Case 4")["events"] == 0
 
     assert ada.delete("/v1/legal-holds/%23订单%2F1")["id"] == "#订单/1"
 

@@ -245,3 +245,19 @@ def test_a_simulation_says_how_many_calls_had_no_time(shop):
     found = shop.read(simulate, Candidate(text=POLICY))
 
     assert (found["imported"], found["undated"]) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "causes"),
+    [
+        (f"```json\n{json.dumps(TWO, indent=2)}\n```", ["Not valid JSON", "Remove the text"]),
+        (json.dumps(TWO, indent=2).encode("utf-16"), ["Save it as UTF-8"]),
+    ],
+    ids=["fenced", "utf-16"],
+)
+def test_one_fault_of_a_whole_array_is_not_blamed_on_each_line(shop, content, causes):
+    done = load(shop, content)
+
+    assert done["recorded"] == 0
+    for error, cause in zip(done["errors"], causes, strict=True):
+        assert cause in error["message"]

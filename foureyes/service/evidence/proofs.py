@@ -31,7 +31,7 @@ class ConsistencyProof(TypedDict):
 def inclusion_proof(reader: Reader, seq: int, size: int | None) -> InclusionProof:
     size = _size(reader, size)
     if seq >= size:
-        raise Invalid("invalid_input", f"seq: a log of {size} events ends at {size - 1}.")
+        raise Invalid("invalid_input", f"seq: a log of {size} events ends at {size - 1}. Lower it.")
     root, _, *proof = _hashes(reader, (0, size), (seq, seq + 1), *merkle.inclusion_spans(seq, size))
     [(_, _, _, envelope)] = entries(reader.log, [seq])
     return {"seq": seq, "size": size, "envelope": envelope, "root": root, "proof": proof}
@@ -40,7 +40,7 @@ def inclusion_proof(reader: Reader, seq: int, size: int | None) -> InclusionProo
 def consistency_proof(reader: Reader, old_size: int, size: int | None) -> ConsistencyProof:
     size = _size(reader, size)
     if old_size > size:
-        raise Invalid("invalid_input", f"old_size: a log of {size} events extends no longer one.")
+        raise Invalid("invalid_input", f"old_size: it is more than the size, {size}. Lower it.")
     spans = merkle.consistency_spans(old_size, size)
     old_root, root, *proof = _hashes(reader, (0, old_size), (0, size), *spans)
     return {"old_size": old_size, "size": size, "old_root": old_root, "root": root, "proof": proof}
@@ -57,7 +57,7 @@ def _size(reader: Reader, asked: int | None) -> int:
     reader.scope.require("audit")
     size = reader.log.head().size
     if asked is not None and asked > size:
-        raise Invalid("invalid_input", f"size: the log has only {size} events.")
+        raise Invalid("invalid_input", f"size: the log has only {size} events. Check the tenant.")
     return asked or size
 
 

@@ -113,7 +113,9 @@ def _migrate(database: Database) -> None:
         if not database.is_sqlite:
             connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             if connection.scalar(text("SHOW server_encoding")) != "UTF8":
-                raise Invalid("bad_database", "Create the database with ENCODING 'UTF8'.")
+                raise Invalid(
+                    "bad_database", "The database is not UTF-8. Create it with ENCODING 'UTF8'."
+                )
         if (found := _revision(connection) or "") > SCHEMA_REVISION:
             raise Invalid(
                 "newer_schema",

@@ -28,16 +28,23 @@ class LegalHoldView(TypedDict):
     placed_at: datetime
 
 
-def place_legal_hold(transaction: Transaction, wanted: LegalHoldInput) -> LegalHoldView:
+class PlacedLegalHold(LegalHoldView):
+    """`events` is how many it covers so far. If that is 0, check the id's spelling."""
+
+    events: int
+
+
+def place_legal_hold(transaction: Transaction, wanted: LegalHoldInput) -> PlacedLegalHold:
     transaction.scope.require("admin")
     require_events(transaction)
     held = legal_holds(transaction.workspace)
     if wanted.id in held:
-        raise Conflict("already_held", "That id is under a legal hold already.")
+        raise Conflict("already_held", "That id is under a legal hold already. Leave it on.")
     if len(held) >= MAX_LEGAL_HOLDS:
         raise Conflict("too_many_holds", f"{len(held):,} legal holds are on. Lift some first.")
     placed = transaction.record(LegalHoldPlaced(wanted.id), {"reason": wanted.reason})
-    return _views(transaction, {wanted.id: placed.seq})[0]
+    [view] = _views(transaction, {wanted.id: placed.seq})
+    return {**view, "events": len(protected(transaction, [wanted.id]))}
 
 
 def lift_legal_hold(transaction: Transaction, held_id: str) -> LegalHoldView:

@@ -109,7 +109,8 @@ def draft_promotion(reader: Reader, wanted: Promotion) -> Draft:
     reader.scope.require("audit", "admin")
     policy, agent, tool = reader.policy, wanted.agent.removeprefix("agent:"), wanted.tool
     if not policy.permissions.roles(f"agent:{agent}"):
-        raise NotFound("not_found", f"agent:{agent} has no role. Add it to the policy's `members`.")
+        hint = suggestion(agent, policy.agents)
+        raise NotFound("not_found", f"agent:{agent} has no role.{hint} List it under `members`.")
     rollout = policy.file.rollout.get(agent, AgentRollout())
     others_fall_to = None
     if tool is None:
@@ -118,7 +119,9 @@ def draft_promotion(reader: Reader, wanted: Promotion) -> Draft:
         text = set_value(policy.text, ("rollout", agent, "tier"), wanted.tier)
     elif tool not in policy.file.tools:
         hint = suggestion(tool, policy.file.tools)
-        raise NotFound("not_found", f"The policy lists no tool {tool!r}.{hint}")
+        raise NotFound(
+            "not_found", f"The policy lists no tool {tool!r}.{hint} Name one that it lists."
+        )
     else:
         path, entry = ("rollout", agent, "tools", tool), rollout.tools.get(tool)
         text = set_value(policy.text, (*path, "tier"), wanted.tier)

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -44,10 +45,12 @@ class Unreadable(Exception):
 
 def pieces(file: io.BufferedReader) -> Iterator[Piece]:
     """Each conversation of JSON Lines or of a JSON array, with the line on which it starts."""
-    head = file.peek().removeprefix(b"\xef\xbb\xbf").lstrip()
+    head = file.peek().removeprefix(BOM_UTF8).lstrip()
     # Bytes that are not UTF-8 are kept for now, so that `parse` can name their line.
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
     try:
+        if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise Unreadable(1, "the file is UTF-16. Save it as UTF-8.")
         if (in_array := _ARRAY.match(head)) or _INDENTED.match(head):
             yield from _values(text, in_array=bool(in_array))
         else:
@@ -57,11 +60,16 @@ def pieces(file: io.BufferedReader) -> Iterator[Piece]:
 
 
 def _lines(text: io.TextIOBase) -> Iterator[Piece]:
+    begun = False
     for number, line in enumerate(iter(lambda: text.readline(MAX_CHARACTERS + 1), ""), 1):
         if len(line) > MAX_CHARACTERS:
             raise Unreadable(number, _TOO_LONG)
         # Files that were joined keep the byte-order mark of each.
         if line := line.removeprefix("\ufeff").strip():
+            # Or each line of the indented JSON would be a mistake of its own.
+            if not begun and line in ("[", "{"):
+                raise Unreadable(number, "the JSON starts here. Remove the text around it.")
+            begun = begun or line.startswith(("[", "{"))
             yield Piece(number, line)
 
 
