@@ -4,6 +4,7 @@ It writes the job's result or refusal, pickled, after its length. If the job giv
 the first is that result, and the others follow as they are.
 """
 
+import logging
 import os
 import pickle
 import struct
@@ -14,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from authz.errors import Refusal
+from foureyes import logs
 
 LENGTH = struct.Struct("!Q")
 KEEP_PRIORITY = "--keep-priority"
@@ -33,7 +35,19 @@ def main() -> None:
     if KEEP_PRIORITY not in sys.argv:
         give_way()
         _leave_the_servers_share()
-    # Only now, because the imports alone keep a core busy for a third of a second.
+    logs.configure("warning")
+    try:
+        _work()
+    except Exception:
+        # Python's own traceback would put the values in the error's message in the server's log.
+        logging.getLogger("foureyes").exception("a job failed")
+        logging.shutdown()
+        os._exit(1)
+    os._exit(0)  # The server is waiting, and nothing here is worth tidying up.
+
+
+def _work() -> None:
+    # Only after giving way, because the imports alone keep a core busy for a third of a second.
     from foureyes.service.service import Service
 
     settings, caller, job, arguments = pickle.load(sys.stdin.buffer)
@@ -49,7 +63,6 @@ def main() -> None:
     _write(LENGTH.pack(len(pickled)) + pickled)
     for chunk in rest:
         _write(chunk)
-    os._exit(0)  # The server is waiting, and nothing here is worth tidying up.
 
 
 def _leave_the_servers_share() -> None:

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -122,14 +123,14 @@ async def _output(
 ) -> AsyncGenerator[Any]:
     """The job's answer, and then any further bytes. The child ends with this, or this process."""
     message = pickle.dumps((service.settings, caller, job, arguments))
-    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "foureyes.worker", *[KEEP_PRIORITY] * writes),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
-        limit=READ_BYTES,
-    )
+    try:
+        # Ours to remove, because a child that is killed leaves its files.
+        scratch = TemporaryDirectory(prefix="foureyes-job-", ignore_cleanup_errors=True)
+        child = await _start(scratch.name, writes=writes)
+    except OSError as error:
+        raise Unavailable(
+            "broke_off", f"The work could not start: {error.strerror}. Tell the server's operator."
+        ) from None
     assert child.stdin and child.stdout
     broke_off = Unavailable("broke_off", "The work broke off. See the server's log, and try again.")
     try:
@@ -149,3 +150,15 @@ async def _output(
         child.stdin.close()
         with suppress(ProcessLookupError):
             child.kill()
+        scratch.cleanup()
+
+
+async def _start(scratch: str, *, writes: bool) -> asyncio.subprocess.Process:
+    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "foureyes.worker", *[KEEP_PRIORITY] * writes),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "TMPDIR": scratch},
+        limit=READ_BYTES,
+    )

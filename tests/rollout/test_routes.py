@@ -167,3 +167,14 @@ def test_a_simulation_ends_with_its_client(sqlite_tenant):
         child.suspend()  # So that it cannot end by finishing.
 
     wait_until(lambda: not child.is_running())
+
+
+def test_a_job_that_fails_is_logged_without_its_values(shop, capfd):
+    failing = run_in_child(shop.site.service, shop.site.operator, getattr)
+
+    with pytest.raises(Unavailable, match="broke off"):
+        asyncio.run(failing)
+
+    logged = capfd.readouterr().err
+    assert json.loads(logged)["errors"][0]["type"] == "TypeError"
+    assert "must be string" not in logged
