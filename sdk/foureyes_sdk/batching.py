@@ -3,19 +3,20 @@
 import asyncio
 import concurrent.futures
 import contextvars
+import math
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from typing import NamedTuple
 
-import httpx2
-
 from foureyes_sdk import wire
+from foureyes_sdk.async_http import AsyncHttp
 from foureyes_sdk.channel import Answer, Channel, Endpoint, is_transient
 
 MAX_BATCH_CALLS = 100
 MAX_BATCH_BYTES = 4 * 2**20
-# Large batches cost the server least. The second sender is for calls behind a slow request.
+# The senders take equal shares, so that the server has one batch while we handle the other.
 MAX_SENDERS = 2
+MIN_SPLIT_CALLS = 8
 
 
 class _Queued(NamedTuple):
@@ -33,22 +34,12 @@ class LoopChannel(Channel):
         self._abandoned = abandoned
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Queued] = deque()
-        self._senders = 0
+        self._senders = self._in_flight = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._http: httpx2.AsyncClient | None = None
-        self._closer: AsyncGenerator[None, None] | None = None
+        self._http = AsyncHttp(endpoint)
 
     async def exchange(self, path: str, body: bytes | None, extra_seconds: float = 0) -> Answer:
-        http = self._http
-        if http is None:
-            http = self._http = httpx2.AsyncClient(**self.endpoint.client_options)
-            self._closer = self._close_with_the_loop(http)
-            await anext(self._closer)
-        try:
-            response = await http.send(self.endpoint.request(path, body, extra_seconds))
-        except httpx2.RequestError as error:
-            raise self.endpoint.unavailable(error) from None
-        return self.endpoint.answer(response)
+        return await self._http.exchange(path, body, extra_seconds)
 
     async def submit(self, path: str, body: bytes) -> Answer:
         answer: asyncio.Future[Answer] = self._loop.create_future()
@@ -72,28 +63,25 @@ class LoopChannel(Channel):
         await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
 
     async def close(self) -> None:
-        if self._closer is not None:
-            await self._closer.aclose()
-
-    async def _close_with_the_loop(self, http: httpx2.AsyncClient) -> AsyncGenerator[None, None]:
-        # A loop closes its open async generators as it ends; asyncio has no other such hook.
-        try:
-            yield
-        finally:
-            self._http = None
-            await http.aclose()
+        await self._http.close()
 
     async def _send_queued(self) -> None:
         try:
             while calls := self._take():
-                await self._send(calls)
+                self._in_flight += len(calls)
+                try:
+                    await self._send(calls)
+                finally:
+                    self._in_flight -= len(calls)
+                # Those just answered have more to send, and need a turn to queue it.
+                await asyncio.sleep(0)
         finally:
             self._senders -= 1
 
     def _take(self) -> list[_Queued]:
         calls: list[_Queued] = []
-        size = 0
-        while self._queue and len(calls) < MAX_BATCH_CALLS:
+        size, share = 0, math.ceil((len(self._queue) + self._in_flight) / MAX_SENDERS)
+        while self._queue and len(calls) < min(max(share, MIN_SPLIT_CALLS), MAX_BATCH_CALLS):
             size += len(self._queue[0].body)
             if calls and size > MAX_BATCH_BYTES:
                 break

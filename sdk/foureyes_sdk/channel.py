@@ -10,7 +10,7 @@ import random
 import ssl
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import httpx2
@@ -21,6 +21,8 @@ from foureyes_sdk.action import Action
 from foureyes_sdk.errors import ApiError, Unavailable, UsageError
 
 T = TypeVar("T")
+
+KEEP_ALIVE_SECONDS = 4
 
 
 class Answer(NamedTuple):
@@ -61,45 +63,26 @@ class Endpoint:
             )
         self.key_salt = _key_salt(token)
         self.timeout_seconds, self.retry_seconds = timeout, retry_for
-        self._base = str(self.url).rstrip("/")
-        self._headers = httpx2.Headers(
-            {"authorization": f"Bearer {token}", "content-type": "application/json"}
-        )
-        self.client_options: dict[str, Any] = {
-            "verify": verify,
-            "trust_env": self.url.host not in ("127.0.0.1", "localhost", "::1"),
-            # Each waiting call holds a connection, and must not keep a report from getting one.
-            "limits": httpx2.Limits(
-                max_connections=None, max_keepalive_connections=64, keepalive_expiry=4
-            ),
-        }
+        self.base = str(self.url).rstrip("/")
+        self.headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+        self.verify = verify
+        self.trusts_environment = self.url.host not in ("127.0.0.1", "localhost", "::1")
 
-    def request(self, path: str, body: bytes | None, extra_seconds: float) -> httpx2.Request:
-        seconds = self.timeout_seconds
-        timeout = {"connect": seconds, "write": seconds, "read": seconds + extra_seconds}
-        return httpx2.Request(
-            "GET" if body is None else "POST",
-            self._base + path,
-            content=body,
-            headers=self._headers,
-            extensions={"timeout": timeout},
-        )
-
-    def answer(self, response: httpx2.Response) -> Answer:
-        if is_transient(response.status_code):
-            error = self.unavailable(f"it answered {response.status_code}")
-            delay = response.headers.get("retry-after", "")
+    def answer(self, status: int, headers: Mapping[str, str], content: bytes) -> Answer:
+        if is_transient(status):
+            error = self.unavailable(f"it answered {status}")
+            delay = headers.get("retry-after", "")
             error.retry_after_seconds = float(delay) if delay.isdecimal() else 0.0
             raise error
         try:
-            return Answer(response.status_code, wire.decode(response.content))
+            return Answer(status, wire.decode(content))
         except ValueError:
-            return Answer(response.status_code, None)
+            return Answer(status, None)
 
     def unavailable(self, cause: object) -> Unavailable:
         reason = str(cause) or type(cause).__name__
         return Unavailable(
-            f"The foureyes server at {self._base} is unavailable ({reason}). "
+            f"The foureyes server at {self.base} is unavailable ({reason}). "
             "Check that it is running and that FOUREYES_URL names it."
         )
 
@@ -151,14 +134,33 @@ class Channel(ABC):
 class BlockingChannel(Channel):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self.http = httpx2.Client(**endpoint.client_options)
+        self._headers = httpx2.Headers(endpoint.headers)
+        self.http = httpx2.Client(
+            verify=endpoint.verify,
+            trust_env=endpoint.trusts_environment,
+            # Each waiting call holds a connection, and must not keep a report from getting one.
+            limits=httpx2.Limits(
+                max_connections=None,
+                max_keepalive_connections=64,
+                keepalive_expiry=KEEP_ALIVE_SECONDS,
+            ),
+        )
 
     async def exchange(self, path: str, body: bytes | None, extra_seconds: float = 0) -> Answer:
+        seconds = self.endpoint.timeout_seconds
+        timeout = {"connect": seconds, "write": seconds, "read": seconds + extra_seconds}
+        request = httpx2.Request(
+            "GET" if body is None else "POST",
+            self.endpoint.base + path,
+            content=body,
+            headers=self._headers,
+            extensions={"timeout": timeout},
+        )
         try:
-            response = self.http.send(self.endpoint.request(path, body, extra_seconds))
+            response = self.http.send(request)
         except httpx2.RequestError as error:
             raise self.endpoint.unavailable(error) from None
-        return self.endpoint.answer(response)
+        return self.endpoint.answer(response.status_code, response.headers, response.content)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

@@ -10,9 +10,11 @@ import httpx2
 class Network(ThreadingHTTPServer):
     """Passes requests on. It can be down, lose or delay answers, and limit a body's size."""
 
-    def __init__(self, upstream):
-        super().__init__(("127.0.0.1", 0), _Relay)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, upstream, tls=None, host="127.0.0.1"):
+        super().__init__((host, 0), _Relay)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         self.upstream = httpx2.Client(base_url=upstream, timeout=70, trust_env=False)
         self.paths = []
         self.down = False
@@ -39,7 +41,8 @@ class _Relay(BaseHTTPRequestHandler):
             self.send_error(413)
             return
         headers = {name: self.headers[name] for name in ("authorization", "content-type")}
-        answer = network.upstream.request(self.command, self.path, content=body, headers=headers)
+        path = self.path[self.path.index("/v1/") :]  # As a proxy, it is sent the whole URL.
+        answer = network.upstream.request(self.command, path, content=body, headers=headers)
         if network.lose_next_answer_to and self.path.endswith(network.lose_next_answer_to):
             network.lose_next_answer_to = None
             return

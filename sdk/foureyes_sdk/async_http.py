@@ -1,0 +1,80 @@
+"""HTTP for one event loop, by aiohttp: its requests cost a quarter of what httpx's do."""
+
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+from urllib.request import getproxies, proxy_bypass
+
+import httpx2
+
+from foureyes_sdk.channel import KEEP_ALIVE_SECONDS, Answer, Endpoint
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+
+class AsyncHttp:
+    """Imports aiohttp when first used, which spares synchronous programs a tenth of a second."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._session: ClientSession | None = None
+        self._lifetime: AsyncGenerator[ClientSession] | None = None
+
+    async def exchange(self, path: str, body: bytes | None, extra_seconds: float) -> Answer:
+        import aiohttp
+        import yarl
+
+        endpoint = self._endpoint
+        if self._session is None:
+            self._lifetime = self._open_until_the_loop_ends()
+            self._session = await anext(self._lifetime)
+        try:
+            async with self._session.request(
+                "GET" if body is None else "POST",
+                yarl.URL(endpoint.base + path, encoded=True),
+                data=body,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(endpoint.timeout_seconds + extra_seconds),
+            ) as response:
+                content = await response.read()
+        except aiohttp.ClientResponseError as error:
+            # Its own text would show a proxy's password.
+            raise endpoint.unavailable(error.message) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise endpoint.unavailable(error) from None
+        return endpoint.answer(response.status, response.headers, content)
+
+    async def close(self) -> None:
+        if self._lifetime is not None:
+            await self._lifetime.aclose()
+
+    async def _open_until_the_loop_ends(self) -> "AsyncGenerator[ClientSession]":
+        # A loop closes its open async generators as it ends; asyncio has no other such hook.
+        import aiohttp
+
+        endpoint = self._endpoint
+        # The blocking client's own rules, so that both trust the same authorities.
+        tls = endpoint.url.scheme == "http" or httpx2.create_ssl_context(
+            endpoint.verify, trust_env=endpoint.trusts_environment
+        )
+        # Each waiting call holds a connection, and must not keep a report from getting one.
+        connector = aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+        try:
+            async with aiohttp.ClientSession(
+                connector=connector,
+                headers=endpoint.headers,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                proxy=_proxy(endpoint),
+            ) as session:
+                yield session
+        finally:
+            self._session = None
+
+
+def _proxy(endpoint: Endpoint) -> str | None:
+    """aiohttp's `trust_env` would look this up in a thread for each request, and read .netrc."""
+    if not endpoint.trusts_environment or proxy_bypass(endpoint.url.netloc.decode()):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(endpoint.url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -1,0 +1,85 @@
+"""The synchronous and the asynchronous client reach the server by the same rules."""
+
+import asyncio
+import ipaddress
+import ssl
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+import foureyes_sdk as sdk
+from tests.sdk.network import Network
+
+# Loopback too, but not one of the names for which the client ignores the environment.
+ELSEWHERE = "127.0.0.2"
+
+
+@pytest.fixture(params=["sync", "async"])
+def tools_at(request, token):
+    def ask(url, **options):
+        with sdk.Client(url, token, retry_for=0, **options) as gate:
+            if request.param == "sync":
+                return gate.allowed_tools()
+            return asyncio.run(gate.aallowed_tools())
+
+    return ask
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=test")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    day = timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    signed = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    (path := tmp_path / "server.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain) + signed.public_bytes(pem)
+    )
+    return path
+
+
+def test_a_certificate_must_come_from_a_trusted_authority(tools_at, server, certificate, request):
+    serving, trusting = (
+        ssl.SSLContext(p) for p in (ssl.PROTOCOL_TLS_SERVER, ssl.PROTOCOL_TLS_CLIENT)
+    )
+    serving.load_cert_chain(certificate)
+    trusting.load_verify_locations(certificate)
+    network = Network(server.url, tls=serving)
+    request.addfinalizer(network.stop)
+
+    with pytest.raises(sdk.Unavailable, match=r"(?i)certificate"):
+        tools_at(network.url)
+    assert network.paths == []
+    assert tools_at(network.url, verify=trusting)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+def test_a_proxy_is_used_but_not_for_loopback_or_no_proxy(
+    tools_at, server, network, monkeypatch, request
+):
+    far = Network(server.url, host=ELSEWHERE)
+    request.addfinalizer(far.stop)
+    for name in ("all_proxy", "no_proxy", "ALL_PROXY", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", network.url)
+
+    assert tools_at(far.url) == tools_at(server.url)
+    monkeypatch.setenv("no_proxy", ELSEWHERE)
+    assert tools_at(far.url)
+
+    assert (network.paths, far.paths) == ([f"{far.url}/v1/tools"], ["/v1/tools"])
+
+
+def test_a_server_that_does_not_answer_times_out(tools_at, network):
+    network.answers_flow.clear()
+
+    with pytest.raises(sdk.Unavailable, match=r"(?i)time"):
+        tools_at(network.url, timeout=0.2)
+
+    network.answers_flow.set()
