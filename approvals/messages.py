@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from approvals.action import Action, Status
+from authz.reasons import Reason
 
 _FIXED: dict[Status, str] = {
     "suggested": (
         "The call was recorded as a suggestion, and will not run. Do not retry it. "
         "Tell the user that a person has to do this."
     ),
-    "approved": "The call is approved and has not run yet.",
+    "approved": "The call is approved and has not run yet. Do not propose it again.",
     "expired": "The call expired, and did not run. Tell the user. Retry only if they ask.",
     "running": "The call is running. Wait for its result, and do not propose it again.",
     "succeeded": "The call succeeded. Do not repeat it.",
@@ -41,9 +42,17 @@ def message(action: Action, details: Sequence[str], comment: str | None) -> str:
         return f"The call is waiting for a person.{causes} Wait, and do not propose it again."
     blocking = [reason for reason in reasons if reason.effect != "review"]
     causes = " ".join(map(_sentence, [*(reason.message for reason in blocking), *details]))
-    if all(reason.code in ("schema", "unknown_tool") or reason.unevaluable for reason in blocking):
-        return f"The call was denied, and did not run. {causes} Correct it and try again."
-    return f"The call was denied, and did not run. {causes} Do not retry it."
+    return f"The call was denied, and did not run. {causes} {_after_a_denial(action, blocking)}"
+
+
+def _after_a_denial(action: Action, reasons: Sequence[Reason]) -> str:
+    others = [reason for reason in reasons if reason.code not in ("schema", "unknown_tool")]
+    if not action.decision.policy_version or not all(reason.unevaluable for reason in others):
+        return "Do not retry it. Tell the user."
+    if others:
+        # What is missing may be a fact, which the model cannot supply.
+        return "If an argument is at fault, correct it and try again. If not, tell the user."
+    return "Correct it and try again."
 
 
 def _sentence(text: str) -> str:

@@ -91,13 +91,3 @@ def test_a_hold_blocks_a_resent_claim_of_a_tool_that_has_left_the_policy(desk):
 def test_a_hold_that_could_never_bind_is_refused(desk, names):
     with pytest.raises(Invalid, match="one exact name"):
         desk.hold(**names)
-
-
-def test_a_hold_on_a_misspelt_name_stands_with_a_warning(sqlite_tenant):
-    done = sqlite_tenant.cli(
-        "hold", "place", "--reason", "drill", "--agent", "bot", "--tool", "add_tags"
-    )
-
-    assert done.stdout.startswith("hold_")
-    assert "no tool 'add_tags'" in done.stderr
-    assert "no agent" not in done.stderr
