@@ -51,6 +51,15 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """By meter: the total of the other live actions when this one was decided."""
 
     @property
+    def rules(self) -> list[str]:
+        """A rule or limit goes by its name, and any other reason but the tier by its code."""
+        return [
+            reason.name if reason.name and reason.code in ("rule", "limit") else reason.code
+            for reason in self.reasons
+            if reason.code != "tier"
+        ]
+
+    @property
     def status(self) -> Status:
         """Where the action stands before any vote."""
         if not self.reasons:
@@ -93,6 +102,10 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     revision: int = 1
     votes: tuple[Ballot, ...] = ()
     """On the current revision."""
+    voters: tuple[str, ...] = ()
+    """On any revision."""
+    rules: tuple[str, ...] = ()
+    """Those that any of its decisions has named."""
     reviewed: bool = False
     refused_claims: int = 0
     claim_hash: str | None = None

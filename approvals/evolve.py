@@ -66,6 +66,7 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         on_behalf_of=subject.on_behalf_of,
         groups=event.groups,
         compensates=event.compensates,
+        rules=_with((), event.decision.rules) if event.decision.reasons else (),
         reviewed=event.status == "pending",
     )
 
@@ -88,6 +89,7 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
         case events.Voted():
             ballot = Ballot(stamp.actor, event.decision, stamp.seq, stamp.time, event.groups)
             action.votes += (ballot,)
+            action.voters = _with(action.voters, [stamp.actor])
         case events.Approved():
             action.status, action.expires_at = event.status, event.expires_at
         case events.Edited():
@@ -111,9 +113,15 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.status, action.expires_at = event.status, None
         case events.ClaimRefused():
             action.refused_claims += 1
+    if action.decision is not before.decision:
+        action.rules = _with(action.rules, action.decision.rules)
     if action.status == "succeeded" and action.succeeded_at is None:
         action.succeeded_at = stamp.time
     return action
+
+
+def _with(names: Sequence[str], more: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*names, *more)))
 
 
 def lapse(action: Action, now: datetime) -> events.Event | None:

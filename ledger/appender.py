@@ -14,7 +14,6 @@ from ledger.schema import events, heads, payloads
 SALT_BYTES = 16
 
 _LOCK_HEAD = select(heads).where(heads.c.tenant == bindparam("tenant")).with_for_update()
-_UNMOVED = "SELECT FROM heads WHERE tenant = %s AND peaks = %s AND generation = %s"
 
 
 class Head(NamedTuple):
@@ -47,15 +46,6 @@ def outdate_caches(connection: Connection, head: Head) -> None:
     connection.execute(mine.values(generation=head.generation + 1))
 
 
-def write_at(head: Head, writes: list[bulk.Write]) -> bulk.Statement:
-    """For PostgreSQL: store the rows, and give a row, only if the head is still this one.
-
-    The one statement takes the lock, writes and commits. It gives up rather than wait for the lock.
-    """
-    guard = f"{_UNMOVED} FOR UPDATE SKIP LOCKED" if writes else _UNMOVED
-    return bulk.guarded(writes, guard, (head.tenant, head.peaks, head.generation))
-
-
 class Appender:
     """Buffers the events that follow a head."""
 
@@ -74,8 +64,11 @@ class Appender:
         self.now = max(self.now, time)
         self._micros = to_micros(self.now)
 
-    def append(self, envelope: Envelope, payload: Payload | None = None) -> None:
-        """Add an envelope whose seq is `tree.size` and whose time is `now`."""
+    def append(self, envelope: Envelope, payload: Payload | None, user: str | None) -> None:
+        """Add an envelope whose seq is `tree.size` and whose time is `now`.
+
+        `user` is the spelling of its `on_behalf_of` by which it is searched for.
+        """
         if payload is not None:
             salt = os.urandom(SALT_BYTES)
             envelope.payload_hash = payload_hash(salt, payload.body)
@@ -83,7 +76,7 @@ class Appender:
                 (self.tenant, envelope.seq, salt.hex(), payload.body.decode(), payload.fingerprint)
             )
         leaf = encode_envelope(envelope)
-        self._events.append(event_row(envelope, leaf, self.tree.append(leaf), self._micros))
+        self._events.append(event_row(envelope, leaf, self.tree.append(leaf), self._micros, user))
 
     def drain(self) -> list[bulk.Write]:
         """Hand over what is buffered, to be stored under the head's lock."""
@@ -100,7 +93,9 @@ class Appender:
         return writes
 
 
-def event_row(envelope: Envelope, leaf: bytes, nodes: bytes, micros: int) -> bulk.Row:
+def event_row(
+    envelope: Envelope, leaf: bytes, nodes: bytes, micros: int, user: str | None
+) -> bulk.Row:
     return (
         envelope.tenant,
         envelope.seq,
@@ -110,7 +105,7 @@ def event_row(envelope: Envelope, leaf: bytes, nodes: bytes, micros: int) -> bul
         envelope.type,
         envelope.actor,
         envelope.owner,
-        envelope.on_behalf_of,
+        user,
         envelope.request_id,
         envelope.action_id,
         envelope.tool,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -31,32 +30,34 @@ Row = tuple[Any, ...]
 Mode = Literal["insert", "upsert", "ignore"]
 Write = tuple[Table, Mode, Sequence[Row]]
 Statement = tuple[str, Row]
+Shape = tuple[tuple[Table, Mode], ...]
 
-_SQLITE_CHUNKS = (256, 64, 16, 4, 1)
+_encode = msgspec.json.Encoder().encode
 
 
 def write(connection: Connection, writes: Iterable[Write]) -> None:
     """Store rows. An upsert must not name one key twice."""
     writes = [each for each in writes if each[2]]
-    if not writes:
-        return
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(*guarded(writes, "SELECT", ()))
-        return
-    for table, mode, rows in writes:
-        # `executemany` gives up the GIL for every row. Few sizes mean few statements to parse.
-        start = 0
-        for size in _SQLITE_CHUNKS:
-            while len(rows) - start >= size:
-                values = tuple(chain.from_iterable(rows[start : start + size]))
-                connection.exec_driver_sql(_sqlite_statement(table, mode, size), values)
-                start += size
+    if connection.dialect.name == "sqlite":
+        for table, mode, rows in writes:
+            connection.exec_driver_sql(sqlite_insert(table, mode, "?"), (_encode(rows),))
+    elif writes:
+        text = _postgresql_statement("SELECT", shape_of(writes), None)
+        connection.exec_driver_sql(text, tuple(json_list(rows) for _, _, rows in writes))
 
 
 def guarded(writes: Sequence[Write], guard: str, values: Row) -> Statement:
-    """For PostgreSQL: store the rows if the query `guard` gives a row, and give that row."""
-    text = _postgresql_statement(guard, tuple((table, mode) for table, mode, _ in writes))
-    return text, (*values, *[json_list(rows) for _, _, rows in writes])
+    """For libpq: store the rows if the query `guard` gives a row, and give that row."""
+    text = _postgresql_statement(guard, shape_of(writes), len(values) + 1)
+    return text, (*values, *json_lists(writes))
+
+
+def shape_of(writes: Sequence[Write]) -> Shape:
+    return tuple([(table, mode) for table, mode, _ in writes])
+
+
+def json_lists(writes: Sequence[Write]) -> list[bytes]:
+    return [_encode(rows) for _, _, rows in writes]
 
 
 def lookup(
@@ -77,7 +78,7 @@ def lookup(
 
 
 def json_list(values: Sequence[Any] | set[Any]) -> str:
-    return msgspec.json.encode(values).decode()
+    return _encode(values).decode()
 
 
 def among(column: Column[Any], parameter: str) -> ColumnElement[Any]:
@@ -103,21 +104,23 @@ def _among_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) ->
 
 
 @cache
-def _postgresql_statement(guard: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
+def _postgresql_statement(guard: str, shape: Shape, first_parameter: int | None) -> str:
     steps = [f"guard AS MATERIALIZED ({guard})"]
     for number, (table, mode) in enumerate(shape):
         fields = ",".join(f"(r->>{index}){_cast(column)}" for index, column in enumerate(table.c))
+        rows = "%s" if first_parameter is None else f"${first_parameter + number}"
         source = (
-            f"SELECT {fields} FROM jsonb_array_elements(%s::jsonb) r WHERE EXISTS (TABLE guard)"
+            f"SELECT {fields} FROM jsonb_array_elements({rows}::jsonb) r WHERE EXISTS (TABLE guard)"
         )
         steps.append(f"w{number} AS ({_insert(table, mode, source)})")
     return f"WITH {','.join(steps)} TABLE guard"
 
 
 @cache
-def _sqlite_statement(table: Table, mode: Mode, rows: int) -> str:
-    row = f"({','.join('?' * len(table.c))})"
-    return _insert(table, mode, f"VALUES {','.join([row] * rows)}")
+def sqlite_insert(table: Table, mode: Mode, json_bytes: str) -> str:
+    fields = ",".join(f"json_extract(value,'$[{index}]')" for index in range(len(table.c)))
+    source = f"SELECT {fields} FROM json_each(CAST({json_bytes} AS TEXT)) WHERE true"
+    return _insert(table, mode, source)
 
 
 def _insert(table: Table, mode: Mode, source: str) -> str:

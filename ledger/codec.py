@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
+from itertools import chain
 from typing import Any, NoReturn
 
 import msgspec
@@ -59,10 +60,10 @@ def loads_untrusted(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
 def deeper_than(value: Any, depth: int) -> bool:
     level = [value]
     for _ in range(depth + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
+        containers = [item for item in level if type(item) is dict or type(item) is list]
         if not containers:
             return False
-        level = [child for container in containers for child in _children(container)]
+        level = list(chain.from_iterable(map(_children, containers)))
     return True
 
 

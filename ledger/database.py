@@ -1,5 +1,6 @@
 """Connections to SQLite or PostgreSQL, set up to be durable and to fail fast."""
 
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ LOCK_WAIT_SECONDS = 10
 # Shorter than the wait, so that those queued behind a frozen process outlast its lock.
 IDLE_TRANSACTION_SECONDS = 8
 MAX_CONNECTIONS = 24
-
+MAX_WAL_BYTES = 32 << 20
 
 _SQLITE_SETUP = (
     f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}",
@@ -23,7 +24,10 @@ _SQLITE_SETUP = (
     # A statement of many rows keeps a journal of its own, which would otherwise be a file.
     "PRAGMA temp_store = MEMORY",
     "PRAGMA cache_size = -32000",
-    "PRAGMA wal_autocheckpoint = 4000",
+    # On macOS, a plain fsync stops short of the disk.
+    "PRAGMA fullfsync = ON",
+    "PRAGMA wal_autocheckpoint = 0",
+    f"PRAGMA journal_size_limit = {MAX_WAL_BYTES}",
 )
 _POSTGRESQL_SETUP = (
     "SET synchronous_commit = on",
@@ -72,6 +76,7 @@ class Database:
         self.hung = False
         self._sockets: WeakKeyDictionary[Any, socket.socket] = WeakKeyDictionary()
         self._sqlite_writer = threading.Lock()
+        self._wal = f"{os.path.realpath(self.url.database or '')}-wal"
         self.engine = self.new_engine(MAX_CONNECTIONS // 2)
         self._probe = self.new_engine(1)
 
@@ -91,7 +96,7 @@ class Database:
     @contextmanager
     def transaction(self, lock_wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[Connection]:
         """A write transaction. It is durable when the block ends without an exception."""
-        turn = self._sqlite_turn if self.is_sqlite else self._postgresql_turn
+        turn = self.sqlite_turn if self.is_sqlite else self._postgresql_turn
         with turn(lock_wait_seconds) as begin, self.connect() as connection:
             connection.exec_driver_sql(begin)
             yield connection
@@ -108,6 +113,11 @@ class Database:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
 
+    def syncs(self) -> bool:
+        """False if PostgreSQL runs with `fsync` off, which no session can change."""
+        with self.connect() as connection:
+            return self.is_sqlite or connection.exec_driver_sql("SHOW fsync").scalar() == "on"
+
     def give_up(self) -> None:
         """Fail every statement under way, and every new one until `hung` is cleared."""
         self.hung = True
@@ -121,10 +131,22 @@ class Database:
         self._probe.dispose()
 
     @contextmanager
-    def _sqlite_turn(self, seconds: float) -> Iterator[str]:
+    def sqlite_turn(self, seconds: float) -> Iterator[str]:
+        """Every write to SQLite is made in one of these. Gives the statement that begins it."""
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
         with held(self._sqlite_writer, seconds):
             yield "BEGIN IMMEDIATE"
+            # The write is durable, so nothing may raise. The next one tries again.
+            with suppress(OSError, DatabaseUnavailable, exc.DBAPIError):
+                if os.stat(self._wal).st_size > MAX_WAL_BYTES:
+                    self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        # Before SQLite 3.51.3, a checkpoint that races a write can lose committed pages (its
+        # "WAL-reset bug"). Its automatic ones hold no write lock, so ours are made under one.
+        with self.connect() as holder, self.connect() as connection:
+            holder.exec_driver_sql("BEGIN IMMEDIATE")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
     @contextmanager
     def _postgresql_turn(self, seconds: float) -> Iterator[str]:
@@ -135,11 +157,11 @@ class Database:
                 connection.exec_driver_sql(_END_FROZEN_WRITERS)
             raise
 
-    def new_engine(self, kept_connections: int, driver: str | None = None) -> Engine:
+    def new_engine(self, kept_connections: int) -> Engine:
         options = {k: v for k, v in _POSTGRESQL_OPTIONS.items() if k not in self.url.query}
         # Transactions are begun by hand above, so that a plain read costs one round trip.
         engine = create_engine(
-            self.url.set(drivername=driver),
+            self.url,
             isolation_level="AUTOCOMMIT",
             pool_size=kept_connections,
             max_overflow=kept_connections,
@@ -159,19 +181,13 @@ class Database:
                 connection.execute(statement)
         else:
             # A duplicate, so that `give_up` cannot hit a descriptor that was closed and reused.
-            driver = _psycopg(connection)
-            self._sockets[driver] = socket.socket(fileno=socket.dup(driver.fileno()))
+            self._sockets[connection] = socket.socket(fileno=socket.dup(connection.fileno()))
             connection.cursor().execute(";".join(_POSTGRESQL_SETUP))
         connection.commit()
 
     def _forget(self, connection: Any, _record: object) -> None:
-        if duplicate := self._sockets.pop(_psycopg(connection), None):
+        if duplicate := self._sockets.pop(connection, None):
             duplicate.close()
-
-
-def _psycopg(connection: Any) -> Any:
-    """SQLAlchemy wraps the asynchronous driver's connections."""
-    return getattr(connection, "driver_connection", connection)
 
 
 @contextmanager

@@ -7,11 +7,9 @@ from sqlalchemy import bindparam, select, update
 from ledger.bulk import among, json_list
 from ledger.database import LOCK_WAIT_SECONDS, Database
 from ledger.log import Log
-from ledger.schema import payloads
+from ledger.schema import ERASED_BODY, IS_KEPT, payloads
 
 SCRUB_WAIT_MS = 50
-ERASED_BODY = "null"
-IS_KEPT = payloads.c.body != ERASED_BODY
 
 _NAMED = (payloads.c.tenant == bindparam("of"), among(payloads.c.seq, "seqs"))
 
@@ -40,7 +38,7 @@ def scrub(database: Database) -> bool:
     """
     if not database.is_sqlite:
         return True
-    with database.connect() as connection:
+    with database.sqlite_turn(LOCK_WAIT_SECONDS), database.connect() as connection:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {SCRUB_WAIT_MS}")
         try:
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]

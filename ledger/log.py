@@ -9,21 +9,24 @@ from sqlalchemy import Connection, bindparam, select
 
 from ledger import merkle
 from ledger.bulk import json_list, lookup
+from ledger.drafts import fetch
 from ledger.envelope import Envelope, decode_envelope, to_micros
-from ledger.schema import events, heads, payloads
+from ledger.schema import IS_KEPT, events, heads, payloads
 
 PAGE_EVENTS = 1000
 
 _in_tenant = events.c.tenant == bindparam("tenant")
 _SIZES = select(heads.c.tenant, heads.c.size)
 _HEAD = select(heads.c.size, heads.c.peaks).where(heads.c.tenant == bindparam("tenant"))
-_ROWS = select(events).where(
-    _in_tenant, events.c.seq >= bindparam("start"), events.c.seq < bindparam("end")
+_PAGE = (
+    select(events.c.envelope)
+    .where(_in_tenant, events.c.seq >= bindparam("start"), events.c.seq < bindparam("end"))
+    .order_by(events.c.seq)
 )
 _TIME = select(events.c.time).where(_in_tenant, events.c.seq == bindparam("seq"))
 _NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(_in_tenant)
 _PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
-    payloads.c.tenant == bindparam("tenant"), payloads.c.body != "null"
+    payloads.c.tenant == bindparam("tenant"), IS_KEPT
 )
 _FINGERPRINTS = select(payloads.c.seq, payloads.c.fingerprint).where(
     payloads.c.tenant == bindparam("tenant")
@@ -49,11 +52,11 @@ class Log:
         size, peaks = self.connection.execute(_HEAD, {"tenant": self.tenant}).first() or (0, "")
         return merkle.Frontier(size, merkle.split_hashes(bytes.fromhex(peaks)))
 
-    def pages(self, start: int, end: int) -> Iterator[Sequence[Any]]:
-        """The stored rows with `start <= seq < end`, in order, a bounded page at a time."""
+    def pages(self, start: int, end: int) -> Iterator[list[Envelope]]:
+        """The events with `start <= seq < end`, in order, a bounded page at a time."""
         for first in range(start, end, PAGE_EVENTS):
             bounds = {"tenant": self.tenant, "start": first, "end": min(first + PAGE_EVENTS, end)}
-            yield self.connection.execute(_ROWS.order_by(events.c.seq), bounds).all()
+            yield list(map(decode_envelope, self.connection.scalars(_PAGE, bounds).all()))
 
     def envelopes(self, seqs: Iterable[int]) -> dict[int, Envelope]:
         return {seq: decode_envelope(envelope) for seq, envelope, _ in self._fetch(_NODES, seqs)}
@@ -88,6 +91,4 @@ class Log:
         if not (wanted := list(seqs)):
             return []
         parameters = {"tenant": self.tenant, "seqs": json_list(wanted)}
-        return self.connection.execute(
-            _by_seq(self.connection.dialect.name, statement), parameters
-        ).all()
+        return fetch(self.connection, _by_seq(self.connection.dialect.name, statement), parameters)

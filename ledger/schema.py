@@ -63,6 +63,8 @@ payloads = Table(
     Column("fingerprint", Name),
     partial_index("payloads_by_fingerprint", "fingerprint", where="fingerprint IS NOT NULL"),
 )
+ERASED_BODY = "null"
+IS_KEPT = payloads.c.body != ERASED_BODY
 
 checkpoints = Table(
     "checkpoints",

@@ -7,9 +7,8 @@ from typing import Any
 from sqlalchemy import Select, bindparam, case, func, select
 
 from ledger.bulk import among, json_list
-from ledger.erasure import IS_KEPT
 from ledger.log import PAGE_EVENTS, Log
-from ledger.schema import events, payloads
+from ledger.schema import IS_KEPT, events, payloads
 
 MAX_PAGED_PAYLOAD_CHARACTERS = 8192
 """A longer payload is fetched alone, when its turn comes."""

@@ -1,19 +1,20 @@
 """Comparing the derived tables with what a replay of the ledger gives."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from sqlalchemy import URL, Connection, Table, create_engine, select
+from sqlalchemy import URL, Connection, NullPool, Table, create_engine, select
 from sqlalchemy.schema import CreateTable
 
-from ledger.log import Log
+from ledger.envelope import Envelope
+from ledger.log import PAGE_EVENTS, Log
 from ledger.schema import payloads
 from projections.projector import DamagedLog
-from projections.replay import Progress, replay
+from projections.replay import Replay, replaying
 from projections.schema import actions, metadata
 from projections.workspace import SEPARATOR
 
@@ -23,24 +24,51 @@ Difference = tuple[int | None, str]
 """The event that a wrong row stems from, if it names one, and what is wrong."""
 
 
-def differences(log: Log, size: int, progress: Progress) -> list[Difference]:
-    """The first wrong row of each table. `log` must be read in a snapshot of `size` events."""
-    with tempfile.TemporaryDirectory(prefix="foureyes-verify-") as folder:
-        engine = create_engine(URL.create("sqlite", database=str(Path(folder, "replay.db"))))
+class Comparison:
+    """Give it each event of a snapshot in turn, then ask for the differences."""
+
+    def __init__(self, log: Log, scratch: Connection, replay: Replay) -> None:
+        self._log, self._scratch, self._replay = log, scratch, replay
+        self._page: list[Envelope] = []
+        self._obstacle: Exception | None = None
+
+    def add(self, envelope: Envelope) -> None:
+        self._page.append(envelope)
+        if len(self._page) == PAGE_EVENTS:
+            self._replay_page()
+
+    def differences(self) -> list[Difference]:
+        """The first wrong row of each table."""
+        self._replay_page()
+        if self._obstacle:
+            return [(None, f"The log cannot be replayed: {self._obstacle}.")]
+        self._replay.finish()
+        found = (_compare(table, self._log, self._scratch) for table in metadata.sorted_tables)
+        return [difference for difference in found if difference]
+
+    def _replay_page(self) -> None:
+        page, self._page = self._page, []
         try:
-            with engine.connect() as scratch:
-                for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -32000"):
-                    scratch.exec_driver_sql(f"PRAGMA {pragma}")
-                for table in (payloads, *metadata.sorted_tables):
-                    scratch.execute(CreateTable(table))
-                try:
-                    replay(log, size, scratch, progress)
-                except (DamagedLog, msgspec.ValidationError) as error:
-                    return [(None, f"The log cannot be replayed: {error}.")]
-                found = (_compare(table, log, scratch) for table in metadata.sorted_tables)
-                return [difference for difference in found if difference]
-        finally:
-            engine.dispose()
+            if self._obstacle is None:
+                self._replay.add(page)
+        except (DamagedLog, ValueError, TypeError, LookupError, ArithmeticError) as error:
+            # These events may be forged: their checkpoint comes later.
+            self._obstacle = error
+
+
+@contextmanager
+def comparing(log: Log) -> Iterator[Comparison]:
+    with tempfile.TemporaryDirectory(prefix="foureyes-verify-") as folder:
+        url = URL.create("sqlite", database=str(Path(folder, "replay.db")))
+        with create_engine(
+            url, poolclass=NullPool, connect_args={"check_same_thread": False}
+        ).connect() as scratch:
+            for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -32000"):
+                scratch.exec_driver_sql(f"PRAGMA {pragma}")
+            for table in (payloads, *metadata.sorted_tables):
+                scratch.execute(CreateTable(table))
+            with replaying(log, scratch) as replay:
+                yield Comparison(log, scratch, replay)
 
 
 def _compare(table: Table, log: Log, scratch: Connection) -> Difference | None:

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from approvals.action import Action
 from authz.terms import BUILT_IN_TOOLS, person
 from ledger.bulk import among, json_list
+from ledger.envelope import decode_envelope
 from ledger.schema import events
 from projections.erasures import PayloadsErased
 from projections.notes import NOTE_TYPES
@@ -63,7 +64,7 @@ def coverage(workspace: Workspace, ids: Ids) -> Coverage:
 
 def is_end_user(workspace: Workspace, name: str) -> bool:
     query = select(events.c.seq).where(events.c.tenant == workspace.tenant)
-    query = query.where(events.c.on_behalf_of == name).limit(1)
+    query = query.where(events.c.on_behalf_of == person(name)).limit(1)
     return workspace.connection.scalar(query) is not None
 
 
@@ -72,11 +73,9 @@ def _matching_events(workspace: Workspace, ids: Ids) -> Iterator[Any]:
     if not ids.users:
         return
     # Agents spell these names, so every spelling of one counts.
-    people = set(map(person, ids.users))
-    named = select(events.c.on_behalf_of).distinct()
-    named = named.where(events.c.tenant == workspace.tenant, events.c.on_behalf_of.is_not(None))
-    spellings = {name for name in workspace.connection.scalars(named) if person(name) in people}
-    own = [r for r in _events(workspace, "on_behalf_of", spellings) if r.tool not in BUILT_IN_TOOLS]
+    named = _events(workspace, "on_behalf_of", set(map(person, ids.users)), events.c.envelope)
+    spellings = {decode_envelope(row.envelope).on_behalf_of or "" for row in named}
+    own = [row for row in named if row.tool not in BUILT_IN_TOOLS]
     yield from own
     # User 7 need not be order 7. But if their own calls are about that id, it is their account.
     about = _linked(workspace, spellings)
@@ -90,8 +89,8 @@ def _linked(workspace: Workspace, ids: Collection[str]) -> set[int]:
     return set(workspace.connection.scalars(query, {"values": json_list(list(ids))}))
 
 
-def _events(workspace: Workspace, column: str, values: set[Any]) -> list[Any]:
-    query = select(*events.c["seq", "type", "request_id", "action_id", "tool"])
+def _events(workspace: Workspace, column: str, values: set[Any], *more: Any) -> list[Any]:
+    query = select(*events.c["seq", "type", "request_id", "action_id", "tool"], *more)
     query = query.where(events.c.tenant == workspace.tenant, among(events.c[column], "values"))
     return list(workspace.connection.execute(query, {"values": json_list(values)}))
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import select
 
-from approvals import events as action_events
-from approvals.action import Action, Decision
+from approvals.action import Action
 from approvals.evolve import Subject
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
@@ -25,26 +24,23 @@ def ids_of(subject: Subject) -> Sequence[str]:
 
 
 def link_action(
-    workspace: Workspace,
-    request: Request,
-    event: action_events.Event,
-    before: Action | None,
-    after: Action,
+    workspace: Workspace, request: Request, before: Action | None, after: Action
 ) -> bool:
     """Link the action's newest event. Returns whether `request` changed."""
-    if isinstance(event, action_events.Voted):
-        workspace.links.add((workspace.tenant, "approver", after.votes[-1].voter, after.seq))
-    if after.decision.reasons and (before is None or before.decision is not after.decision):
-        _link(workspace, "rule", _rule_names(after.decision), [after.seq])
+    if after.voters or after.rules:
+        is_new = before is None or (before.voters, before.rules) != (after.voters, after.rules)
+        _link_review(workspace, after, after.seqs if is_new else after.seqs[-1:])
     if before is not None and len(before.related_ids) == len(after.related_ids):
-        link_event(workspace, after)
+        _link(workspace, "id", ids_of(after), after.seqs[-1:])
         return False
     return _link_in_request(workspace, request, ids_of(after), after.seqs)
 
 
 def link_event(workspace: Workspace, action: Action) -> None:
-    """Link an event that brings no new id."""
+    """Link an event that brings no new id, voter or rule."""
     _link(workspace, "id", ids_of(action), action.seqs[-1:])
+    if action.voters or action.rules:
+        _link_review(workspace, action, action.seqs[-1:])
 
 
 def link_note(workspace: Workspace, request: Request, envelope: Envelope) -> bool:
@@ -91,10 +87,6 @@ def _all_ids(workspace: Workspace, intent: Envelope) -> set[str]:
     return {each for envelope in envelopes for each in ids_of(envelope)}
 
 
-def _rule_names(decision: Decision) -> set[str]:
-    """A rule or limit is found by its name, and any other reason by its code."""
-    return {
-        reason.name if reason.name and reason.code in ("rule", "limit") else reason.code
-        for reason in decision.reasons
-        if reason.code != "tier"
-    }
+def _link_review(workspace: Workspace, action: Action, seqs: Sequence[int]) -> None:
+    _link(workspace, "approver", action.voters, seqs)
+    _link(workspace, "rule", action.rules, seqs)

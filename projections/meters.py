@@ -11,6 +11,7 @@ from approvals.evolve import Subject
 from approvals.tallies import EXACT, ZERO, amount, meter_scope, open_amount
 from authz.policy import Meter
 from ledger.bulk import among, json_list
+from ledger.drafts import fetch
 from ledger.envelope import Envelope, to_micros
 from projections.schema import actions, spends
 from projections.workspace import SEPARATOR, Workspace, decode_action
@@ -71,7 +72,7 @@ def spent_by(workspace: Workspace, key: str, total: Total, micros: int) -> Decim
     if workspace.spends and next(iter(workspace.spends))[1] <= micros:
         workspace.flush()
     parameters = {"tenant": workspace.tenant, "key": key, "time": micros}
-    return Decimal(workspace.connection.execute(_SPENT_BY, parameters).scalar_one())
+    return Decimal(fetch(workspace.connection, _SPENT_BY, parameters)[0][0])
 
 
 def window_start(meter: Meter, now: datetime) -> int:

@@ -70,7 +70,7 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
     request = workspace.tally(key, Request)
     changed = (
         request.count(before, after)
-        | linking.link_action(workspace, request, event, before, after)
+        | linking.link_action(workspace, request, before, after)
         | rollups.count_action(workspace, request, event, before, after)
     )
     if changed:

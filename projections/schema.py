@@ -64,7 +64,7 @@ spends = Table(
 )
 
 # Kind `id` leads from a business or related id to each event of its trace. Kinds `approver` and
-# `rule` lead to the first event of an action.
+# `rule` lead to each event of an action. Heartbeats are left out.
 links = Table(
     "links",
     metadata,

@@ -115,7 +115,7 @@ def _queue(
         actions.c.due > (to_micros(now) if status == "pending" else 0),
         approvable(scope),
         ~actions.c.barred.contains(f"\n{person(scope.principal)}\n", autoescape=True),
-        *(actions.c[name] == value for name, value in _facets(wanted).items() if value),
+        *(actions.c[name] == value for name, value in _facets(wanted).items() if value is not None),
     )
     if wanted.risk:
         query = query.where(actions.c.risk == wanted.risk)
@@ -130,6 +130,8 @@ def _search(
     search = Search(workspace, table)
     search.equal(**_facets(wanted))
     search.linked("id", wanted.business_id)
+    search.linked("approver", wanted.approver and f"user:{wanted.approver.removeprefix('user:')}")
+    search.linked("rule", wanted.rule)
     if scope.sees_everything or scope.may_vote:
         search.checks.append(visible)
     else:
@@ -145,15 +147,13 @@ def _facets(wanted: Facets) -> dict[str, str | None]:
     return {
         "request_id": wanted.request_id,
         "owner": wanted.agent and f"agent:{wanted.agent.removeprefix('agent:')}",
-        "on_behalf_of": wanted.on_behalf_of,
+        "on_behalf_of": wanted.on_behalf_of and person(wanted.on_behalf_of),
         "tool": wanted.tool,
     }
 
 
 def _narrow_actions(search: Search, wanted: Criteria) -> None:
     search.equal(risk=wanted.risk, status=wanted.status, policy_version=wanted.policy_version)
-    search.linked("approver", wanted.approver and f"user:{wanted.approver.removeprefix('user:')}")
-    search.linked("rule", wanted.rule)
 
 
 def _paging(wanted: ActionFilter) -> tuple[int, int | None, bool]:

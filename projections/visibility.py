@@ -1,5 +1,6 @@
 """The one rule of who sees what, as SQL conditions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
@@ -7,6 +8,7 @@ from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
 from approvals.action import Action
 from authz.scope import Scope
 from authz.terms import BUILT_IN_TOOLS
+from ledger.bulk import among, json_list
 from ledger.schema import events
 from projections.notes import NOTE_TYPES
 from projections.schema import actions
@@ -50,12 +52,15 @@ def visible_events(scope: Scope) -> Condition:
     return or_(own, of_action.correlate(events).scalar_subquery(), note)
 
 
-def sees(workspace: Workspace, scope: Scope, action: Action) -> bool:
-    if action.owner == scope.principal or scope.sees_everything:
+def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
+    """Whether every one of these actions is visible."""
+    others = {action.id for action in found if action.owner != scope.principal}
+    if not others or scope.sees_everything:
         return True
     workspace.flush()
-    query = select(visible_actions(scope)).where(actions.c.id == action.id)
-    return bool(workspace.connection.scalar(query))
+    query = select(visible_actions(scope)).where(among(actions.c.id, "ids"))
+    seen = workspace.connection.scalars(query, {"ids": json_list(others)})
+    return sum(map(bool, seen)) == len(others)
 
 
 def _request_is_approvable(scope: Scope, table: Any) -> Condition:

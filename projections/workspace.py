@@ -9,10 +9,11 @@ from sqlalchemy import Connection, bindparam, literal_column, select, union_all
 
 from approvals.action import Action
 from approvals.votes import barred_voters
+from authz.terms import person
 from ledger import bulk
+from ledger.drafts import fetch
 from ledger.envelope import to_micros
 from ledger.log import Log
-from ledger.loop_connections import fetch
 from ledger.schema import payloads
 from projections.schema import actions, links, spends, tallies
 
@@ -154,8 +155,8 @@ class Workspace:
         """Store every change, and the events that made it. Do so before any query of your own."""
         bulk.write(self.connection, [*self.unstored_events(), *self.drain()])
 
-    def drain(self) -> list[bulk.Write]:
-        """Hand over the changes, to be stored with their events."""
+    def drain(self, *, forget_the_rest: bool = False) -> list[bulk.Write]:
+        """Hand over the changes, to be stored with their events. They always stay cached."""
         tenant = self.tenant
         if self.counts:
             self._add_counts()
@@ -170,6 +171,9 @@ class Workspace:
             (spends, "upsert", spend_rows),
             (links, "ignore", list(self.links)),
         ]
+        if forget_the_rest:
+            self._tallies = {key: self._tallies[key] for key in self._changed_tallies}
+            self._actions, self._fingerprints = dict(self._changed_actions), {}
         self._changed_tallies, self._changed_actions = set(), {}
         self.links, self.spends = set(), {}
         return writes
@@ -211,7 +215,7 @@ def _action_row(tenant: str, action: Action) -> bulk.Row:
         action.owner,
         action.tool,
         action.request_id,
-        action.on_behalf_of,
+        action.on_behalf_of and person(action.on_behalf_of),
         action.status,
         action.decision.risk,
         action.decision.policy_version,

@@ -1,9 +1,9 @@
 """Running a batch of commands as one transaction on one tenant.
 
 A batch is normally decided in a thread, under the head's lock. While this process is the tenant's
-only writer on PostgreSQL, it is instead drafted on the event loop, against the head as we last left
-it, and stored only if that head has not moved. That saves round trips and hand-overs of the GIL,
-and lets the next batch be decided while this one is being stored.
+only writer, it is instead drafted on the event loop, against the head as we last left it, and
+stored only if that head has not moved. That saves round trips and hand-overs of the GIL, and lets
+the next batch be decided while this one is being stored.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,9 +25,9 @@ from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Transaction
 from foureyes.service.views import ActionView, action_view
 from ledger import bulk
-from ledger.appender import Appender, Head, lock_head, write_at
+from ledger.appender import Appender, Head, lock_head
 from ledger.database import LOCK_WAIT_SECONDS, Database, DatabaseUnavailable, Locked, held
-from ledger.loop_connections import LoopConnections
+from ledger.drafts import Drafts, NeedsLock
 from ledger.writer import Commit
 
 MAX_CACHED_ROWS = 30_000
@@ -49,13 +49,15 @@ class Committed(NamedTuple):
     decisions: list[str]
 
 
-class _Decided(NamedTuple):
+@dataclass(slots=True)
+class _Decided:
     after: Head
     transaction: Transaction
     outcomes: list[Any]
     writes: list[bulk.Write]
     awaited: list[ActionView]
     started: float
+    stored: asyncio.Future[bool] | None = None
 
 
 def unavailable(error: DatabaseUnavailable) -> Unavailable:
@@ -75,9 +77,9 @@ class Committer:
         feed: Feed,
         observers: list[Callable[[Committed], None]],
         threads: Executor,
-        connections: LoopConnections,
+        drafts: Drafts,
     ) -> None:
-        self._connections = connections
+        self._drafts = drafts
         self._threads = threads
         self._observers = observers
         self._database = database
@@ -89,10 +91,12 @@ class Committer:
         self._cache: Cache | None = None
         """True at `_head`."""
         self._calm = 0
+        self._newest: _Decided | None = None
+        """The batch last prepared, if it was drafted."""
 
     @property
     def overlaps(self) -> bool:
-        return self._calm >= CALM_BATCHES and not self._database.is_sqlite
+        return self._calm >= CALM_BATCHES
 
     def commit(self, jobs: list[Job], lock_wait_seconds: float = LOCK_WAIT_SECONDS) -> list[Any]:
         """Blocks until the batch is durable. Gives each job's result or exception.
@@ -116,30 +120,43 @@ class Committer:
         draft = None
         if self.overlaps:
             if size_bytes < MAX_DRAFT_BYTES and all(isinstance(j.command, Command) for j in jobs):
-                # Whatever spoils a draft is met again under the lock, and dealt with there.
-                with suppress(Exception):
-                    draft = await self._connections.run(partial(self._draft, jobs))
+                draft = await self._draft(jobs)
             if draft is None:
                 self._calm = 0
+        earlier, self._newest = self._newest, draft
+        # It need not wait to hear of the one before: if that is not stored, its own head is not
+        # in the database. One that wrote nothing would leave no such mark.
+        if draft and earlier and earlier.stored and earlier.writes:
+            draft.stored = self._drafts.store(draft.after, draft.writes)
         return partial(self._finish, jobs, draft)
 
-    def _draft(self, jobs: list[Job], connection: Connection) -> _Decided | None:
-        with held(self._lock, 0):
-            if self._head is None or self._cache is None:
-                return None
-            decided = self._decide(connection, self._head, jobs, locked=False)
-            self._keep(decided.transaction)
-        return decided
+    async def _draft(self, jobs: list[Job]) -> _Decided | None:
+        def decide(connection: Connection) -> _Decided | None:
+            with held(self._lock, 0):
+                if self._head is None or self._cache is None:
+                    return None
+                decided = self._decide(connection, self._head, jobs, locked=False)
+                self._keep(decided.transaction)
+            return decided
+
+        # Whatever spoils a draft is met again under the lock, and dealt with there.
+        try:
+            return await self._drafts.run(decide)
+        except (NeedsLock, DatabaseUnavailable):
+            return None
+        except Exception:
+            logger.warning("a batch could not be drafted", exc_info=True)
+            return None
 
     async def _finish(self, jobs: list[Job], draft: _Decided | None) -> list[Any]:
         if draft is not None:
+            draft.stored = draft.stored or self._drafts.store(draft.after, draft.writes)
             try:
-                stored = await self._connections.commit(write_at(draft.after, draft.writes))
+                if await draft.stored:
+                    return self._announce(draft)
             except DatabaseUnavailable as error:
                 self._calm = 0
                 return [unavailable(error)] * len(jobs)
-            if stored:
-                return self._announce(draft)
             self._calm = 0
         # A short wait, so that a locked tenant keeps no thread from the others.
         loop = asyncio.get_running_loop()

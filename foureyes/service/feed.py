@@ -16,13 +16,15 @@ from authz.tokens import Caller
 from foureyes.service.views import ActionView
 from ledger import log
 from ledger.database import Database, DatabaseUnavailable
+from ledger.drafts import Drafts
 from ledger.envelope import Envelope, decode_envelope
-from ledger.loop_connections import LoopConnections
 from ledger.schema import events
 from projections.control import PolicyApplied, TokenRevoked
 
 POLL_SECONDS = 0.05
 MAX_WAITERS_PER_TENANT = 20_000
+WAITER_BYTES = 16 << 10
+"""A waiting claim counts as one more waiter for each such share of its arguments."""
 HUNG_SECONDS = 3
 TICKS_UNTIL_HUNG = 12
 
@@ -50,7 +52,7 @@ class Feed:
     That poll is also the process's watch on the database.
     """
 
-    def __init__(self, database: Database, connections: LoopConnections) -> None:
+    def __init__(self, database: Database, drafts: Drafts) -> None:
         self.sizes: dict[str, int] = {}
         """How many events each tenant had at the last poll."""
         self.closing = False
@@ -58,8 +60,9 @@ class Feed:
         """Whether the database answered the last poll."""
         self.first_poll = asyncio.Event()
         """Set once `connected` and `sizes` mean something."""
-        self._database, self._connections = database, connections
+        self._database, self._drafts = database, drafts
         self._waiters: dict[str, dict[Wake, Caller]] = {}
+        self._claims: set[Wake] = set()
         self._waiting: Counter[str] = Counter()
         self._grown = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -76,7 +79,7 @@ class Feed:
                     self._lose(str(error))
                     # The pooled connections died with this one. No caller should find that out.
                     await self._loop.run_in_executor(thread, self._database.close)
-                    await self._connections.close()
+                    self._drafts.close()
                 self.first_poll.set()
                 await asyncio.sleep(POLL_SECONDS)
         finally:
@@ -103,21 +106,31 @@ class Feed:
         return self.sizes.get(tenant, 0)
 
     @contextmanager
-    def watching(self, caller: Caller, action_id: str) -> Iterator[Wake]:
+    def watching(self, caller: Caller, action_id: str, claim_bytes: int = 0) -> Iterator[Wake]:
         """Enter before reading the action, so that no change can fall in between."""
-        if self._waiting[caller.tenant] >= MAX_WAITERS_PER_TENANT:
+        weight = 1 + claim_bytes // WAITER_BYTES
+        if self._waiting[caller.tenant] + weight > MAX_WAITERS_PER_TENANT:
             raise Unavailable("overloaded", "Too many requests are waiting here. Try again soon.")
-        self._waiting[caller.tenant] += 1
+        self._waiting[caller.tenant] += weight
         wake: Wake = asyncio.get_running_loop().create_future()
         waiters = self._waiters.setdefault(action_id, {})
         waiters[wake] = caller
+        if claim_bytes:
+            self._claims.add(wake)
         try:
             yield wake
         finally:
-            self._waiting[caller.tenant] -= 1
+            self._waiting[caller.tenant] -= weight
+            self._claims.discard(wake)
             del waiters[wake]
             if not waiters:
                 del self._waiters[action_id]
+
+    def wake_claims(self, tenant: str, action_id: str) -> None:
+        """Call just before submitting a vote. The claims then follow it into the same batch."""
+        for wake, caller in self._waiters.get(action_id, {}).items():
+            if wake in self._claims and caller.tenant == tenant:
+                _resolve(wake, None)
 
     def is_awaited(self, action_id: str) -> bool:
         return action_id in self._waiters

@@ -9,18 +9,24 @@ from ledger.appender import lock_head, outdate_caches
 from ledger.database import DatabaseUnavailable
 from ledger.log import Log
 from projections.projector import DamagedLog
-from projections.replay import Progress, replay
+from projections.replay import Progress, quietly, replaying
 
 
-def rebuild(service: Service, tenant: str, progress: Progress = lambda done, total: None) -> int:
+def rebuild(service: Service, tenant: str, progress: Progress = quietly) -> int:
     """One transaction under the head lock: writes wait, and reads see the old tables until it ends.
 
     Gives the number of events replayed.
     """
     try:
-        with service.database.transaction() as connection:
-            head = lock_head(connection, tenant)
-            replay(Log(connection, tenant), head.size, connection, progress)
+        with service.database.transaction() as connection, service.database.connect() as source:
+            head, log = lock_head(connection, tenant), Log(source, tenant)
+            with replaying(log, connection) as replay:
+                for envelopes in log.pages(0, head.size):
+                    replay.add(envelopes)
+                    progress(replay.size, head.size)
+                replay.finish()
+            if replay.size != head.size:
+                raise DamagedLog(f"event {replay.size} is missing")
             outdate_caches(connection, head)
     except DatabaseUnavailable as error:
         raise unavailable(error) from None

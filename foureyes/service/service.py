@@ -20,8 +20,9 @@ from foureyes.service.installation.storage import explained, open_database
 from foureyes.service.session import Cache, Reader, Transaction
 from foureyes.settings import Settings
 from ledger import log
-from ledger.database import DatabaseUnavailable
-from ledger.loop_connections import LoopConnections
+from ledger.database import Database, DatabaseUnavailable
+from ledger.drafts import Drafts
+from ledger.sqlite_drafts import SqliteDrafts
 from ledger.writer import QueueFull, Writer
 
 MAX_COMMITTING_TENANTS = 16
@@ -53,6 +54,15 @@ def _overdue() -> Unavailable:
     return unavailable(DatabaseUnavailable("a write waited too long for its tenant's lock or disk"))
 
 
+def _drafts(database: Database) -> Drafts:
+    if database.is_sqlite:
+        return SqliteDrafts(database)
+    # Imported here because psycopg is slow to import, and SQLite has no use for it.
+    from ledger.postgresql_drafts import PostgresqlDrafts
+
+    return PostgresqlDrafts(database)
+
+
 class Service:
     """`write` and `read` block. `submit` and `query` are the same two for an event loop."""
 
@@ -66,8 +76,8 @@ class Service:
                 self._token_secret = keys.token_secret(settings.home, self.database)
         except Invalid as refusal:
             self._token_secret = refusal
-        self._connections = LoopConnections(self.database)
-        self.feed = Feed(self.database, self._connections)
+        self._drafts = _drafts(self.database)
+        self.feed = Feed(self.database, self._drafts)
         self.authenticate = lru_cache(maxsize=16384)(self._authenticate)
         self._committers: dict[str, Committer] = {}
         self._writers: dict[str, Writer[Job]] = {}
@@ -148,12 +158,9 @@ class Service:
         """Wait until every accepted command is committed."""
         for writer in list(self._writers.values()):
             await writer.finish()
-        await self._connections.close()
 
     def close(self) -> None:
-        if self._connections.are_open:
-            # In another thread, because this one may be running an event loop.
-            self._threads.submit(asyncio.run, self._connections.close())
+        self._drafts.close()
         self._threads.shutdown()
         self._read_threads.shutdown(cancel_futures=True)
         self.database.close()
@@ -170,7 +177,7 @@ class Service:
                 self.feed,
                 self.observers,
                 self._threads,
-                self._connections,
+                self._drafts,
             )
             self._committers.setdefault(tenant, new)
         return self._committers[tenant]

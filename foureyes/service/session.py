@@ -1,6 +1,6 @@
 """What a use case works with: a `Reader` for queries, a `Transaction` for commands."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -14,25 +14,24 @@ from authz.errors import NotFound, Unauthenticated
 from authz.policy import NO_POLICY, Policy
 from authz.policy_reader import read_policy
 from authz.scope import Scope, scope
+from authz.terms import person
 from authz.tokens import Caller
 from ledger import codec
 from ledger.appender import Appender, Payload
 from ledger.bulk import Write
+from ledger.drafts import NeedsLock
 from ledger.envelope import FORMAT_VERSION, Envelope
 from ledger.log import Log
 from projections import projector, visibility
 from projections.control import CONTROL_KEY, Control, Token, control, token_key
 from projections.history import StoredHistory
+from projections.notes import NOTE_TYPES
 from projections.workspace import Workspace
 
 MAX_KEPT_POLICIES = 256
 
 _policies: dict[str, Policy] = {}
 """Compiled policies, by the digest of their text."""
-
-
-class NeedsLock(Exception):
-    """A draft cannot store half of itself, so its batch must be decided under the head's lock."""
 
 
 class Cache:
@@ -96,12 +95,17 @@ class Reader:
 
     def visible_action(self, action_id: str) -> Action:
         action = self.workspace.action(action_id)
-        if action is None or not (
-            action.owner == self.caller.principal
-            or visibility.sees(self.workspace, self.scope, action)
-        ):
+        if action is not None and action.owner == self.caller.principal:
+            return action
+        return self.visible_actions([action_id])[0]
+
+    def visible_actions(self, action_ids: Collection[str]) -> list[Action]:
+        for action_id in action_ids:
+            self.workspace.want_action(action_id)
+        found = [action for each in action_ids if (action := self.workspace.action(each))]
+        if len(found) < len(action_ids) or not visibility.sees(self.workspace, self.scope, found):
             raise NotFound("not_found", "There is no such action that you may see. Check the id.")
-        return action
+        return found
 
     def want_payloads(self, seqs: Iterable[int | None]) -> None:
         known = self.cache.payloads
@@ -185,11 +189,13 @@ class Transaction(Reader):
         stored = None
         if payload is not None:
             stored = Payload(codec.dumps(payload), fingerprint)
-            self.cache.payload_bytes += len(stored.body)
             if fingerprint:
                 self.workspace.put_fingerprint(fingerprint)
-        self.cache.payloads[envelope.seq] = payload
-        self.head.append(envelope, stored)
+        # No command reads a note back, and they would soon push the actions out of the cache.
+        if envelope.type not in NOTE_TYPES:
+            self.cache.payloads[envelope.seq] = payload
+            self.cache.payload_bytes += len(stored.body) if stored else 0
+        self.head.append(envelope, stored, envelope.on_behalf_of and person(envelope.on_behalf_of))
         self.event_types.append(envelope.type)
         if type(event) is Proposed:
             self.decisions.append(event.status)

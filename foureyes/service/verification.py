@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from approvals.action import Decision
 from approvals.events import Edited, Proposed
+from authz.terms import person
 from authz.tokens import Caller
 from authz.values import fingerprint
 from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
@@ -24,8 +25,8 @@ from ledger.log import PAGE_EVENTS, Log
 from ledger.schema import checkpoints, events, heads, payloads
 from ledger.signed_note import VerifierKey
 from ledger.stream import entries
-from projections.comparison import differences
-from projections.replay import Progress
+from projections.comparison import Comparison, comparing
+from projections.replay import Progress, quietly
 
 
 def verify_database(
@@ -33,7 +34,7 @@ def verify_database(
     caller: Caller,
     keys: Sequence[VerifierKey] = (),
     kept: str | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = quietly,
 ) -> Report:
     """Reads one snapshot and writes nothing. With no `keys`, those in the home are trusted."""
     with service.read(caller) as reader:
@@ -59,15 +60,18 @@ def verify_database(
         if kept is not None:
             signed.append(verifier.expect(kept, KEPT).size)
             verifier.proved.append(f"The log extends {KEPT}, of {signed[-1]:,} events.")
-        size = _follow(verifier, log, stored_sizes, lambda done, total: progress(done, 3 * total))
-        if not verifier.faults:
-            found = differences(log, size, lambda done, _: progress(size + 2 * done, 3 * size))
-            verifier.faults.update({text: Fault(seq, text) for seq, text in found})
+        with comparing(log) as comparison:
+            _follow(verifier, log, comparison, stored_sizes, progress)
+            if not verifier.faults:
+                found = comparison.differences()
+                verifier.faults.update({text: Fault(seq, text) for seq, text in found})
         _explain(verifier, max(*signed, *(each.size for each in binding), 0), kept is not None)
     return verifier.report()
 
 
-def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Progress) -> int:
+def _follow(
+    verifier: Verifier, log: Log, comparison: Comparison, stored_sizes: set[int], progress: Progress
+) -> None:
     connection = log.connection
     head = connection.execute(select(heads).where(heads.c.tenant == log.tenant)).first()
     end = head.size if head else 0
@@ -88,11 +92,14 @@ def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Prog
         if bytes in (type(salt), type(payload), type(text)):
             raise Fault(seq, "Its row holds bytes where it should hold text.")
         envelope, nodes = verifier.event(leaf := text.encode(), salt, payload)
-        right = event_row(envelope, leaf, nodes, to_micros(envelope.time))
+        user = envelope.on_behalf_of and person(envelope.on_behalf_of)
+        right = event_row(envelope, leaf, nodes, to_micros(envelope.time), user)
         if row[3:-1] != right:
             raise _wrong_columns(seq, row[3:-1], right)
         if payload and not verifier.faults and row[-1] != _fingerprint(envelope, payload):
             misleading = seq if misleading is None else misleading
+        if not verifier.faults:
+            comparison.add(envelope)
         if due == seq + 1:
             due = _expect_next(verifier, stored, stored_sizes)
         if not seq % PROGRESS_EVERY:
@@ -112,7 +119,6 @@ def _follow(verifier: Verifier, log: Log, stored_sizes: set[int], progress: Prog
             "Its fingerprint in the table payloads is not that of its arguments, so the "
             "duplicate guard is misled. Restore that row from a backup.",
         )
-    return size
 
 
 def _fingerprint(envelope: Envelope, payload: str) -> str | None:

@@ -142,7 +142,7 @@ def test_an_action_cannot_be_proposed_again_to_run_again(story):
             transaction.now,
             None,
         )
-        transaction.head.append(again)
+        transaction.head.append(again, None, again.on_behalf_of)
         return again.seq
 
     seq = story.site.write(record)

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from functools import partial
 
 import pytest
 
@@ -169,3 +170,43 @@ def test_a_rare_value_is_found_without_reading_the_log(story, monkeypatch):
     for filters, beside in itertools.product(rare, [{}, {"agent": "bot", "business_id": "B"}]):
         for ask, kind in ((queries.list_actions, ActionFilter), (queries.list_events, EventFilter)):
             assert work_done(story, ask, kind(**beside | filters)) < everything / 4, (filters, kind)
+
+
+def test_the_events_of_an_approver_are_found_without_reading_those_between(story, monkeypatch):
+    monkeypatch.setattr(search, "FEW", 2)
+    bot = story.caller("agent:bot")
+
+    def fill(transaction, batch):
+        for key in (f"{batch}.{number}" for number in range(500)):
+            call = Proposal(tool="get_order", arguments={}, request_id=key, idempotency_key=key)
+            Propose(bot, call)(transaction)
+
+    for batch in range(4):
+        story.vote("user:sam", story.propose("unlock_account", {"n": batch}, f"u{batch}"))
+        story.service.write(bot, partial(fill, batch=batch))
+
+    everything = work_done(story, queries.list_events, EventFilter(limit=1000))
+    assert work_done(story, queries.list_events, EventFilter(approver="sam")) < everything / 4
+
+
+def test_a_vote_or_rule_that_an_edit_dropped_still_finds_every_event(story):
+    action = story.propose("refund_order", {"order_id": "E1", "amount": 900}, "edited")
+    story.vote("user:mei", action)
+    story.vote("user:omar", action, arguments={"order_id": "E1", "amount": 5})
+
+    def found(**filters):
+        return listed(story, queries.list_events, EventFilter, request_id="edited", **filters)
+
+    assert found()[-1]["type"] != "action.proposed"
+    assert found(approver="mei") == found(approver="omar") == found(rule="large") == found()
+
+
+@pytest.mark.parametrize("name", ["Zoë", "\ufdfa" * 256])
+def test_an_end_user_is_found_in_any_spelling(story, name):
+    spellings = [name, name.upper()]
+    for number, spelling in enumerate(spellings):
+        story.propose("get_order", {}, f"s{number}", on_behalf_of=spelling)
+
+    for ask, kind in ((queries.list_actions, ActionFilter), (queries.list_events, EventFilter)):
+        found = listed(story, ask, kind, on_behalf_of=name.lower())
+        assert [each["on_behalf_of"] for each in found] == spellings

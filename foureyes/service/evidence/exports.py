@@ -29,7 +29,7 @@ from projections.control import PolicyApplied
 from projections.erasures import erased_by
 from projections.filters import Criteria
 from projections.planning import Search
-from projections.replay import Progress
+from projections.replay import Progress, quietly
 from projections.workspace import Workspace
 
 CHUNK_BYTES = 256 << 10
@@ -84,7 +84,7 @@ def export_chunks(
     caller: Caller,
     wanted: ExportRequest,
     recorded_at: int,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = quietly,
 ) -> Iterator[bytes]:
     """The file, in pieces. It is read in one snapshot, and keeps a core busy."""
     tenant = caller.tenant

@@ -18,8 +18,8 @@ from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
 from ledger.bulk import among, json_list
 from ledger.database import DatabaseUnavailable
-from ledger.erasure import IS_KEPT, scrub, with_payloads
-from ledger.schema import events, payloads
+from ledger.erasure import scrub, with_payloads
+from ledger.schema import IS_KEPT, events, payloads
 from projections.erasures import PayloadsErased, legal_holds
 
 PASS_SECONDS = 3600

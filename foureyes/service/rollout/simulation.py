@@ -21,10 +21,10 @@ from foureyes.service.rollout.simulation_report import Findings, Simulation
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from ledger import codec
-from ledger.envelope import Envelope, decode_envelope, from_micros, to_micros
+from ledger.envelope import Envelope, from_micros, to_micros
 from ledger.log import PAGE_EVENTS, Log
 from projections.filters import Id
-from projections.replay import Progress
+from projections.replay import Progress, quietly
 
 MAX_PAGE_BYTES = 4 << 20
 PAYLOADS_AT_ONCE = 50
@@ -36,9 +36,7 @@ class Candidate(Input):
     examples: int = Field(3, ge=0, le=1000, description="How many for each kind of change.")
 
 
-def simulate(
-    reader: Reader, candidate: Candidate, progress: Progress = lambda done, total: None
-) -> Simulation:
+def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly) -> Simulation:
     """Blocks, and keeps a core busy: a server calls `simulate_apart`."""
     reader.scope.require("admin", "audit")
     # Examples name actions, which only an auditor may see.
@@ -61,17 +59,15 @@ def simulate(
             actions = reenactment.Actions(
                 live, findings, lambda seq: _payloads(log, [seq])[0].get(seq)
             )
-            for rows in log.pages(0, size):
-                wanted = [
-                    decode_envelope(row.envelope) for row in rows if row.type in actions.TYPES
-                ]
+            for envelopes in log.pages(0, size):
+                wanted = [each for each in envelopes if each.type in actions.TYPES]
                 for page in _with_payloads(log, wanted):
                     actions.play(page)
                     live.settle()
-                noted = [(_time_of(row), row.seq) for row in rows if row.type == "tool_call"]
+                noted = [(_time_of(e), e.seq) for e in envelopes if e.type == "tool_call"]
                 if noted:
                     calls.exec_driver_sql("INSERT INTO calls VALUES (?, ?)", noted)
-                advance(len(rows) - len(noted))
+                advance(len(envelopes) - len(noted))
             _add_totals(findings, live)
 
         # In a sandbox of their own: real decisions never counted them, so neither may these.
@@ -106,9 +102,9 @@ def _simulate_job(service: Service, caller: Caller, candidate: Candidate) -> Sim
         return simulate(reader, candidate)
 
 
-def _time_of(row: Any) -> int:
-    occurred_at = decode_envelope(row.envelope).data.get("occurred_at")
-    return to_micros(datetime.fromisoformat(occurred_at)) if occurred_at else int(row.time)
+def _time_of(note: Envelope) -> int:
+    occurred_at = note.data.get("occurred_at")
+    return to_micros(datetime.fromisoformat(occurred_at) if occurred_at else note.time)
 
 
 def _calls_by_time(log: Log, calls: Connection, agent: str | None) -> Iterator[list[Envelope]]:

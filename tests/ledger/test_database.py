@@ -1,0 +1,80 @@
+"""What the databases are relied on for."""
+
+import asyncio
+import os
+from contextlib import closing
+
+import pytest
+
+from ledger import database as databases
+from ledger.database import Database, DatabaseUnavailable
+from ledger.pipeline import Pipeline
+
+
+@pytest.fixture
+def database(postgres):
+    with closing(Database(postgres.create_database())) as database:
+        with database.transaction() as connection:
+            connection.exec_driver_sql("CREATE TABLE t (n int UNIQUE INITIALLY DEFERRED)")
+        yield database
+
+
+def piped(database, *statements):
+    """Sends them all before any is answered. Each gives its first value, or its error."""
+
+    async def send():
+        with closing(Pipeline(database, database.new_engine(1))) as pipeline:
+            answers = [
+                pipeline.send(text, values, lambda result: result and result.get_value(0, 0))
+                for text, *values in statements
+            ]
+            found = await asyncio.gather(*answers, return_exceptions=True)
+            return [*found, await pipeline.send("SELECT 'after'", (), lambda r: r.get_value(0, 0))]
+
+    return asyncio.run(send())
+
+
+def test_each_statement_of_a_pipeline_stands_or_falls_alone(database):
+    insert, count = "INSERT INTO t VALUES ($1) RETURNING n", "SELECT count(*) FROM t"
+
+    answers = piped(database, (insert, 1), ("SELECT nonsense",), (insert, 1), (insert, 2), (count,))
+
+    # The second insert gives its row, and only then fails to commit.
+    assert answers == [b"1", None, None, b"2", b"2", b"after"]
+
+
+def test_a_pipeline_sends_more_than_its_socket_holds(database):
+    large = [("SELECT length($1::text)", b"x" * (size << 20)) for size in (16, 1)]
+
+    assert piped(database, *large) == [b"16777216", b"1048576", b"after"]
+
+
+def test_a_lost_connection_fails_what_was_not_answered_and_is_replaced(database):
+    ending = "SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(5)"
+
+    _, ended, behind, after = piped(database, ("SELECT 1",), (ending,), ("SELECT 2",))
+
+    assert (type(ended), type(behind), after) == (
+        DatabaseUnavailable,
+        DatabaseUnavailable,
+        b"after",
+    )
+
+
+def test_sqlite_makes_no_checkpoint_of_its_own_and_ours_keep_its_wal_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(databases, "MAX_WAL_BYTES", 100_000)
+    monkeypatch.setattr(
+        databases, "_SQLITE_SETUP", (*databases._SQLITE_SETUP, "PRAGMA journal_size_limit = 100000")
+    )
+    with closing(Database(f"sqlite:///{tmp_path}/a.db")) as database:
+        with database.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("CREATE TABLE t (data)")
+            assert connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
+
+        for _ in range(100):
+            with database.transaction() as connection:
+                connection.exec_driver_sql("INSERT INTO t VALUES (zeroblob(20000))")
+
+        assert os.path.getsize(tmp_path / "a.db-wal") < 200_000
+        assert os.path.getsize(tmp_path / "a.db") > 1_800_000
