@@ -31,6 +31,8 @@ class Vote(msgspec.Struct, gc=False):
 class Claim(msgspec.Struct, gc=False):
     arguments: dict[str, Any]
     claim_id: str
+    predates_edit: bool = False
+    """It waited with the arguments as proposed, so a mismatch is no evidence against the agent."""
 
 
 class Heartbeat(msgspec.Struct, gc=False):

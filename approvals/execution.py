@@ -39,7 +39,7 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
     if action.status != "approved" and not resent:
         raise Conflict("not_approved", f"The action is {action.status}. Do not run it.")
     if call is None or not same(call.arguments, command.arguments):
-        if action.refused_claims < MAX_RECORDED_REFUSALS:
+        if action.refused_claims < MAX_RECORDED_REFUSALS and not command.predates_edit:
             yield Step(events.ClaimRefused("arguments_differ"), {"arguments": command.arguments})
         raise Conflict(
             "arguments_differ",

@@ -38,7 +38,9 @@ CONTESTS = {
     "latency": Contest(
         "an automatic call, ms", "median_ms", 1, ["automatic", "sdk-automatic"], AUTOMATIC
     ),
-    "wake": Contest("from a vote to the tool starting, ms", "median_ms", 1, ["wake"], WAKE),
+    "wake": Contest(
+        "from a vote to the tool starting, ms", "median_ms", 1, ["wake", "sdk-wake"], WAKE
+    ),
     "notes": Contest("notes a second, in batches of 100", "rate", 4, ["notes"], NOTES),
     "sqlite": Contest(
         "automatic calls a second on SQLite",

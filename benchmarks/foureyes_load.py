@@ -52,12 +52,11 @@ class Agent:
         await self._run(await self._propose(AUTOMATIC_TOOL))
 
     async def approved(self, settle_seconds: float = 0) -> float:
-        """Five requests: propose, wait, vote, claim, report. Gives the time from vote to start."""
+        """Propose, claim and wait, vote, report. Gives the time from vote to start."""
         action = await self._propose(APPROVED_TOOL)
         voting = asyncio.ensure_future(self.vote(action["id"], settle_seconds))
-        path = f"/v1/actions/{action['id']}"
-        action = await self._agent.send(f"{path}?wait=30")
-        action = await self._agent.send(f"{path}/claim", {"arguments": action["arguments"]})
+        claim = {"arguments": action["arguments"], "wait": 30}
+        action = await self._agent.send(f"/v1/actions/{action['id']}/claim", claim)
         started = time.monotonic()
         await self._run(action)
         return started - await voting
@@ -90,20 +89,24 @@ def through_the_sdk(url: str, work: str, agents: list[Agent]) -> Any:
     from foureyes_sdk import Client, Pending
 
     gate = Client(url, os.environ["BENCH_AGENT"])
-    name = APPROVED_TOOL if work == "sdk-approved" else AUTOMATIC_TOOL
+    name = AUTOMATIC_TOOL if work == "sdk-automatic" else APPROVED_TOOL
+    settle_seconds, started = SETTLE_SECONDS * (work == "sdk-wake"), [0.0]
 
     @gate.tool(name=name, wait=0, ignore=["user"], facts=lambda user: {"owner": user})
     async def tool(user: str, **_arguments: Any) -> Any:
+        started[0] = time.monotonic()
         return values()
 
-    async def step(client: int) -> None:
+    async def step(client: int) -> float | None:
         user = f"u{random.randrange(USERS)}"
         with gate.request(fresh_id(), on_behalf_of=user):
             try:
                 expect(await tool(user, **values()), "no result")
             except Pending as pending:
-                vote = agents[client].vote(pending.action.id)
-                await asyncio.gather(pending.resume(30), vote)
+                vote = agents[client].vote(pending.action.id, settle_seconds)
+                _, voted = await asyncio.gather(pending.resume(30), vote)
+                return started[0] - voted if settle_seconds else None
+        return None
 
     return step
 

@@ -22,11 +22,12 @@ from uvicorn.supervisors import Multiprocess
 from authz.errors import Invalid, Refusal
 from foureyes import logs, metrics
 from foureyes.api.app import create_app
-from foureyes.api.protocol import BoundedProtocol
 from foureyes.api.settings import ServerSettings
+from foureyes.api.shortcut import ShortcutProtocol
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.evidence.checkpoints import check_for_restore, checkpoint_forever
 from foureyes.service.installation.key_check import check_keys
+from foureyes.service.installation.storage import explained
 from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
@@ -83,6 +84,9 @@ def _application(service: Service) -> ASGIApp:
     service.observers.append(metrics.observe)
     check_relay_settings(service)
     check_for_restore(service)
+    with explained():
+        if not service.database.syncs():
+            logger.warning("PostgreSQL has fsync off: a power cut can lose commits. Turn it on")
 
     @asynccontextmanager
     async def lifespan(_app: object) -> AsyncIterator[None]:
@@ -115,7 +119,7 @@ def _application(service: Service) -> ASGIApp:
 def _config(app: ASGIApp | str, workers: int = 1) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=BoundedProtocol,
+        http=ShortcutProtocol,
         ws="none",
         lifespan="on",
         backlog=BACKLOG,

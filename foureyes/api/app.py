@@ -56,10 +56,9 @@ def create_app(service: Service, lifespan: Any = None) -> ASGIApp:
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_problem)
-    served = lane.Lane(app)
     if request_log.logger.isEnabledFor(logging.DEBUG):
-        return request_log.log_every_request(served)
-    return served
+        return request_log.log_every_request(lane.Lane(app, offers_shortcut=False))
+    return lane.Lane(app, offers_shortcut=True)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

@@ -19,6 +19,7 @@ from foureyes.service import inputs
 from foureyes.service.actions import Act, Propose, new_claim_id
 from foureyes.service.changes import Decide
 from foureyes.service.delivery.callbacks import seal_callback
+from foureyes.service.long_poll import claim_when_decided
 from foureyes.service.notes import Recorded, RecordNotes
 from foureyes.service.service import Service
 from foureyes.service.session import Transaction
@@ -33,6 +34,7 @@ class Sender(NamedTuple):
     service: Service
     caller: Caller
     size_bytes: int
+    is_gone: Callable[[], bool]
 
     def submit(self, command: Callable[[Transaction], Any]) -> Awaitable[Any]:
         return self.service.submit(self.caller, command, self.size_bytes)
@@ -91,13 +93,18 @@ def vote(sender: From, body: inputs.VoteInput, id: str) -> Awaitable[Any]:
     command = commands.Vote(
         sender.caller, body.decision, body.revision, body.comment, body.arguments
     )
+    sender.service.feed.wake_claims(sender.caller.tenant, id)
     return sender.submit(Decide(id, command))
 
 
 @router.post("/actions/{id}/claim", **_action_route)
 def claim(sender: From, body: inputs.ClaimInput, id: str) -> Awaitable[Any]:
     """Take the one permission to run an approved action."""
-    return sender.submit(Act(id, commands.Claim(body.arguments, body.claim_id or new_claim_id())))
+    command = commands.Claim(body.arguments, body.claim_id or new_claim_id())
+    if not body.wait:
+        return sender.submit(Act(id, command))
+    service, caller, size_bytes, is_gone = sender
+    return claim_when_decided(service, caller, id, command, body.wait, size_bytes, is_gone)
 
 
 @router.post("/actions/{id}/result", **_action_route)

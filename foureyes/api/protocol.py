@@ -1,13 +1,13 @@
 """Bounds on what a connection may send, which uvicorn's HTTP parser does not set itself."""
 
 import asyncio
+from math import inf
 from typing import Any
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from foureyes.api import problems
-from foureyes.api.reading import ARRIVED
 from ledger import codec
 
 MAX_HEAD_BYTES = 64 << 10
@@ -19,35 +19,37 @@ MAX_DISCARDED_BYTES = 128 << 20
 class BoundedProtocol(HttpToolsProtocol):
     _counted_scope: Any = None
     _bytes_since_body = _discarded_bytes = 0
-    _deadline: asyncio.TimerHandle | None = None
+    _closes_at = _alarm_at = inf
+    _alarm: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._deadline = self.loop.call_later(self.timeout_keep_alive, transport.close)
+        self.app_state = self.app_state | {"caller_is_gone": transport.is_closing}
+        self.close_within(self.timeout_keep_alive)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._unset_keepalive_if_required()
-        self._clear_deadline()
+        if self._alarm:
+            self._alarm.cancel()
 
     def data_received(self, data: bytes) -> None:
         self._bytes_since_body += len(data)
         self._unset_keepalive_if_required()
-        self._parse(data)
+        self.parse(data)
         scope: Any = self.scope
         if scope is not self._counted_scope:
             self._counted_scope, self._bytes_since_body, self._discarded_bytes = scope, 0, 0
-            self._clear_deadline()
+            self._closes_at = inf
         cycle = self.cycle
-        if cycle is not None and cycle.scope is scope and not cycle.response_complete:
-            if self._deadline:
-                self._clear_deadline()
+        if cycle is None or cycle.scope is not scope:
+            self.close_within(HEAD_SECONDS)
+        elif cycle.response_complete:
+            self.close_within(HEAD_SECONDS if cycle.more_body else self.timeout_keep_alive)
+        else:
+            self._closes_at = inf
             if not cycle.more_body:
-                self._counted_scope[ARRIVED] = True
                 return
-        elif self._deadline is None:
-            # An unfinished head, or the rest of a body that has had its answer.
-            self._deadline = self.loop.call_later(HEAD_SECONDS, self.transport.close)
         if self._bytes_since_body > MAX_HEAD_BYTES:
             self._refuse(431, "headers_too_large", "The URL and headers are over 64 KiB.")
 
@@ -60,11 +62,22 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._discarded_bytes > MAX_DISCARDED_BYTES:
             self.transport.close()
 
-    def _should_upgrade(self) -> bool:
-        """Makes uvicorn leave alone a request that offers another protocol. `_parse` takes it."""
-        return True
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        if not self.pipeline:
+            # A large body pauses reading, and then we would not see its sender hang up.
+            self.flow.resume_reading()
 
-    def _parse(self, data: bytes) -> None:
+    def close_within(self, seconds: float) -> None:
+        """One timer serves many deadlines: a timer for each request would cost a tenth of it."""
+        self._closes_at = min(self._closes_at, self.loop.time() + seconds)
+        if self._closes_at < self._alarm_at:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm_at = self._closes_at
+            self._alarm = self.loop.call_at(self._alarm_at, self._ring)
+
+    def parse(self, data: bytes) -> None:
         while True:
             try:
                 return self.parser.feed_data(data)
@@ -81,6 +94,17 @@ class BoundedProtocol(HttpToolsProtocol):
             400, "bad_request", "This is not valid HTTP. Check the URL and headers."
         )
 
+    def _ring(self) -> None:
+        is_due, self._alarm_at = self._closes_at <= self._alarm_at, inf
+        if is_due:
+            self.transport.close()
+        else:
+            self.close_within(inf)
+
+    def _should_upgrade(self) -> bool:
+        """Makes uvicorn leave alone a request that offers another protocol. `parse` takes it."""
+        return True
+
     def _head_without_upgrade(self) -> bytes:
         method, version = self.scope["method"].encode(), self.scope["http_version"].encode()
         kept = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
@@ -95,8 +119,3 @@ class BoundedProtocol(HttpToolsProtocol):
             STATUS_LINE[status] + head.encode() + b"connection: close\r\n\r\n" + body
         )
         self.transport.close()
-
-    def _clear_deadline(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-            self._deadline = None

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from authz.errors import Invalid
 from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
 from foureyes.service import policies, queries
+from foureyes.service.inputs import MAX_WAIT_SECONDS
+from foureyes.service.long_poll import wait_for_action
 from foureyes.service.paging import page_of
 from foureyes.service.policies import ToolView
 from foureyes.service.views import ActionView, EventView, Page
@@ -22,7 +24,7 @@ class Wait(BaseModel):
     wait: float = Field(
         0,
         ge=0,
-        le=queries.MAX_WAIT_SECONDS,
+        le=MAX_WAIT_SECONDS,
         description="Seconds to wait for the action to stop being pending.",
     )
 
@@ -42,7 +44,7 @@ class ToolFilter(Paging):
 async def get_action(
     service: TheService, caller: TheCaller, id: PathId, query: Annotated[Wait, Query()]
 ) -> Json:
-    return Json(await queries.wait_for_action(service, caller, id, query.wait))
+    return Json(await wait_for_action(service, caller, id, query.wait))
 
 
 @router.get("/actions", response_model=Page[ActionView])

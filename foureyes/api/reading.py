@@ -17,8 +17,6 @@ BODY_SECONDS = 5
 SLOWEST_BYTES_A_SECOND = 32 << 10
 SMALL_BODY_BYTES = 16 << 10
 BYTES_A_VALUE = 100
-ARRIVED = "foureyes.arrived"
-"""Set in the scope of a request once all of it is in memory, so that reading it cannot block."""
 
 Headers = dict[bytes, bytes]
 
@@ -36,10 +34,6 @@ def bearer(service: Service, headers: Headers) -> Caller:
 
 async def read_body(scope: Scope, receive: Receive) -> bytes:
     global _arriving_bytes
-    if ARRIVED in scope:
-        body: bytes = (await _part(receive)).get("body", b"")
-        _check_size(len(body))
-        return body
     _check_size(int(dict(scope["headers"]).get(b"content-length", b"0")))
     received, more = bytearray(), True
     patience_ends = asyncio.get_running_loop().time() + BODY_SECONDS

@@ -20,6 +20,7 @@ from projections.filters import Id, Time
 from projections.notes import NoteType
 
 MAX_NOTES = 1000
+MAX_WAIT_SECONDS = 60
 MAX_COMMENT_CHARACTERS = 10_000
 MAX_REPORTED_ERRORS = 20
 
@@ -83,6 +84,13 @@ class VoteInput(Input):
 class ClaimInput(Input):
     arguments: JsonObject = Field(description="What is about to run.")
     claim_id: Id | None = Field(None, description="Random, for one attempt, and never saved.")
+    wait: float = Field(
+        0,
+        strict=False,
+        ge=0,
+        le=MAX_WAIT_SECONDS,
+        description="Seconds to wait while the action is pending. It is claimed as it is approved.",
+    )
 
 
 class HeartbeatInput(Input):

@@ -1,13 +1,8 @@
 """Reading actions, the queue, events and traces, as far as the caller may see them."""
 
-import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 
-from authz.tokens import Caller
-from foureyes.service.batch import Command
 from foureyes.service.inputs import validate
-from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.views import (
     ActionView,
@@ -21,8 +16,6 @@ from foureyes.service.views import (
 from projections import search
 from projections.filters import MAX_PAGE, ActionFilter, EventFilter, QueueFilter
 
-MAX_WAIT_SECONDS = 60
-
 
 def get_action(reader: Reader, action_id: str) -> ActionView:
     return action_view(reader, reader.visible_action(action_id))
@@ -30,47 +23,9 @@ def get_action(reader: Reader, action_id: str) -> ActionView:
 
 def get_actions(reader: Reader, action_ids: set[str]) -> dict[str, ActionView]:
     """As `get_action` for each, in fewer round trips."""
-    for action_id in action_ids:
-        reader.workspace.want_action(action_id)
-    actions = [reader.visible_action(action_id) for action_id in action_ids]
+    actions = reader.visible_actions(action_ids)
     reader.want_payloads(seq for action in actions for seq in payload_seqs(action))
     return {action.id: action_view(reader, action) for action in actions}
-
-
-class _GetAction(Command[ActionView]):
-    def __init__(self, action_id: str) -> None:
-        self._id = action_id
-
-    def want(self, transaction: Reader) -> None:
-        if action := transaction.workspace.want_action(self._id):
-            transaction.want_payloads(payload_seqs(action))
-
-    def __call__(self, transaction: Reader) -> ActionView:
-        return get_action(transaction, self._id)
-
-
-async def wait_for_action(
-    service: Service, caller: Caller, action_id: str, seconds: float
-) -> ActionView:
-    """The action, as soon as it is not pending or the time is up. Holds no connection."""
-    loop = asyncio.get_running_loop()
-    give_up = loop.time() + seconds
-    while True:
-        with service.feed.watching(caller, action_id) as wake:
-            # Nearly every wait is an agent's, for the action that it has just proposed.
-            query, recent = _GetAction(action_id), seconds and caller.is_agent
-            action = await (
-                service.glance(caller, query) if recent else service.query(caller, query)
-            )
-            if action["status"] != "pending" or loop.time() >= give_up or service.feed.closing:
-                return action
-            now, deadlines = service.clock(), (action["expires_at"], caller.expires_at)
-            left = [give_up - loop.time(), *((at - now).total_seconds() for at in deadlines if at)]
-            del action  # Its arguments may be large, and the wait long.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(min(left), 0) + 0.002):
-                    if delivered := await wake:
-                        return delivered
 
 
 def list_actions(reader: Reader, wanted: ActionFilter) -> Page[ActionView]:

@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+from contextlib import closing
 
 import pytest
 from sqlalchemy import text
@@ -11,7 +12,8 @@ from foureyes.service.evidence.signing_keys import rotate_key
 from foureyes.service.installation.key_check import check_keys
 from foureyes.service.service import Service
 from foureyes.settings import Settings
-from tests.support.postgres import free_port
+from tests.support.postgres import Postgres, free_port
+from tests.support.site import Site
 
 
 def refusal(site, *arguments, port=None, **environment):
@@ -90,3 +92,12 @@ def test_a_database_that_is_away_and_its_password(sqlite_site):
 
 def test_a_wrong_setting(sqlite_site):
     assert "FOUREYES_RATE_LIMIT" in refusal(sqlite_site, FOUREYES_RATE_LIMIT="many")
+
+
+@pytest.mark.usefixtures("postgres")
+def test_a_database_that_does_not_sync_is_pointed_out(tmp_path):
+    with (
+        closing(Postgres("fsync=off")) as careless,
+        closing(Site(tmp_path, careless.create_database())) as site,
+    ):
+        assert "fsync off" in site.serve().log.read_text()

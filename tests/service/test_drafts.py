@@ -1,13 +1,14 @@
-"""Batches that are decided without the lock, while one process writes alone on PostgreSQL."""
+"""Batches that are decided without the lock, while one process writes alone."""
 
 import asyncio
 from contextlib import closing
 
-import psycopg
 import pytest
 
-from foureyes.service import committer
+from foureyes.api import commands as routes
+from foureyes.service import committer, inputs
 from foureyes.service.verification import verify_database
+from ledger.appender import lock_head
 from tests.support.desk import Desk
 from tests.support.site import POLICY, Site
 
@@ -15,16 +16,16 @@ LIMIT = "limits: [{name: cap, tools: [add_tag], per: tenant, max: 100, then: den
 
 
 @pytest.fixture
-def desk(new_site):
-    with closing(new_site("postgresql")) as site:
-        site.apply(POLICY + LIMIT)
-        yield Desk(site)
-        assert verify_database(site.service, site.operator)["ok"]
+def desk(site, caplog):
+    site.apply(POLICY + LIMIT)
+    yield Desk(site)
+    assert verify_database(site.service, site.operator)["ok"]
+    assert not [each for each in caplog.get_records("call") if "drafted" in each.message]
 
 
 @pytest.fixture
 def locked_batches(monkeypatch):
-    taken, lock_head = [], committer.lock_head
+    taken = []
     monkeypatch.setattr(committer, "lock_head", lambda *given: taken.append(1) or lock_head(*given))
     return taken
 
@@ -77,14 +78,66 @@ def test_batches_that_meet_a_lock_wait_and_keep_their_order(desk, monkeypatch):
     monkeypatch.setattr(committer, "TURN_SECONDS", 0.01)
 
     async def scenario(propose):
-        with psycopg.connect(desk.site.database_url) as holder:
-            holder.execute("SELECT FROM heads FOR UPDATE")
+        with (
+            closing(Site(desk.site.home, desk.site.database_url)) as other,
+            other.service.database.transaction() as holder,
+        ):
+            lock_head(holder, other.tenant)
             answers = asyncio.gather(*(propose("add_tag", {"n": n}) for n in range(120)))
-            done, _ = await asyncio.wait([answers], timeout=0.3)
+            done, _ = await asyncio.wait([answers], timeout=0.7)
             assert not done
         return await answers
 
     assert run(desk, scenario) == ["running"] * 100 + ["denied"] * 20
+
+
+def test_a_draft_behind_one_that_the_database_refuses_is_not_stored_first(desk, monkeypatch):
+    store, calls = desk.service._drafts.store, []
+
+    def spoil_the_first(head, writes):
+        calls.append(head)
+        return store(head, writes + writes[:1] * (len(calls) == 1))
+
+    async def scenario(propose):
+        monkeypatch.setattr(desk.service._drafts, "store", spoil_the_first)
+        return await asyncio.gather(*(propose("add_tag", {"n": n}) for n in range(120)))
+
+    assert run(desk, scenario) == ["running"] * 100 + ["denied"] * 20
+    assert len(calls) == 2
+
+
+def test_a_draft_reads_what_has_aged_out_of_a_limit(desk, locked_batches):
+    desk.site.apply(POLICY + LIMIT.replace("max: 100", "max: 2, window: 1h"))
+    for number in range(2):
+        desk.report(desk.propose("add_tag", {"old": number}, claim=True))
+        desk.site.clock.skip(minutes=40)
+
+    async def scenario(propose):
+        locked_batches.clear()
+        return [await propose("add_tag", {"n": n}) for n in range(2)]
+
+    assert (run(desk, scenario), locked_batches) == (["running", "denied"], [])
+
+
+def test_a_vote_and_the_claim_that_waits_for_it_share_a_commit(desk):
+    action, commits = desk.propose("unlock_account", {}), []
+    bot, sam = (
+        routes.Sender(desk.service, desk.caller(name), 100, lambda: False)
+        for name in ("agent:bot", "user:sam")
+    )
+
+    async def scenario(_propose):
+        desk.service.observers.append(commits.append)
+        waiting = routes.claim(bot, inputs.ClaimInput(arguments={}, wait=60), action["id"])
+        claim = asyncio.ensure_future(waiting)
+        while not commits:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.01)
+        await routes.vote(sam, inputs.VoteInput(decision="approve", revision=1), action["id"])
+        return await claim
+
+    assert run(desk, scenario)["execute"]
+    assert commits[-1].event_types == ["action.voted", "action.approved", "action.claimed"]
 
 
 def test_a_batch_is_not_run_again_because_announcing_it_failed(desk):

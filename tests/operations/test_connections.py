@@ -1,0 +1,75 @@
+"""Requests get the same answers however they are cut up, and in order however they are piled up."""
+
+import http.client
+import json
+import socket
+import time
+
+import pytest
+
+
+@pytest.fixture
+def talk(sqlite_tenant):
+    """Sends the pieces on one connection, then reads that many responses."""
+    address = ("127.0.0.1", sqlite_tenant.servers[0].port)
+    with socket.create_connection(address, 60) as connection, connection.makefile("rb") as stream:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+        def talk(pieces, responses=1):
+            for piece in pieces:
+                connection.sendall(piece)
+                time.sleep(0.005)
+            return [_response(stream) for _ in range(responses)]
+
+        talk.is_closed = lambda: stream.read(1) == b""
+        yield talk
+
+
+@pytest.fixture
+def proposal(sqlite_tenant):
+    token = sqlite_tenant.token("agent:bot")
+
+    def build(key, *headers, chunked=False, **fields):
+        call = {"tool": "get_order", "arguments": {}, "request_id": key, "idempotency_key": key}
+        body = json.dumps(call | fields)
+        size = "transfer-encoding: chunked" if chunked else f"content-length: {len(body)}"
+        body = f"{len(body):x}\r\n{body}\r\n0\r\n\r\n" if chunked else body
+        head = ["POST /v1/actions HTTP/1.1", f"authorization: Bearer {token}", size, *headers]
+        return "\r\n".join([*head, "", body]).encode()
+
+    return build
+
+
+def _response(stream):
+    status, headers = int(stream.readline().split()[1]), http.client.parse_headers(stream)
+    return status, headers, json.loads(stream.read(int(headers["content-length"])))
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_request_may_be_cut_anywhere(talk, proposal, chunked):
+    [(_, whole_headers, _)] = talk([proposal("whole", chunked=chunked)])
+
+    for cut in [*range(1, 30, 7), *range(-130, 0, 3)]:
+        text = proposal(f"k{cut}", chunked=chunked)
+        [(status, headers, action)] = talk([text[:cut], text[cut:]])
+
+        assert (status, action["request_id"]) == (201, f"k{cut}")
+        assert headers.keys() == whole_headers.keys()
+
+
+def test_pipelined_requests_are_answered_in_order(talk, proposal):
+    health, bad = b"GET /healthz HTTP/1.1\r\n\r\n", proposal("bad", tool=7)
+    pile = b"".join([bad, proposal("a"), health, bad, proposal("b"), proposal("c")])
+
+    answers = talk([pile[:-20], pile[-20:]], 6) + talk([proposal("a")])
+
+    assert [status for status, _, _ in answers] == [422, 201, 200, 422, 201, 201, 200]
+    assert "".join(body.get("request_id", "") for _, _, body in answers) == "abca"
+
+
+def test_a_connection_is_closed_after_the_request_that_asks_for_it(talk, proposal):
+    talk([proposal("first")])
+
+    [(status, headers, _)] = talk([proposal("last", "connection: close")])
+
+    assert (status, headers["connection"], talk.is_closed()) == (201, "close", True)
