@@ -15,6 +15,7 @@ def upgrade() -> None:
     _create_projections()
     _create_followers()
     op.create_table("key_fingerprints", _key("name"), _required("fingerprint", sa.Text))
+    _sample_no_documents()
 
 
 def _create_ledger() -> None:
@@ -81,6 +82,19 @@ def _forbid_changes_to_events() -> None:
         "CREATE TRIGGER events_no_change BEFORE UPDATE OR DELETE OR TRUNCATE ON events "
         "FOR EACH STATEMENT EXECUTE FUNCTION events_refuse_change()"
     )
+
+
+def _sample_no_documents() -> None:
+    """No query filters on these. Samples would cost ANALYZE its time, and outlive an erasure."""
+    if op.get_bind().dialect.name == "postgresql":
+        for table, columns in {
+            "events": ("envelope", "nodes"),
+            "payloads": ("salt", "body", "fingerprint"),
+            "actions": ("record",),
+            "tallies": ("value",),
+        }.items():
+            changes = ", ".join(f"ALTER {column} SET STATISTICS 0" for column in columns)
+            op.execute(f"ALTER TABLE {table} {changes}")
 
 
 def _create_projections() -> None:

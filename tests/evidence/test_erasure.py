@@ -249,3 +249,13 @@ def test_a_retail_customers_email_is_in_no_file_and_no_export(alone, shared, tmp
     assert alone.verify()["ok"]
     rebuild(alone.service, site.tenant)
     assert alone.verify()["ok"]
+
+
+def test_postgresql_samples_no_payload_into_its_statistics(story):
+    if story.service.database.is_sqlite:
+        pytest.skip("SQLite keeps no statistics")
+    with story.service.database.connect() as connection:
+        connection.exec_driver_sql("ANALYZE payloads")
+        sampled = "SELECT attname FROM pg_stats WHERE tablename = 'payloads'"
+
+        assert set(connection.exec_driver_sql(sampled).scalars()) == {"tenant", "seq"}
