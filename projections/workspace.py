@@ -62,6 +62,7 @@ class Workspace:
         self._actions: dict[str, Action | None] = {}
         self._fingerprints: dict[str, bool] = {}
         self._wanted: tuple[set[str], set[str], set[str]] = set(), set(), set()
+        self._absent_tallies: set[str] = set()
         self._changed_tallies: set[str] = set()
         self._changed_actions: dict[str, Action] = {}
 
@@ -95,6 +96,7 @@ class Workspace:
             "fingerprints": bulk.json_list(fingerprints),
         }
         self._tallies.update(dict.fromkeys(keys))
+        self._absent_tallies |= keys
         self._actions.update(dict.fromkeys(ids))
         self._fingerprints.update(dict.fromkeys(fingerprints, False))
         found_action = False
@@ -102,6 +104,7 @@ class Workspace:
         for kind, key, value in fetch(self.connection, statement, parameters):
             if kind == 0:
                 self._tallies[key] = value
+                self._absent_tallies.discard(key)
             elif kind == 2:
                 self._fingerprints[key] = True
             elif key == self.tenant:
@@ -160,23 +163,28 @@ class Workspace:
         tenant = self.tenant
         if self.counts:
             self._add_counts()
-        tally_rows = [
-            (tenant, key, _encode(self._tallies[key]).decode()) for key in self._changed_tallies
-        ]
+        # An insert costs the database far less than an upsert that finds nothing.
+        new = self._changed_tallies & self._absent_tallies
+        self._absent_tallies -= new
         action_rows = [_action_row(tenant, action) for action in self._changed_actions.values()]
         spend_rows = [(tenant, key, time, total) for (key, time), total in self.spends.items()]
         writes: list[bulk.Write] = [
             (actions, "upsert", action_rows),
-            (tallies, "upsert", tally_rows),
+            (tallies, "insert", self._tally_rows(new)),
+            (tallies, "upsert", self._tally_rows(self._changed_tallies - new)),
             (spends, "upsert", spend_rows),
             (links, "ignore", list(self.links)),
         ]
         if forget_the_rest:
             self._tallies = {key: self._tallies[key] for key in self._changed_tallies}
             self._actions, self._fingerprints = dict(self._changed_actions), {}
+            self._absent_tallies = set()
         self._changed_tallies, self._changed_actions = set(), {}
         self.links, self.spends = set(), {}
         return writes
+
+    def _tally_rows(self, keys: set[str]) -> list[bulk.Row]:
+        return [(self.tenant, key, _encode(self._tallies[key]).decode()) for key in keys]
 
     def _add_counts(self) -> None:
         targets = [
