@@ -47,10 +47,10 @@ class Unavailable(Refusal):
     """It cannot be done now, and may be tried again."""
 
 
-def suggestion(word: object, choices: Iterable[str]) -> str:
+def suggestion(word: object, choices: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence to append that names the closest choice, whatever its letter case, or nothing."""
     folded = {choice.casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(str(word).casefold(), folded, n=1)
+    close = difflib.get_close_matches(str(word).casefold(), folded, n=1, cutoff=likeness)
     return f" Did you mean {folded[close[0]]!r}?" if close else ""
 
 

@@ -65,22 +65,28 @@ def _member(member: str) -> str:
     return member
 
 
-def _check_declared(section: str, name: str, info: ValidationInfo) -> str:
-    names = info.context[section] if info.context else [name]
-    if name not in names:
-        raise ValueError(f"{name!r} is not under `{section}`.{suggestion(name, names)}")
-    return name
-
-
 def _declared_in(section: str) -> AfterValidator:
-    return AfterValidator(lambda name, info: _check_declared(section, name, info))
+    def check(name: str, info: ValidationInfo) -> str:
+        names = info.context[section] if info.context else [name]
+        if name not in names:
+            raise ValueError(f"{name!r} is not under `{section}`.{suggestion(name, names)}")
+        return name
+
+    return AfterValidator(check)
 
 
 def _denied(pattern: str, info: ValidationInfo) -> str:
-    """A misspelt `deny` would let through the very tool that it was meant for."""
+    """A misspelt `deny` would let its tool through. One for a tool that is gone does no harm."""
     if not is_name(pattern.replace("*", "x")):
         raise ValueError("no tool can match this. Remove the spaces around it.")
-    return pattern if "*" in pattern else _check_declared("tools", pattern, info)
+    tools = info.context["tools"] if info.context else ()
+    if "*" in pattern or pattern in tools:
+        return pattern
+    # A wrong separator makes one name of several.
+    for word in re.split(r"[\s,;，；、]+", pattern):
+        if hint := suggestion(word, tools, 0.8):
+            raise ValueError(f"{pattern!r} is not under `tools`.{hint} Correct it, or remove it.")
+    return pattern
 
 
 def _compiles(*, with_result: bool = False) -> AfterValidator:

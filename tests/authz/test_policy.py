@@ -188,9 +188,16 @@ def test_text_pasted_from_a_page_is_refused_with_its_cause(text, cause):
         ("add_tag,\u00a0close_*", "no-break spaces"),
     ],
 )
-def test_a_deny_that_would_deny_nothing_is_refused(denied, cause):
+def test_a_misspelt_deny_is_refused(denied, cause):
     text = POLICY.replace("  auditor:", f"  barred: {{deny: [{denied}]}}\n  auditor:")
 
     [message] = findings(text).values()
 
     assert cause in message
+
+
+@pytest.mark.parametrize("denied", ["delete_everything", "get", "refund"])
+def test_a_deny_may_name_a_tool_that_is_gone_or_yet_to_come(denied):
+    text = POLICY.replace("  auditor:", f"  barred: {{deny: [{denied}]}}\n  auditor:")
+
+    assert any("matches no tool" in each.message for each in policy_warnings(read_policy(text)))
