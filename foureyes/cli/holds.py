@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list
+from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list, tell
 
 app = typer.Typer(no_args_is_help=True, help="The kill switch: place, list and lift holds.")
 
@@ -17,6 +17,9 @@ def place(
     ] = "stopped",
     agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
+    ahead: Annotated[
+        bool, typer.Option("--ahead", help="Exit 0 even if the hold lowers nothing yet.")
+    ] = False,
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
@@ -31,6 +34,9 @@ def place(
         say_json(hold)
     else:
         say(hold["id"])
+    if hold["warning"]:
+        tell(f"{'warning' if ahead else 'error'}: {hold['id']} is on. {hold['warning']}")
+        raise typer.Exit(0 if ahead else 1)
 
 
 @app.command("list")
@@ -49,6 +55,9 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
         for each in holds
     )
     say_list(holds, rows, as_json, "No hold is on.")
+    for each in holds:
+        if each["warning"]:
+            tell(f"warning: {each['id']}: {each['warning']}")
 
 
 @app.command()

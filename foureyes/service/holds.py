@@ -1,6 +1,6 @@
 """The kill switch, and the demotion that throws it when an agent keeps failing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from typing_extensions import TypedDict
@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from approvals.action import Action
 from authz.autonomy import Hold
 from authz.errors import Conflict, Forbidden, Invalid, NotFound, suggestion
-from authz.terms import Cap, bare_name
+from authz.terms import BUILT_IN_PREFIX, TIERS, Cap, bare_name, is_name
 from foureyes.service.inputs import HoldInput
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.tokens import agents_with_tokens
@@ -19,6 +19,8 @@ DEMOTION = "system:demotion"
 
 
 class HoldView(TypedDict):
+    """`warning` says why it lowers nothing now, such as a name that may be misspelt."""
+
     id: str
     cap: Cap
     agent: str | None
@@ -26,18 +28,20 @@ class HoldView(TypedDict):
     reason: str | None
     placed_by: str
     placed_at: datetime
+    warning: str | None
 
 
 def place_hold(transaction: Transaction, wanted: HoldInput) -> HoldView:
+    """A name that is unknown now is not refused: the next policy may bring it."""
     transaction.scope.require("halt", "admin")
     if wanted.agent:
         wanted = wanted.model_copy(update={"agent": wanted.agent.removeprefix("agent:")})
-    _require_something_to_hold(transaction, wanted)
-    everything = wanted.cap == "stopped" and not (wanted.agent or wanted.tool)
+    _require_possible_names(wanted)
     holds = transaction.control.holds
-    if len(holds) >= MAX_HOLDS + everything:
+    if len(holds) >= MAX_HOLDS and not _stops_more(transaction, wanted):
         raise Conflict(
-            "too_many_holds", f"{len(holds)} holds are on. Lift some, or stop everything."
+            "too_many_holds",
+            f"{len(holds)} holds are on. Lift some, or stop something that is not stopped yet.",
         )
     return record_hold(transaction, wanted, transaction.caller.principal)
 
@@ -49,7 +53,7 @@ def lift_hold(transaction: Transaction, hold_id: str) -> HoldView:
     for hold in transaction.control.holds:
         if hold.id == hold_id:
             transaction.record(HoldLifted(hold_id))
-            return _view(transaction, hold)
+            return _views(transaction, [hold])[0]
     raise NotFound("not_found", "No such hold is on. It may have been lifted already.")
 
 
@@ -57,7 +61,7 @@ def list_holds(reader: Reader) -> list[HoldView]:
     if not reader.scope.may_vote:
         reader.scope.require("halt", "admin", "audit")
     reader.want_payloads(hold.seq for hold in reader.control.holds)
-    return [_view(reader, hold) for hold in reader.control.holds]
+    return _views(reader, reader.control.holds)
 
 
 def demote_if_failing(transaction: Transaction, action: Action) -> None:
@@ -88,43 +92,62 @@ def record_hold(transaction: Transaction, wanted: HoldInput, actor: str) -> Hold
     """For holds that foureyes places itself, which nothing may refuse."""
     event = HoldPlaced(f"hold_{transaction.head.tree.size}", wanted.cap, wanted.agent, wanted.tool)
     transaction.record(event, {"reason": wanted.reason}, actor=actor)
-    return _view(transaction, transaction.control.holds[-1])
+    return _views(transaction, transaction.control.holds[-1:])[0]
 
 
-def _require_something_to_hold(reader: Reader, wanted: HoldInput) -> None:
-    """A hold on a misspelt name would look like a kill switch, and stop nothing."""
-    policy = reader.policy
+def _require_possible_names(wanted: HoldInput) -> None:
+    for field, name in (("agent", wanted.agent), ("tool", wanted.tool)):
+        if name is None:
+            continue
+        if not is_name(name) or (field == "tool" and name.startswith(BUILT_IN_PREFIX)):
+            raise Invalid(
+                "nothing_to_hold",
+                f"No hold was placed: no policy can have the {field} {name!r}. "
+                f"Give one exact name, or leave it out to hold every {field}.",
+            )
+
+
+def _stops_more(reader: Reader, wanted: HoldInput) -> bool:
+    on = {(hold.cap, hold.agent, hold.tool) for hold in reader.control.holds}
+    is_new = wanted.cap == "stopped" and ("stopped", wanted.agent, wanted.tool) not in on
+    return is_new and not _warning(reader, wanted, _agents(reader, [wanted.agent]))
+
+
+def _agents(reader: Reader, held: Iterable[str | None]) -> set[str]:
+    named = set(reader.policy.agents)
+    # Under `agent:*`, or before it joins the policy, an agent is known only by its token.
+    return named if named.issuperset(filter(None, held)) else named | agents_with_tokens(reader)
+
+
+def _warning(reader: Reader, hold: Hold | HoldInput, agents: set[str]) -> str | None:
+    """Without this, a hold on a misspelt name would look like a kill switch."""
+    tools = reader.policy.file.tools
+    if hold.cap == TIERS[-1]:
+        return f"It lowers nothing: {hold.cap} is the highest tier. Place one with a lower cap."
     if not reader.control.policy_version:
-        raise Invalid(
-            "nothing_to_hold",
-            f"No hold was placed: the tenant {reader.tenant} has no policy, so nothing runs in it. "
-            "Check --tenant and FOUREYES_HOME.",
-        )
-    if wanted.tool is not None and wanted.tool not in policy.file.tools:
-        raise _no_such("tool", wanted.tool, "the policy does not list it", policy.file.tools)
-    if wanted.agent is not None and wanted.agent not in policy.agents:
-        # Under `agent:*`, or before it joins the policy, an agent is known only by its token.
-        known = {*policy.agents, *agents_with_tokens(reader)}
-        if wanted.agent not in known:
-            cause = "the policy does not name it, and it never had a token"
-            raise _no_such("agent", wanted.agent, cause, known)
+        cause = f"the tenant {reader.tenant} has no policy. Check --tenant and FOUREYES_HOME."
+    elif hold.tool is not None and hold.tool not in tools:
+        cause = f"the policy lists no tool {hold.tool!r}.{suggestion(hold.tool, tools)}"
+    elif hold.agent is not None and hold.agent not in agents:
+        hint = suggestion(hold.agent, agents)
+        cause = f"neither the policy nor a token names the agent {hold.agent!r}.{hint}"
+    else:
+        return None
+    return f"It stops nothing yet: {cause} If that is a mistake, place another and lift this one."
 
 
-def _no_such(field: str, name: str, cause: str, known: Iterable[str]) -> Invalid:
-    return Invalid(
-        "nothing_to_hold",
-        f"No hold was placed. There is no {field} {name!r}: {cause}.{suggestion(name, known)} "
-        f"Give one exact name, or leave it out to hold every {field}.",
-    )
-
-
-def _view(reader: Reader, hold: Hold) -> HoldView:
-    return {
-        "id": hold.id,
-        "cap": hold.cap,
-        "agent": hold.agent,
-        "tool": hold.tool,
-        "reason": (reader.payload(hold.seq) or {}).get("reason"),
-        "placed_by": hold.placed_by,
-        "placed_at": hold.placed_at,
-    }
+def _views(reader: Reader, holds: Sequence[Hold]) -> list[HoldView]:
+    agents = _agents(reader, (hold.agent for hold in holds))
+    return [
+        {
+            "id": hold.id,
+            "cap": hold.cap,
+            "agent": hold.agent,
+            "tool": hold.tool,
+            "reason": (reader.payload(hold.seq) or {}).get("reason"),
+            "placed_by": hold.placed_by,
+            "placed_at": hold.placed_at,
+            "warning": _warning(reader, hold, agents),
+        }
+        for hold in holds
+    ]

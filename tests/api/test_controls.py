@@ -7,28 +7,62 @@ import pytest
 from approvals.events import Event
 from authz.errors import Invalid
 from foureyes.service.delivery.webhooks import EVENT_TYPES, WebhookInput, create_webhook
+from foureyes.service.holds import DEMOTION, MAX_HOLDS, record_hold
+from foureyes.service.inputs import HoldInput
 from tests.support.site import POLICY
 
 
 @pytest.mark.parametrize(
-    ("names", "hint"),
-    [
-        ({"agent": "bott"}, "Did you mean 'bot'?"),
-        ({"agent": "BOT"}, "Did you mean 'bot'?"),
-        ({"agent": "agent:"}, "leave it out to hold every agent"),
-        ({"agent": "user:mei"}, "leave it out to hold every agent"),
-        ({"agent": "bot", "tool": "add_tags"}, "Did you mean 'add_tag'?"),
-        ({"tool": "foureyes.erase"}, "leave it out to hold every tool"),
-    ],
+    "names", [{"agent": "agent:"}, {"agent": "*"}, {"tool": "add_tag "}, {"tool": "foureyes.erase"}]
 )
-def test_a_hold_that_would_stop_nothing_is_refused(sqlite_tenant, names, hint):
+def test_a_hold_that_could_never_stop_anything_is_refused(sqlite_tenant, names):
     sam = sqlite_tenant.client("user:sam")
 
     refused = sam.post("/v1/holds", cap="stopped", reason="drill", **names)
 
     assert (refused.http, refused["code"]) == (422, "nothing_to_hold")
-    assert hint in refused["detail"]
+    assert "leave it out to hold every" in refused["detail"]
     assert sam.all("/v1/holds") == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "hint"),
+    [
+        ({"agent": "bott"}, "Did you mean 'bot'?"),
+        ({"agent": "BOT"}, "Did you mean 'bot'?"),
+        ({"agent": "bot", "tool": "add_tags"}, "Did you mean 'add_tag'?"),
+        ({"cap": "medium_risk"}, "the highest tier"),
+    ],
+)
+def test_a_hold_that_lowers_nothing_says_so(sqlite_tenant, fields, hint):
+    sam = sqlite_tenant.client("user:sam")
+
+    placed = sam.post("/v1/holds", **{"cap": "stopped", "reason": "drill", **fields})
+
+    assert placed.http == 201 and hint in placed["warning"]
+    assert [each["warning"] for each in sam.all("/v1/holds")] == [placed["warning"]]
+
+
+def test_a_tool_is_stopped_before_the_policy_that_adds_it(tenant):
+    sam, bot = tenant.client("user:sam"), tenant.client("agent:bot")
+    assert sam.post("/v1/holds", cap="stopped", reason="not yet", tool="get_orders").http == 201
+
+    tenant.apply(POLICY.replace("tools:\n", "tools:\n  get_orders: {risk: read}\n", 1))
+
+    assert [each["code"] for each in bot.propose("get_orders", {})["reasons"]] == ["hold"]
+    assert sam.all("/v1/holds")[0]["warning"] is None
+
+
+def test_no_number_of_holds_keeps_a_stop_out(sqlite_tenant):
+    sam, cap = sqlite_tenant.client("user:sam"), HoldInput(cap="supervised", reason="failing")
+    sqlite_tenant.write(lambda t: [record_hold(t, cap, DEMOTION) for _ in range(MAX_HOLDS + 1)])
+
+    answers = [
+        sam.post("/v1/holds", cap="stopped", reason="drill", **names).http
+        for names in ({"agent": "bot"}, {}, {}, {"agent": "nobody"})
+    ]
+
+    assert answers == [201, 201, 409, 409]
 
 
 def test_an_agent_that_only_its_token_names_can_be_stopped(tenant):
@@ -39,7 +73,7 @@ def test_an_agent_that_only_its_token_names_can_be_stopped(tenant):
     misspelt = sam.post("/v1/holds", cap="stopped", reason="drill", agent="nightshift")
     placed = sam.post("/v1/holds", cap="stopped", reason="drill", agent="agent:night-shift")
 
-    assert "Did you mean 'night-shift'?" in misspelt["detail"]
+    assert "Did you mean 'night-shift'?" in misspelt["warning"]
     assert (placed.http, night.propose("get_order", {})["status"]) == (201, "denied")
 
 
@@ -48,7 +82,7 @@ def test_an_agent_can_be_held_after_its_token_is_revoked(sqlite_tenant):
     sqlite_tenant.token("agent:gone")
     assert ada.delete(f"/v1/tokens/{ada.all('/v1/tokens')[-1]['id']}").http == 204
 
-    assert ada.post("/v1/holds", cap="stopped", reason="drill", agent="gone").http == 201
+    assert ada.post("/v1/holds", cap="stopped", reason="drill", agent="gone")["warning"] is None
 
 
 def test_every_list_route_takes_a_limit_and_a_cursor(sqlite_tenant):

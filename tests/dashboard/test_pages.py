@@ -262,4 +262,7 @@ def test_an_agent_that_only_a_wildcard_admits_can_be_held(sqlite_tenant, session
 
     assert '<option value="temp">' in sam.get("/rollout").text
     assert sam.post("/holds", agent="temp", cap="stopped", reason="x").status_code == 303
-    assert "No hold was placed" in words(sam.post("/holds", agent="tmp", cap="stopped", reason="x"))
+    assert "lowers nothing" not in words(sam.get("/rollout"))
+    sam.post("/holds", agent="tmp", cap="stopped", reason="x")
+    assert "lowers nothing" in words(sam.get("/rollout"))
+    assert "No hold was placed" in words(sam.post("/holds", agent="*", cap="stopped", reason="x"))
