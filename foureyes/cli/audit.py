@@ -1,5 +1,7 @@
 """`foureyes audit` and `foureyes export`, which take the same filters."""
 
+import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from authz.errors import Invalid
+from authz.errors import Conflict, Invalid
 from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say_list, tell
 from foureyes.cli.verify import read_checkpoint
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from foureyes.service.views import ActionView, EventView
 
 app = typer.Typer()
+
+_EXPORT = re.compile(rb'(\xef\xbb\xbf)?(action_id,created_at,|\{"format": ?"foureyes-bundle")')
 
 Since = Annotated[str | None, typer.Option(help="From this date or time. UTC if it has no offset.")]
 Until = Annotated[str | None, typer.Option(help="Up to, and not including, this date or time.")]
@@ -82,7 +86,9 @@ def audit(
 @app.command()
 def export(
     context: typer.Context,
-    out: Annotated[Path, typer.Option(help="The file to write, or - for standard output.")],
+    out: Annotated[
+        Path, typer.Option(help="A new file or an earlier export, or - for standard output.")
+    ],
     format: Annotated[
         str | None,
         typer.Option(help="bundle, or csv for one row an action.  [default: csv for a .csv file]"),
@@ -115,6 +121,9 @@ def export(
     given = _given(context, ExportRequest.model_fields) | {"checkpoint_size": kept_size}
     given.setdefault("format", "csv" if out.suffix.lower() == ".csv" else "bundle")
     wanted = validate(ExportRequest, given)
+    if str(out) != "-":
+        # Before connecting: closing a file drops this process's locks on it, SQLite's included.
+        _require_replaceable(out)
     with connected(tenant) as (service, caller), progress("Exporting") as advance:
 
         def chunks() -> Iterable[bytes]:
@@ -132,15 +141,26 @@ def _given(context: typer.Context, fields: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in fields if (value := context.params.get(name)) is not None}
 
 
-def _write(out: Path, chunks: Iterable[bytes]) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
+def _require_replaceable(out: Path) -> None:
     if not out.parent.is_dir() or (out.exists() and not out.is_file()):
         raise Invalid("bad_file", f"--out: {out} is no file in an existing folder. Name one, or -.")
+    if out.exists():
+        with out.open("rb") as file:
+            head = file.read(64)
+        # An empty file may come from mktemp. A database's journal can be empty too, and in use.
+        if not _EXPORT.match(head) and (head or out.name.endswith(("-wal", "-journal"))):
+            raise Conflict("file_exists", f"--out: {out} is no earlier export. Name another file.")
+
+
+def _write(out: Path, chunks: Iterable[bytes]) -> None:
+    """The file appears whole or not at all, and only its owner can read it."""
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".foureyes-") as folder:
         draft = Path(folder, "export")
         draft.touch(mode=0o600)
         with draft.open("wb") as file:
             file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(out)
 
 

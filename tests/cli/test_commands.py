@@ -54,12 +54,14 @@ def test_the_kill_switch_works_from_a_terminal(sqlite_tenant):
 
 @pytest.mark.parametrize(
     ("option", "hint"),
-    [(("--tool", "add_tags"), "Did you mean 'add_tag'?"), (("--tenant", "defualt"), "--tenant")],
+    [(("--tool", "add_tags"), "Did you mean 'add_tag'?"), (("--cap", "medium_risk"), "highest")],
 )
-def test_a_hold_on_a_misspelt_name_fails(sqlite_tenant, option, hint):
+def test_a_hold_that_lowers_nothing_fails_unless_it_is_meant(sqlite_tenant, option, hint):
     run = sqlite_tenant.cli("hold", "place", "--reason", "drill", *option, check=False)
+    meant = sqlite_tenant.cli("hold", "place", "--reason", "drill", *option, "--ahead")
 
-    assert (run.returncode, run.stdout) == (1, "") and hint in run.stderr
+    assert run.returncode == 1 and hint in run.stderr
+    assert meant.stdout.startswith("hold_") and hint in meant.stderr
 
 
 def test_a_trace_shows_hidden_characters_and_marks_its_folds(sqlite_tenant):
@@ -125,6 +127,22 @@ def test_a_leaked_token_is_revoked_in_its_own_tenant(sqlite_tenant):
     revoked = sqlite_tenant.cli("token", "revoke", made["token"], FOUREYES_TENANT="default")
 
     assert revoked.stdout == f"Revoked {made['id']} of agent:bot.\n"
+
+
+def test_an_export_replaces_only_an_export(sqlite_tenant, tmp_path):
+    out, secret = tmp_path / "out", sqlite_tenant.home / "keys" / "token.secret"
+    out.touch()
+    for format in ("csv", "bundle", "bundle"):
+        sqlite_tenant.cli("export", "--out", out, "--format", format)
+    (journal := tmp_path / "other.db-wal").touch()
+    before = [each.read_bytes() for each in (out, secret, journal)]
+
+    failed = sqlite_tenant.cli("export", "--out", out, "--business-id", "none", check=False)
+    refused = [sqlite_tenant.cli("export", "--out", f, check=False) for f in (secret, journal)]
+
+    assert before[0].count(b"log.exported") == 3 and failed.returncode == 1
+    assert all(run.returncode == 1 and "no earlier export" in run.stderr for run in refused)
+    assert [each.read_bytes() for each in (out, secret, journal)] == before
 
 
 def test_no_such_actions_is_an_answer_and_a_csv_file_gets_csv(sqlite_tenant, tmp_path):
