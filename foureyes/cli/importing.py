@@ -56,7 +56,8 @@ def import_(
     if done["recorded"] and done["tool_calls"] and not done["with_business_id"]:
         tell(
             "warning: no call has a business id, as the policy in force takes none from them. "
-            "`trace` and `erase` will find these only by request id or user."
+            "`trace` will find these only by request id. `erase` and legal holds will find them by "
+            "business id once the policy gives their tools a `business_id`."
         )
     if done["bad"]:
         tell(

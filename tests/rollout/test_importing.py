@@ -7,7 +7,9 @@ from decimal import Decimal
 
 import pytest
 
-from authz.errors import Invalid
+from authz.errors import Conflict, Invalid
+from foureyes.service.privacy import legal_holds
+from foureyes.service.privacy.erasure import ErasureInput, erase_now
 from foureyes.service.queries import all_events
 from foureyes.service.rollout import importing, recordings
 from foureyes.service.rollout.importing import import_conversations
@@ -66,6 +68,28 @@ def test_the_documented_conversation_is_found_by_its_ids(any_shop):
         "2026-03-01T09:30:00Z",
     )
     assert trace(any_shop, business_id="R7") == [intent, refund]
+
+
+@pytest.mark.parametrize("late_id", ["A1", "R7"])
+def test_ids_that_a_later_policy_takes_are_held_and_erased(any_shop, late_id):
+    site, refund = any_shop.site, call("refund_order", '{"order_id": "B2", "amount": 5}')
+    site.apply("tools: {refund_order: {risk: high}}")
+    load(any_shop, snippets("docs/importing.md", "json")[0])
+    load(any_shop, lines(chat(asks(refund), answers("ok"))))
+    site.apply(POLICY)
+    site.apply(f"{POLICY}# The ids are taken as before.\n")
+    any_shop.propose("refund_order", {"order_id": "C3", "amount": 5}, request_id="chat-1")
+    wanted = ErasureInput(business_id=late_id, reason="Ticket 12")
+
+    hold = legal_holds.LegalHoldInput(id="A1", reason="Case 4")
+    assert site.write(lambda t: legal_holds.place_legal_hold(t, hold))["events"] == 3
+    with pytest.raises(Conflict, match="legal hold"):
+        erase_now(site.service, site.operator, wanted)
+    site.write(lambda t: legal_holds.lift_legal_hold(t, "A1"))
+    plan = erase_now(site.service, site.operator, wanted)
+
+    assert (plan["payloads"], plan["notes"], plan["other_actions"]) == (3, 3, 1)
+    assert [each["erased"] for each in trace(any_shop, type="tool_call")] == [True, False]
 
 
 def test_a_second_run_adds_only_what_is_new(any_shop):

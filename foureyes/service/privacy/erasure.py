@@ -15,11 +15,12 @@ from authz.errors import Conflict, NotFound, Unavailable
 from authz.tokens import Caller
 from foureyes.service.actions import act
 from foureyes.service.inputs import BusinessId, Explanation, Input, validate
+from foureyes.service.privacy.imported import coverage_with_imports
 from foureyes.service.privacy.legal_holds import protected
 from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
 from ledger.erasure import blank_payloads, scrub, with_payloads
-from projections.coverage import Coverage, Ids, coverage, is_end_user
+from projections.coverage import Coverage, Ids, is_end_user
 from projections.erasures import PayloadsErased, legal_holds
 from projections.filters import Id
 from projections.linking import ids_of
@@ -156,7 +157,7 @@ def _erase(
 
 def _survey(reader: Reader, target: Target) -> _Survey:
     named = (target.business_id, target.request_id, target.user)
-    covered = coverage(reader.workspace, Ids(*([each] if each else [] for each in named)))
+    covered = coverage_with_imports(reader, Ids(*([each] if each else [] for each in named)))
     if not covered.requests:
         raise NotFound("not_found", "No action or note has that id. Check it, and the tenant.")
     seqs = with_payloads(reader.log, list(covered.requests))

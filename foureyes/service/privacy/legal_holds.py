@@ -9,8 +9,9 @@ from typing_extensions import TypedDict
 from authz.errors import Conflict, NotFound
 from foureyes.service.inputs import BusinessId, Explanation, Input
 from foureyes.service.installation.tenants import require_events
+from foureyes.service.privacy.imported import coverage_with_imports
 from foureyes.service.session import Reader, Transaction
-from projections.coverage import Ids, coverage
+from projections.coverage import Ids
 from projections.erasures import LegalHoldLifted, LegalHoldPlaced, legal_holds
 
 MAX_LEGAL_HOLDS = 1000
@@ -62,7 +63,7 @@ def list_legal_holds(reader: Reader) -> list[LegalHoldView]:
 
 def protected(reader: Reader, ids: Collection[str]) -> Collection[int]:
     """The events that holds on these ids protect: all that erasing one could remove."""
-    return coverage(reader.workspace, Ids(ids, ids, ids, ids)).requests.keys() if ids else ()
+    return coverage_with_imports(reader, Ids(ids, ids, ids, ids)).requests.keys() if ids else ()
 
 
 def _views(reader: Reader, held: dict[str, int]) -> list[LegalHoldView]:

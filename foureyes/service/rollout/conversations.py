@@ -16,9 +16,11 @@ from authz.terms import MAX_RELATED_IDS
 from authz.values import fingerprint
 from foureyes.service.inputs import BusinessId, Note, validate
 from ledger import codec
+from ledger.envelope import Envelope
 from projections.filters import Id, Time
 
 MAX_NOTE_BYTES = 8 << 20
+ID_PREFIX = "import_"
 
 _BLANK_IS_ABSENT = BeforeValidator(lambda value: None if value == "" else value)
 _SECONDS = BeforeValidator(lambda value: float(value) if isinstance(value, Decimal) else value)
@@ -109,7 +111,7 @@ class Converter:
         for entry, note_id in zip(entries, ids, strict=True):
             content = entry.message.content
             note = Note.model_construct(
-                id=f"import_{note_id}",
+                id=f"{ID_PREFIX}{note_id}",
                 type="intent" if entry is intent else "message",
                 request_id=request_id,
                 on_behalf_of=conversation.on_behalf_of,
@@ -142,12 +144,27 @@ class Converter:
             if failed is None and self.error_prefix and isinstance(result, str):
                 failed = result.startswith(self.error_prefix)
             note.status = "failed" if failed else "succeeded"
-        if isinstance(arguments, dict):
-            facts, time = made.facts or {}, note.occurred_at or self.now
-            call = Call(self.owner, note.name, arguments, note.request_id, facts, note.on_behalf_of)
-            call = identify(self.policy, call, time)
-            related = (*call.related_ids, *ids_in_result(self.policy, call, _parsed(result), time))
-            note.business_id, note.related_ids = call.business_id, list(related[:MAX_RELATED_IDS])
+        time = note.occurred_at or self.now
+        ids = ids_of_call(self.policy, self.owner, note.name, note, note.body, time)
+        note.business_id, note.related_ids = ids
+
+
+def ids_of_call(
+    policy: Policy,
+    owner: str,
+    tool: str,
+    note: Note | Envelope,
+    body: Any,
+    time: datetime,
+) -> tuple[str | None, list[str]]:
+    """The business id and the related ids that the policy takes from an imported call."""
+    if not isinstance(body, dict) or not isinstance(arguments := body.get("arguments"), dict):
+        return None, []
+    facts, result = body.get("facts", {}), _parsed(_text_of(body.get("result")))
+    call = Call(owner, tool, arguments, note.request_id or "", facts, note.on_behalf_of)
+    call = identify(policy, call, time)
+    related = (*call.related_ids, *ids_in_result(policy, call, result, time))
+    return call.business_id, list(related[:MAX_RELATED_IDS])
 
 
 def _entries(conversation: Conversation) -> list[_Entry]:
