@@ -6,7 +6,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
-from foureyes_sdk.channel import KEEP_ALIVE_SECONDS, Answer, Endpoint
+from foureyes_sdk.channel import BAD_PROXY, KEEP_ALIVE_SECONDS, Answer, Endpoint
+from foureyes_sdk.errors import UsageError
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -33,10 +34,14 @@ class AsyncHttp:
                 "GET" if body is None else "POST",
                 yarl.URL(endpoint.base + path, encoded=True),
                 data=body,
+                # Not on the session: aiohttp shows a session's headers to a proxy, outside TLS.
+                headers=endpoint.headers,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(endpoint.timeout_seconds + extra_seconds),
             ) as response:
                 content = await response.read()
+        except aiohttp.InvalidURL:
+            raise UsageError(BAD_PROXY) from None
         except aiohttp.ClientResponseError as error:
             # Its own text would show a proxy's password.
             raise endpoint.unavailable(error.message) from None
@@ -62,7 +67,6 @@ class AsyncHttp:
         try:
             async with aiohttp.ClientSession(
                 connector=connector,
-                headers=endpoint.headers,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 proxy=_proxy(endpoint),
             ) as session:

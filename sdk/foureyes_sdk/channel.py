@@ -23,6 +23,11 @@ from foureyes_sdk.errors import ApiError, Unavailable, UsageError
 T = TypeVar("T")
 
 KEEP_ALIVE_SECONDS = 4
+# It does not quote the setting, which may hold a password.
+BAD_PROXY = (
+    "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY holds a malformed address. "
+    "Write a proxy as http://USER:PASSWORD@HOST:PORT, with the password percent-encoded."
+)
 
 
 class Answer(NamedTuple):
@@ -135,16 +140,16 @@ class BlockingChannel(Channel):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._headers = httpx2.Headers(endpoint.headers)
-        self.http = httpx2.Client(
-            verify=endpoint.verify,
-            trust_env=endpoint.trusts_environment,
-            # Each waiting call holds a connection, and must not keep a report from getting one.
-            limits=httpx2.Limits(
-                max_connections=None,
-                max_keepalive_connections=64,
-                keepalive_expiry=KEEP_ALIVE_SECONDS,
-            ),
+        # Each waiting call holds a connection, and must not keep a report from getting one.
+        limits = httpx2.Limits(
+            max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS
         )
+        try:
+            self.http = httpx2.Client(
+                verify=endpoint.verify, trust_env=endpoint.trusts_environment, limits=limits
+            )
+        except httpx2.InvalidURL:
+            raise UsageError(BAD_PROXY) from None
 
     async def exchange(self, path: str, body: bytes | None, extra_seconds: float = 0) -> Answer:
         seconds = self.endpoint.timeout_seconds

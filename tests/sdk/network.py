@@ -17,6 +17,8 @@ class Network(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         self.upstream = httpx2.Client(base_url=upstream, timeout=70, trust_env=False)
         self.paths = []
+        self.tunnels = []
+        """The headers of each request for a tunnel. None is granted."""
         self.down = False
         self.lose_next_answer_to = None
         self.max_body_bytes = float("inf")
@@ -54,6 +56,10 @@ class _Relay(BaseHTTPRequestHandler):
             self.wfile.write(answer.content)
 
     do_GET = do_POST = relay
+
+    def do_CONNECT(self):
+        self.server.tunnels.append(self.headers)
+        self.send_error(407)
 
     def log_message(self, *_):
         pass

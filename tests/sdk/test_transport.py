@@ -30,6 +30,19 @@ def tools_at(request, token):
 
 
 @pytest.fixture
+def far(server, monkeypatch):
+    """A way to the server for which the client heeds proxy settings. None is set yet."""
+    if sys.platform != "linux":
+        pytest.skip("needs a second loopback address")
+    for name in ("all_proxy", "no_proxy", "http_proxy", "https_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    far = Network(server.url, host=ELSEWHERE)
+    yield far
+    far.stop()
+
+
+@pytest.fixture
 def certificate(tmp_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=test")
@@ -59,14 +72,9 @@ def test_a_certificate_must_come_from_a_trusted_authority(tools_at, server, cert
     assert tools_at(network.url, verify=trusting)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
 def test_a_proxy_is_used_but_not_for_loopback_or_no_proxy(
-    tools_at, server, network, monkeypatch, request
+    tools_at, server, network, far, monkeypatch
 ):
-    far = Network(server.url, host=ELSEWHERE)
-    request.addfinalizer(far.stop)
-    for name in ("all_proxy", "no_proxy", "ALL_PROXY", "NO_PROXY", "HTTP_PROXY"):
-        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("http_proxy", network.url)
 
     assert tools_at(far.url) == tools_at(server.url)
@@ -74,6 +82,33 @@ def test_a_proxy_is_used_but_not_for_loopback_or_no_proxy(
     assert tools_at(far.url)
 
     assert (network.paths, far.paths) == ([f"{far.url}/v1/tools"], ["/v1/tools"])
+
+
+@pytest.mark.parametrize("login", ["", "me:hunter2@"])
+def test_a_proxy_that_tunnels_tls_is_not_shown_the_token(
+    tools_at, network, far, token, monkeypatch, login
+):
+    monkeypatch.setenv("https_proxy", network.url.replace("//", f"//{login}"))
+
+    with pytest.raises(sdk.Unavailable) as caught:
+        tools_at(far.url.replace("http", "https"))
+
+    [headers] = network.tunnels
+    assert token not in str(headers)
+    assert headers["proxy-authorization"] == ("Basic bWU6aHVudGVyMg==" if login else None)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("proxy", ["http://me:hunter2@{}x", "http://me:hunter2/@{}"])
+def test_a_malformed_proxy_is_named_without_its_password(
+    tools_at, network, far, monkeypatch, proxy
+):
+    monkeypatch.setenv("http_proxy", proxy.format(network.url.removeprefix("http://")))
+
+    with pytest.raises(sdk.UsageError, match="HTTP_PROXY") as caught:
+        tools_at(far.url)
+
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_server_that_does_not_answer_times_out(tools_at, network):
