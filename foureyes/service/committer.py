@@ -59,6 +59,10 @@ class _Decided:
     started: float
     stored: asyncio.Future[bool] | None = None
 
+    def stands_on(self, earlier: "_Decided") -> bool:
+        """Whether it can be stored only after `earlier`, and so need not wait to hear of that."""
+        return self.after == earlier.transaction.head.head != earlier.after
+
 
 def unavailable(error: DatabaseUnavailable) -> Unavailable:
     logger.warning("the database is unavailable", extra={"cause": str(error)})
@@ -124,9 +128,7 @@ class Committer:
             if draft is None:
                 self._calm = 0
         earlier, self._newest = self._newest, draft
-        # It need not wait to hear of the one before: if that is not stored, its own head is not
-        # in the database. One that wrote nothing would leave no such mark.
-        if draft and earlier and earlier.stored and earlier.writes:
+        if draft and earlier and earlier.stored and draft.stands_on(earlier):
             draft.stored = self._drafts.store(draft.after, draft.writes)
         return partial(self._finish, jobs, draft)
 

@@ -7,6 +7,7 @@ import pytest
 
 from foureyes.api import commands as routes
 from foureyes.service import committer, inputs
+from foureyes.service.batch import Job
 from foureyes.service.verification import verify_database
 from ledger.appender import lock_head
 from tests.support.desk import Desk
@@ -104,6 +105,27 @@ def test_a_draft_behind_one_that_the_database_refuses_is_not_stored_first(desk, 
 
     assert run(desk, scenario) == ["running"] * 100 + ["denied"] * 20
     assert len(calls) == 2
+
+
+def test_a_draft_is_not_sent_ahead_of_a_batch_that_it_does_not_follow(desk):
+    """Blocking writes came between the two, so the first is refused and may go back in line."""
+    stages, bot = desk.service._committer(desk.site.tenant), desk.caller("agent:bot")
+
+    async def scenario(_propose):
+        jobs = [Job(bot, desk.proposal("add_tag", {"n": n}, claim=True)) for n in range(2)]
+        first = await stages.prepare(jobs[:1], 0)
+        for _ in range(committer.CALM_BATCHES + 1):
+            desk.propose("get_order", {})
+        committing = asyncio.ensure_future(first())
+        await asyncio.sleep(0)
+        second = await stages.prepare(jobs[1:], 0)
+        [(one, _)], [(two, _)] = await committing, await second()
+        return one, two
+
+    one, two = run(desk, scenario)
+
+    with desk.service.read(desk.site.operator) as reader:
+        assert reader.workspace.action(one["id"]).seq < reader.workspace.action(two["id"]).seq
 
 
 def test_a_draft_reads_what_has_aged_out_of_a_limit(desk, locked_batches):
