@@ -12,6 +12,7 @@ from ledger import codec
 
 MAX_HEAD_BYTES = 64 << 10
 HEAD_SECONDS = 20
+MAX_PIPELINED = 128
 # A client that sends all of a refused body before it reads would never see why it was refused.
 MAX_DISCARDED_BYTES = 128 << 20
 
@@ -21,6 +22,8 @@ class BoundedProtocol(HttpToolsProtocol):
     _bytes_since_body = _discarded_bytes = 0
     _closes_at = _alarm_at = inf
     _alarm: asyncio.TimerHandle | None = None
+    last_words = b""
+    """A refusal that ends the connection, once the requests before it are answered."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -34,6 +37,8 @@ class BoundedProtocol(HttpToolsProtocol):
             self._alarm.cancel()
 
     def data_received(self, data: bytes) -> None:
+        if self.last_words:
+            return
         self._bytes_since_body += len(data)
         self._unset_keepalive_if_required()
         self.parse(data)
@@ -53,6 +58,13 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._bytes_since_body > MAX_HEAD_BYTES:
             self._refuse(431, "headers_too_large", "The URL and headers are over 64 KiB.")
 
+    def on_headers_complete(self) -> None:
+        # uvicorn reads on after each answer, so it would queue all that a client can send.
+        if len(self.pipeline) < MAX_PIPELINED:
+            return super().on_headers_complete()
+        self._refuse(429, "too_many_pipelined", "Read some answers before you send more requests.")
+        raise httptools.HttpParserError
+
     def on_body(self, body: bytes) -> None:
         self._bytes_since_body = 0
         if not self.cycle.response_complete:
@@ -67,6 +79,11 @@ class BoundedProtocol(HttpToolsProtocol):
         if not self.pipeline:
             # A large body pauses reading, and then we would not see its sender hang up.
             self.flow.resume_reading()
+
+    def on_response_complete(self) -> None:
+        if self.last_words and not self.pipeline:
+            self._say_last_words()
+        super().on_response_complete()
 
     def close_within(self, seconds: float) -> None:
         """One timer serves many deadlines: a timer for each request would cost a tenth of it."""
@@ -111,11 +128,18 @@ class BoundedProtocol(HttpToolsProtocol):
         return b"\r\n".join([b"%s %s HTTP/%s" % (method, self.url, version), *kept, b"", b""])
 
     def _refuse(self, status: int, code: str, detail: str) -> None:
-        if self.transport.is_closing():
+        if self.last_words:
             return
         body = codec.dumps(problems.problem(status, code, detail))
         head = f"content-type: {problems.MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\n"
-        self.transport.write(
-            STATUS_LINE[status] + head.encode() + b"connection: close\r\n\r\n" + body
-        )
-        self.transport.close()
+        self.last_words = STATUS_LINE[status] + head.encode() + b"connection: close\r\n\r\n" + body
+        cycle = self.cycle
+        if self.pipeline and cycle.more_body:
+            self.pipeline.popleft()  # It is the one at fault.
+        elif cycle is None or cycle.response_complete or cycle.more_body:
+            self._say_last_words()
+
+    def _say_last_words(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(self.last_words)
+            self.transport.close()

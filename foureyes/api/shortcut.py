@@ -82,7 +82,7 @@ class ShortcutProtocol(BoundedProtocol):
         self.transport.write(b"%b%b\r\n\r\n%b" % (STATUS_LINE[status], head, content))
         if not exchange.keep_alive:
             self.transport.close()
-        elif self.pipeline:
+        elif self.pipeline or self.last_words:
             self.on_response_complete()
         else:
             self.close_within(self.timeout_keep_alive)

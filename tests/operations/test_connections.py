@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from foureyes.api.protocol import MAX_PIPELINED
+
 
 @pytest.fixture
 def talk(sqlite_tenant):
@@ -65,6 +67,25 @@ def test_pipelined_requests_are_answered_in_order(talk, proposal):
 
     assert [status for status, _, _ in answers] == [422, 201, 200, 422, 201, 201, 200]
     assert "".join(body.get("request_id", "") for _, _, body in answers) == "abca"
+
+
+def test_a_pile_of_requests_is_cut_short(talk):
+    """Each answer lets more be read, so without a bound they would fill the server's memory."""
+    pile = b"GET /healthz HTTP/1.1\r\n\r\n" * (MAX_PIPELINED + 50)
+
+    answers = talk([pile], MAX_PIPELINED + 2)
+
+    assert [status for status, _, _ in answers] == [200] * (MAX_PIPELINED + 1) + [429]
+    assert talk.is_closed()
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_request_is_not_answered_with_the_fault_of_the_one_behind_it(talk, proposal, chunked):
+    bad = proposal("bad", chunked=True)[:-5] + b"zz\r\n" if chunked else b"nonsense\r\n\r\n"
+
+    (status, _, action), (refused, _, _) = talk([proposal("good", claim=True) + bad], 2)
+
+    assert (status, action["execute"], refused, talk.is_closed()) == (201, True, 400, True)
 
 
 def test_a_connection_is_closed_after_the_request_that_asks_for_it(talk, proposal):
