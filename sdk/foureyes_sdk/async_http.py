@@ -1,5 +1,6 @@
 """HTTP for one event loop, by aiohttp: its requests cost a quarter of what httpx's do."""
 
+import weakref
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 from urllib.request import getproxies, proxy_bypass
@@ -26,8 +27,11 @@ class AsyncHttp:
         import yarl
 
         endpoint = self._endpoint
-        if self._session is None:
-            self._lifetime = self._open_until_the_loop_ends()
+        if self._session is None or self._session.closed:
+            self._lifetime = _open_until_the_loop_ends(endpoint)
+            # Outlives us, to be closed by its loop. Collected with us, the session would close
+            # itself with a warning and, in a forked child, take the parent's sockets off its loop.
+            weakref.finalize(self, id, self._lifetime)
             self._session = await anext(self._lifetime)
         try:
             async with self._session.request(
@@ -53,26 +57,21 @@ class AsyncHttp:
         if self._lifetime is not None:
             await self._lifetime.aclose()
 
-    async def _open_until_the_loop_ends(self) -> "AsyncGenerator[ClientSession]":
-        # A loop closes its open async generators as it ends; asyncio has no other such hook.
-        import aiohttp
 
-        endpoint = self._endpoint
-        # The blocking client's own rules, so that both trust the same authorities.
-        tls = endpoint.url.scheme == "http" or httpx2.create_ssl_context(
-            endpoint.verify, trust_env=endpoint.trusts_environment
-        )
-        # Each waiting call holds a connection, and must not keep a report from getting one.
-        connector = aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
-        try:
-            async with aiohttp.ClientSession(
-                connector=connector,
-                cookie_jar=aiohttp.DummyCookieJar(),
-                proxy=_proxy(endpoint),
-            ) as session:
-                yield session
-        finally:
-            self._session = None
+async def _open_until_the_loop_ends(endpoint: Endpoint) -> "AsyncGenerator[ClientSession]":
+    # A loop closes its open async generators as it ends; asyncio has no other such hook.
+    import aiohttp
+
+    # The blocking client's own rules, so that both trust the same authorities.
+    tls = endpoint.url.scheme == "http" or httpx2.create_ssl_context(
+        endpoint.verify, trust_env=endpoint.trusts_environment
+    )
+    # Each waiting call holds a connection, and must not keep a report from getting one.
+    connector = aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+    async with aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), proxy=_proxy(endpoint)
+    ) as session:
+        yield session
 
 
 def _proxy(endpoint: Endpoint) -> str | None:

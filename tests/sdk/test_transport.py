@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import ssl
+import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -118,3 +119,31 @@ def test_a_server_that_does_not_answer_times_out(tools_at, network):
         tools_at(network.url, timeout=0.2)
 
     network.answers_flow.set()
+
+
+FORKING = """
+import asyncio, gc, os, sys
+import foureyes_sdk as sdk
+
+async def main():
+    with sdk.Client(*sys.argv[1:], retry_for=0) as gate:
+        await gate.aallowed_tools()
+        if not (child := os.fork()):
+            gate.allowed_tools()
+            gc.collect()
+            os._exit(0)
+        os.waitpid(child, 0)
+        await gate.aallowed_tools()
+    gc.collect()
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_loop_s_connections_outlast_a_fork_and_end_without_a_warning(server, token):
+    command = [sys.executable, "-c", FORKING, server.url, token]
+
+    done = subprocess.run(command, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (0, "")
