@@ -132,7 +132,7 @@ class Database:
 
     @contextmanager
     def sqlite_turn(self, seconds: float) -> Iterator[str]:
-        """Every write to SQLite is made in one of these. Gives the statement that begins it."""
+        """A turn to write to SQLite, and a checkpoint if due. Gives the statement to begin with."""
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
         with held(self._sqlite_writer, seconds):
             yield "BEGIN IMMEDIATE"

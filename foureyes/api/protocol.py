@@ -124,7 +124,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _head_without_upgrade(self) -> bytes:
         method, version = self.scope["method"].encode(), self.scope["http_version"].encode()
-        kept = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+        kept = [b"%s: %s" % header for header in self.scope["headers"] if header[0] != b"upgrade"]
         return b"\r\n".join([b"%s %s HTTP/%s" % (method, self.url, version), *kept, b"", b""])
 
     def _refuse(self, status: int, code: str, detail: str) -> None:

@@ -39,6 +39,8 @@ class ShortcutProtocol(BoundedProtocol):
                 super().on_body(part)
 
     def on_headers_complete(self) -> None:
+        # The scope keeps the headers. Trailers, which would override them, go here.
+        self.headers = []
         parser, lane = self.parser, self.app_state.get("lane")
         if (
             lane is not None

@@ -69,6 +69,15 @@ def test_pipelined_requests_are_answered_in_order(talk, proposal):
     assert "".join(body.get("request_id", "") for _, _, body in answers) == "abca"
 
 
+@pytest.mark.parametrize("headers", [(), ("connection: close",)])
+def test_a_trailer_is_not_taken_for_a_header(talk, proposal, sqlite_tenant, headers):
+    trailer = f"authorization: Bearer {sqlite_tenant.token('agent:other')}\r\n\r\n"
+
+    [(_, _, action)] = talk([proposal("k", *headers, chunked=True)[:-2] + trailer.encode()])
+
+    assert action["proposed_by"] == "agent:bot"
+
+
 def test_a_pile_of_requests_is_cut_short(talk):
     """Each answer lets more be read, so without a bound they would fill the server's memory."""
     pile = b"GET /healthz HTTP/1.1\r\n\r\n" * (MAX_PIPELINED + 50)
