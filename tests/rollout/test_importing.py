@@ -274,7 +274,7 @@ def test_a_simulation_says_how_many_calls_had_no_time(shop):
 @pytest.mark.parametrize(
     ("content", "causes"),
     [
-        (f"```json\n{json.dumps(TWO, indent=2)}\n```", ["Not valid JSON", "Remove the text"]),
+        (f"```json\n{json.dumps(TWO, indent=2)}\n```", ["Remove this line", "Remove the text"]),
         (json.dumps(TWO, indent=2).encode("utf-16"), ["Save it as UTF-8"]),
     ],
     ids=["fenced", "utf-16"],
@@ -285,3 +285,11 @@ def test_one_fault_of_a_whole_array_is_not_blamed_on_each_line(shop, content, ca
     assert done["recorded"] == 0
     for error, cause in zip(done["errors"], causes, strict=True):
         assert cause in error["message"]
+
+
+@pytest.mark.parametrize("stray", ["```json", "# March", "// March"])
+def test_a_fence_or_a_comment_is_named(shop, stray):
+    done = load(shop, f"{stray}\n{lines(chat())}")
+
+    [error] = done["errors"]
+    assert (done["conversations"], error["line"]) == (1, 1) and "Remove this" in error["message"]

@@ -27,6 +27,8 @@ class Piece(NamedTuple):
     text: str
 
     def parse(self) -> Any:
+        if self.text.startswith(("```", "#", "//")):
+            raise Invalid("bad_file", "JSON has no comments or lines of ```. Remove this line.")
         try:
             return codec.loads_untrusted(self.text.encode())
         except UnicodeError:
