@@ -5,7 +5,7 @@ Nothing here takes a tenant's head lock, so no follower can hold up a write. Eve
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -64,6 +64,11 @@ def connected(service: Service, *, atomic: bool = False) -> Iterator[Connection]
         raise unavailable(error) from None
 
 
+def _writing(service: Service, *, atomic: bool = False) -> AbstractContextManager[Connection]:
+    """SQLite's WAL is emptied only after a transaction, so there each write is one."""
+    return connected(service, atomic=atomic or service.database.is_sqlite)
+
+
 def now_micros(service: Service) -> int:
     return to_micros(service.clock())
 
@@ -83,18 +88,18 @@ def begin(reader: Reader, name: str, position: int) -> None:
 
 def take(service: Service, tenant: str, name: str, lease: timedelta) -> Cursor | None:
     now = service.clock()
-    with connected(service) as connection:
+    with _writing(service) as connection:
         holder, until = secrets.token_hex(8), to_micros(now + lease)
         return cursors.take(connection, tenant, name, holder, to_micros(now), until)
 
 
 def renew(service: Service, taken: Cursor, lease: timedelta) -> bool:
-    with connected(service) as connection:
+    with _writing(service) as connection:
         return cursors.change(connection, taken, held_until=to_micros(service.clock() + lease))
 
 
 def release(service: Service, taken: Cursor) -> None:
-    with connected(service) as connection:
+    with _writing(service) as connection:
         cursors.change(connection, taken, holder=None, held_until=0)
 
 
@@ -103,7 +108,7 @@ def save(service: Service, taken: Cursor, progress: Progress) -> bool:
     now = service.clock()
     failures = taken.failures + 1 if progress.error else 0
     resume_at = to_micros(now) + backoff_micros(failures, MAX_PAUSE_SECONDS) if failures else 0
-    with connected(service, atomic=bool(progress.owed or progress.settled)) as connection:
+    with _writing(service, atomic=bool(progress.owed or progress.settled)) as connection:
         if not cursors.change(
             connection,
             taken,
