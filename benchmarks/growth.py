@@ -29,7 +29,7 @@ from tests.support.desk import Desk
 from tests.support.site import Client, Site
 
 BUSY_ID, BUSY_ACTIONS = "busy-order", 10_000
-BATCH, SAMPLES, BESIDE_SECONDS = 250, 60, 5
+BATCH, SAMPLES, BESIDE_SECONDS, BESIDE_ROUNDS = 250, 60, 3, 3
 POLICY = workload.policy(per="tenant").replace(
     "    risk: medium\n", "    risk: medium\n    duplicates: arguments\n"
 )
@@ -117,13 +117,24 @@ def writes_beside(site: Site) -> None:
                     expect(answer.is_success, path)
                     next((1 for _ in answer.iter_raw() if done.is_set()), None)
 
-    quiet = stage.load(site, "automatic", 1, BESIDE_SECONDS)["p99_ms"]
-    for path, body in (("/v1/exports", {}), ("/v1/policy/simulate", {"text": POLICY})):
+    def p99_beside(path: str, body: object) -> float:
         heavy = threading.Thread(target=keep_asking, args=(path, body, done := threading.Event()))
         heavy.start()
         busy = stage.load(site, "automatic", 1, BESIDE_SECONDS)["p99_ms"]
         done.set()
         heavy.join()
+        return busy
+
+    work = {"/v1/exports": {}, "/v1/policy/simulate": {"text": POLICY}}
+    rounds = [
+        [
+            stage.load(site, "automatic", 1, BESIDE_SECONDS)["p99_ms"],
+            *map(p99_beside, work, work.values()),
+        ]
+        for _ in range(BESIDE_ROUNDS)
+    ]
+    quiet, *others = map(statistics.median, zip(*rounds, strict=True))
+    for path, busy in zip(work, others, strict=True):
         print(f"| p99 beside {path} | {quiet:.1f} ms alone | {busy:.1f} ms | {busy / quiet:.2f} |")
 
 
@@ -131,6 +142,9 @@ def compare(small: Site, large: Site) -> None:
     in_turn(requests(small), requests(large), SAMPLES)
     in_turn(surfaces(small, BUSY_ID), surfaces(large, BUSY_ID), 5)
     writes_beside(large)
+    written = 3 * stage.load(large, "automatic", 32, BESIDE_SECONDS)["rate"]
+    sizes = [site.service.tenants()[site.tenant] for site in (small, large)]
+    print(f"The API writes {written:,.0f} events a second. The logs now have {sizes} events.")
     for site in (small, large):
         site.servers[0].kill()
         (site.home / "policy.yaml").write_text(POLICY)
@@ -145,7 +159,8 @@ def compare(small: Site, large: Site) -> None:
     }.items():
         few, many = (command(s, *arguments.format(home=s.home).split()) for s in (small, large))
         cells = (f"{seconds:.1f} s, {peak:.0f} MB" for seconds, peak in (few, many))
-        print(f"| {name} | {' | '.join(cells)} | {many[0] / few[0]:.1f} |", flush=True)
+        pace = f"{sizes[1] / many[0] / written:.1f} times the API's pace"
+        print(f"| {name} | {' | '.join(cells)} | {many[0] / few[0]:.1f} | {pace} |", flush=True)
 
 
 def policy_sizes() -> None:
