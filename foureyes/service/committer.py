@@ -51,7 +51,7 @@ class Committed(NamedTuple):
 
 @dataclass(slots=True)
 class _Decided:
-    after: Head
+    base: Head
     transaction: Transaction
     outcomes: list[Any]
     writes: list[bulk.Write]
@@ -61,7 +61,7 @@ class _Decided:
 
     def stands_on(self, earlier: "_Decided") -> bool:
         """Whether it can be stored only after `earlier`, and so need not wait to hear of that."""
-        return self.after == earlier.transaction.head.head != earlier.after
+        return self.base == earlier.transaction.head.head != earlier.base
 
 
 def unavailable(error: DatabaseUnavailable) -> Unavailable:
@@ -129,7 +129,7 @@ class Committer:
                 self._calm = 0
         earlier, self._newest = self._newest, draft
         if draft and earlier and earlier.stored and draft.stands_on(earlier):
-            draft.stored = self._drafts.store(draft.after, draft.writes)
+            draft.stored = self._drafts.store(draft.base, draft.writes)
         return partial(self._finish, jobs, draft)
 
     async def _draft(self, jobs: list[Job]) -> _Decided | None:
@@ -152,7 +152,7 @@ class Committer:
 
     async def _finish(self, jobs: list[Job], draft: _Decided | None) -> list[Any]:
         if draft is not None:
-            draft.stored = draft.stored or self._drafts.store(draft.after, draft.writes)
+            draft.stored = draft.stored or self._drafts.store(draft.base, draft.writes)
             try:
                 if await draft.stored:
                     return self._announce(draft)
