@@ -7,9 +7,11 @@ from typing import Any
 from sqlalchemy import Select, bindparam, case, func, select
 
 from ledger.bulk import among, json_list
-from ledger.log import PAGE_EVENTS, Log
+from ledger.log import Log
 from ledger.schema import IS_KEPT, events, payloads
 
+PAGE_EVENTS = 250
+"""Few, because PostgreSQL reads a page at full priority, and a write may have to wait for it."""
 MAX_PAGED_PAYLOAD_CHARACTERS = 8192
 """A longer payload is fetched alone, when its turn comes."""
 
