@@ -55,6 +55,7 @@ class Workspace:
         self.log = log
         self.tenant = log.tenant
         self.unstored_events: Callable[[], list[bulk.Write]] = list
+        self.flushed = False
         self.links: set[bulk.Row] = set()
         self.spends: dict[tuple[str, int], str] = {}
         self.counts: dict[tuple[Any, ...], dict[str, int]] = {}
@@ -156,6 +157,7 @@ class Workspace:
 
     def flush(self) -> None:
         """Store every change, and the events that made it. Do so before any query of your own."""
+        self.flushed = True
         bulk.write(self.connection, [*self.unstored_events(), *self.drain()])
 
     def drain(self, *, forget_the_rest: bool = False) -> list[bulk.Write]:

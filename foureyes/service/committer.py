@@ -172,7 +172,7 @@ class Committer:
             decided = self._decide(connection, head, jobs, locked=True)
             bulk.write(connection, decided.writes)
         self._keep(decided.transaction)
-        self._calm = self._calm + 1 if alone and not decided.transaction.flushed else 0
+        self._calm = self._calm + 1 if alone and not decided.transaction.workspace.flushed else 0
         return self._announce(decided)
 
     def _decide(

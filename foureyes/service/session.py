@@ -34,6 +34,10 @@ _policies: dict[str, Policy] = {}
 """Compiled policies, by the digest of their text."""
 
 
+def _refuse_to_flush() -> list[Write]:
+    raise NeedsLock
+
+
 class Cache:
     """A tenant's derived rows and payloads, true until someone else writes to it."""
 
@@ -146,15 +150,9 @@ class Transaction(Reader):
         self.left_pending: list[str] = []
         self.event_types: list[str] = []
         self.decisions: list[str] = []
-        self.flushed = False
-        self._locked = locked
-        self.workspace.unstored_events = self._events_to_flush
-
-    def _events_to_flush(self) -> list[Write]:
-        if not self._locked:
-            raise NeedsLock
-        self.flushed = True
-        return self.head.drain()
+        # Nothing of our own: in a cycle with us, a dropped cache would wait for the collector.
+        self.workspace.unstored_events = head.drain if locked else _refuse_to_flush
+        self.workspace.flushed = False
 
     def context(self) -> Context:
         in_force = self.control

@@ -1,6 +1,8 @@
 """Batches that are decided without the lock, while one process writes alone."""
 
 import asyncio
+import gc
+import weakref
 from contextlib import closing
 
 import pytest
@@ -160,6 +162,18 @@ def test_a_vote_and_the_claim_that_waits_for_it_share_a_commit(desk):
 
     assert run(desk, scenario)["execute"]
     assert commits[-1].event_types == ["action.voted", "action.approved", "action.claimed"]
+
+
+def test_a_full_cache_is_freed_without_the_collector(desk, monkeypatch, request):
+    cached = desk.site.write(lambda transaction: weakref.ref(transaction.workspace))
+    assert cached() is not None
+    monkeypatch.setattr(committer, "MAX_CACHED_ROWS", 0)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+
+    desk.propose("add_tag", {})
+
+    assert cached() is None
 
 
 def test_a_batch_is_not_run_again_because_announcing_it_failed(desk):
