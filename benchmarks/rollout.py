@@ -68,7 +68,8 @@ def growth(folder: Path, calls: int, new_database: Callable[[], str | None]) -> 
 
 def beside_writes(folder: Path, seconds: float, rounds: int, database_url: str | None) -> None:
     recording = folder / "recording.jsonl"
-    with stage.foureyes(database_url) as site:
+    # Each round imports as another agent, or its notes would be dropped as known.
+    with stage.foureyes(database_url, workload.policy().replace("agent:bot", "agent:*")) as site:
         cost(site, "import", recording)
         p99s: dict[str, list[float]] = {"nothing": [], "simulate": [], "import": []}
         for number in range(rounds):
