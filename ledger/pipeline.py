@@ -112,6 +112,10 @@ class Pipeline:
                 self._take(result)
         if not self._statements:
             self._stop_listening()
+        else:
+            # uvloop tells of a reset socket once, and that read may have found only a last notice.
+            self._loop.remove_reader(self._socket)
+            self._loop.add_reader(self._socket, self._guarded, self._receive)
 
     def _take(self, result: PGresult) -> None:
         if result.status == ExecStatus.TUPLES_OK:

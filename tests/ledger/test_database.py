@@ -5,10 +5,12 @@ import os
 from contextlib import closing
 
 import pytest
+import uvloop
 
 from ledger import database as databases
 from ledger.database import Database, DatabaseUnavailable
 from ledger.pipeline import Pipeline
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture
@@ -59,6 +61,25 @@ def test_a_lost_connection_fails_what_was_not_answered_and_is_replaced(database)
         DatabaseUnavailable,
         b"after",
     )
+
+
+@pytest.mark.usefixtures("postgres")
+def test_a_statement_sent_after_the_database_has_crashed_fails():
+    async def send(server, database):
+        with closing(Pipeline(database, database.new_engine(1))) as pipeline:
+            await pipeline.send("SELECT 1", (), bool)
+            server.stop()  # It leaves a warning in the socket, which our next write then resets.
+            try:
+                await asyncio.wait_for(pipeline.send("SELECT 1", (), bool), 10)
+            finally:
+                server.start()
+
+    with (
+        closing(Postgres()) as server,
+        closing(Database(server.create_database())) as database,
+        pytest.raises(DatabaseUnavailable),
+    ):
+        uvloop.run(send(server, database))
 
 
 def test_sqlite_makes_no_checkpoint_of_its_own_and_ours_keep_its_wal_small(tmp_path, monkeypatch):
