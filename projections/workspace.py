@@ -165,7 +165,7 @@ class Workspace:
         tenant = self.tenant
         if self.counts:
             self._add_counts()
-        # An insert costs the database far less than an upsert that finds nothing.
+        # An insert costs the database less than an upsert that finds nothing.
         new = self._changed_tallies & self._absent_tallies
         self._absent_tallies -= new
         action_rows = [_action_row(tenant, action) for action in self._changed_actions.values()]

@@ -86,7 +86,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_response_complete()
 
     def close_within(self, seconds: float) -> None:
-        """One timer serves many deadlines: a timer for each request would cost a tenth of it."""
+        """One timer serves many deadlines, so that a request sets and cancels none."""
         self._closes_at = min(self._closes_at, self.loop.time() + seconds)
         if self._closes_at < self._alarm_at:
             if self._alarm:

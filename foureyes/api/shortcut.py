@@ -1,4 +1,4 @@
-"""A request for the lane that arrives in one piece skips ASGI, which costs more than deciding it.
+"""A request for the lane that arrives in one piece skips ASGI and its task.
 
 Any other request, and any that is pipelined, upgraded or last on its connection, is uvicorn's.
 """

@@ -1,4 +1,4 @@
-"""HTTP for one event loop, by aiohttp: its requests cost a quarter of what httpx's do."""
+"""HTTP for one event loop, by aiohttp: a call costs half the CPU that it does by httpx."""
 
 import weakref
 from collections.abc import AsyncGenerator
