@@ -52,12 +52,8 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def rules(self) -> list[str]:
-        """A rule or limit goes by its name, and any other reason but the tier by its code."""
-        return [
-            reason.name if reason.name and reason.code in ("rule", "limit") else reason.code
-            for reason in self.reasons
-            if reason.code != "tier"
-        ]
+        """The label of each reason but the tier."""
+        return [reason.label for reason in self.reasons if reason.code != "tier"]
 
     @property
     def status(self) -> Status:

@@ -18,6 +18,11 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     action_id: str | None = None
     unevaluable: bool = False
 
+    @property
+    def label(self) -> str:
+        """A rule or limit goes by its name, and any other reason by its code."""
+        return self.name if self.name and self.code in ("rule", "limit") else self.code
+
 
 def matched(code: str, check: Check, message: str, *, unevaluable: bool = False) -> Reason:
     """The reason that a rule or limit gives. `message` serves where it has none of its own."""

@@ -31,6 +31,10 @@ class Paging(BaseModel):
     )
 
 
+def place_of(cursor: str) -> int:
+    return int(cursor.partition(".")[0])
+
+
 class Facets(BaseModel):
     model_config = ConfigDict(extra="forbid")
 

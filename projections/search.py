@@ -10,7 +10,7 @@ from authz.scope import Scope
 from authz.terms import person
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
-from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter
+from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter, place_of
 from projections.planning import FEW, Search, has_link
 from projections.schema import actions
 from projections.visibility import Condition, approvable, visible_actions, visible_events
@@ -157,5 +157,5 @@ def _narrow_actions(search: Search, wanted: Criteria) -> None:
 
 
 def _paging(wanted: ActionFilter) -> tuple[int, int | None, bool]:
-    after = int(wanted.cursor.partition(".")[0]) if wanted.cursor else None
+    after = place_of(wanted.cursor) if wanted.cursor else None
     return wanted.limit + 1, after, wanted.order == "desc"

@@ -1,10 +1,15 @@
 """Fixtures for every suite. `site` and `tenant` run a test once on each database."""
 
+import ipaddress
 import os
 import uuid
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.postgres import HOW_TO_GET_IT, Postgres, binaries
 from tests.support.site import Site
@@ -90,3 +95,19 @@ def tenant(running_site, dialect):
 def sqlite_tenant(running_site):
     """As `tenant`, for tests to which the database makes no difference."""
     return _new_tenant(running_site("sqlite"))
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """The name of one file with a key and its self-signed certificate for 127.0.0.1."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=test")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    day = timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    signed = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    (path := tmp_path / "server.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain) + signed.public_bytes(pem)
+    )
+    return str(path)

@@ -1,4 +1,4 @@
-"""Cursors, and pages of the lists that are short enough to read whole."""
+"""Pages of the lists that are short enough to read whole."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,10 +7,6 @@ from datetime import datetime
 from foureyes.service.views import Page, View
 from ledger.envelope import to_micros
 from projections.filters import Paging
-
-
-def place_of(cursor: str) -> int:
-    return int(cursor.partition(".")[0])
 
 
 def page_of(

@@ -16,7 +16,6 @@ from authz.yaml_document import BadDocument, Finding
 from foureyes.service.actions import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
-from foureyes.service.paging import place_of
 from foureyes.service.policies import check_change, policy_version
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from foureyes.service.rollout.simulation_report import Simulation
@@ -24,7 +23,7 @@ from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, Page
 from ledger import codec
-from projections.filters import Paging
+from projections.filters import Paging, place_of
 
 MAX_SHOWN_DIFF_CHARACTERS = 100_000
 MAX_SHOWN_ROWS = 100

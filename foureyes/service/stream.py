@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from authz.errors import Invalid
 from authz.tokens import Caller
-from foureyes.service.paging import place_of
 from foureyes.service.queries import list_events
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.views import EventView
-from projections.filters import EventFilter
+from projections.filters import EventFilter, place_of
 
 QUIET_SECONDS = 15
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import ipaddress
 import re
 import select
 import socket
@@ -12,35 +11,14 @@ import struct
 import threading
 from base64 import b64decode, b64encode
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from foureyes.relay import kafka_client
 from tests.support.site import wait_until
 
 API_VERSIONS, SASL_HANDSHAKE, SASL_AUTHENTICATE, AUTHENTICATION_FAILED = 18, 17, 36, 58
 USER, PASSWORD = "cn=relay,o=shop", "hunter2"
-
-
-@pytest.fixture
-def pem(tmp_path):
-    """One file with a key and its certificate, which the front and its client both use."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=broker")
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    form = serialization.Encoding.PEM
-    private = key.private_bytes(
-        form, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (tmp_path / "both.pem").write_bytes(private + certificate.public_bytes(form))
-    return str(tmp_path / "both.pem")
 
 
 def frame(connection):
@@ -118,13 +96,13 @@ def with_sasl(answer, version):
 
 
 @pytest.fixture
-def secured(mock_kafka, pem):
+def secured(mock_kafka, certificate):
     """The settings that get through the front."""
     front = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Front)
     front.daemon_threads = True
     front.broker = ("127.0.0.1", int(mock_kafka.brokers.rpartition(":")[2]))
-    front.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pem)
-    front.tls.load_cert_chain(pem)
+    front.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    front.tls.load_cert_chain(certificate)
     front.tls.verify_mode = ssl.CERT_REQUIRED
     threading.Thread(target=front.serve_forever, args=(0.02,), daemon=True).start()
     mock_kafka.advertise(front.server_address[1])
@@ -134,8 +112,8 @@ def secured(mock_kafka, pem):
         SECURITY_PROTOCOL="SASL_SSL",
         SASL_USERNAME=USER,
         SASL_PASSWORD=PASSWORD,
-        SSL_CAFILE=pem,
-        SSL_CERTFILE=pem,
+        SSL_CAFILE=certificate,
+        SSL_CERTFILE=certificate,
     )
     front.shutdown()
     front.server_close()

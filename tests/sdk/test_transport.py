@@ -1,16 +1,11 @@
 """The synchronous and the asynchronous client reach the server by the same rules."""
 
 import asyncio
-import ipaddress
 import ssl
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import foureyes_sdk as sdk
 from tests.sdk.network import Network
@@ -41,21 +36,6 @@ def far(server, monkeypatch):
     far = Network(server.url, host=ELSEWHERE)
     yield far
     far.stop()
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    signed = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    (path := tmp_path / "server.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain) + signed.public_bytes(pem)
-    )
-    return path
 
 
 def test_a_certificate_must_come_from_a_trusted_authority(tools_at, server, certificate, request):

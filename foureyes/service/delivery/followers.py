@@ -7,14 +7,13 @@ from typing_extensions import TypedDict
 
 from authz.errors import Invalid, NotFound
 from foureyes.service.delivery.following import survey
-from foureyes.service.paging import place_of
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from foureyes.service.views import Page
 from ledger import cursors, deliveries
 from ledger.cursors import Standing
 from ledger.envelope import from_micros
-from projections.filters import Paging
+from projections.filters import Paging, place_of
 
 KAFKA = "kafka"
 WEBHOOK_PREFIX = "wh_"

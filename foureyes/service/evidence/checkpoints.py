@@ -25,7 +25,6 @@ from foureyes.service.evidence.settings import EvidenceSettings
 from foureyes.service.evidence.signing_keys import Key, keyring
 from foureyes.service.inputs import Explanation, Input
 from foureyes.service.installation.tenants import require_events
-from foureyes.service.paging import place_of
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import Page
@@ -33,7 +32,7 @@ from ledger import bulk, signed_note
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import from_micros, to_micros
 from ledger.schema import checkpoints
-from projections.filters import Paging
+from projections.filters import Paging, place_of
 
 ANCHOR_SECONDS = 1
 """A restore goes unnoticed only if all that it lost was written this soon before a crash."""

@@ -17,7 +17,7 @@ from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding
 from foureyes.service.inputs import BusinessId
 from foureyes.service.rollout.sandbox import Sandbox, sandbox
-from foureyes.service.rollout.simulation_report import RULINGS, Ruling, reason_name
+from foureyes.service.rollout.simulation_report import RULINGS, Ruling
 from foureyes.service.service import Service
 from projections.filters import Id, Time
 
@@ -176,7 +176,7 @@ def _principal(agent: str) -> str:
 
 def _result(case: Case, line: int, decision: Decision) -> CaseResult:
     got = RULINGS[decision.status]
-    given = {name for reason in decision.reasons for name in (reason_name(reason), reason.code)}
+    given = {name for reason in decision.reasons for name in (reason.label, reason.code)}
     missing = [name for name in case.reasons if name not in given]
     return {
         "name": case.name or case.tool,
@@ -185,5 +185,5 @@ def _result(case: Case, line: int, decision: Decision) -> CaseResult:
         "expected": case.expect,
         "got": got,
         "missing_reasons": missing,
-        "reasons": [f"{reason_name(reason)}: {reason.message}" for reason in decision.reasons],
+        "reasons": [f"{reason.label}: {reason.message}" for reason in decision.reasons],
     }

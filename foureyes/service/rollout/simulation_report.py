@@ -7,7 +7,6 @@ from typing_extensions import TypedDict
 
 from approvals.action import Decision, Status
 from authz.policy import Policy
-from authz.reasons import Reason
 from authz.terms import Effect, bare_name
 from foureyes.service.rollout.stats import rate
 from ledger.envelope import Envelope
@@ -96,11 +95,6 @@ class Simulation(TypedDict):
     reasons: list[ReasonCount]
     changes: list[Change]
     abridged: bool
-
-
-def reason_name(reason: Reason) -> str:
-    """A rule or limit goes by its name, and any other reason by its code."""
-    return reason.name if reason.name and reason.code in ("rule", "limit") else reason.code
 
 
 class Findings:
