@@ -77,9 +77,11 @@ def _declared_in(section: str) -> AfterValidator:
 
 def _denied(pattern: str, info: ValidationInfo) -> str:
     """A misspelt `deny` would let its tool through. One for a tool that is gone does no harm."""
+    if not (info.context and info.context["offered"]):
+        return pattern
     if not is_name(pattern.replace("*", "x")):
         raise ValueError("no tool can match this. Remove the spaces around it.")
-    tools = info.context["tools"] if info.context else ()
+    tools = info.context["tools"]
     if "*" in pattern or pattern in tools:
         return pattern
     # A wrong separator makes one name of several.

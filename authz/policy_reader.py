@@ -16,7 +16,24 @@ MAX_INHERITANCE_DEPTH = 9
 
 @lru_cache(maxsize=32)
 def read_policy(text: str) -> Policy:
-    """Raises `BadDocument` with every mistake and its line."""
+    """For a text that someone offers. Raises `BadDocument` with every mistake and its line."""
+    return _read(text, offered=True)
+
+
+@lru_cache(maxsize=32)
+def stored_policy(text: str) -> Policy:
+    """For a text in the ledger, which cannot be corrected, so no guess at intent may refuse it."""
+    return _read(text, offered=False)
+
+
+def policy_warnings(policy: Policy) -> list[Finding]:
+    """What is valid, but is unlikely to be what the author meant."""
+    document = Document(policy.text)
+    warnings = [*_unreachable_quorums(policy), *_idle_entries(policy)]
+    return sorted({document.finding(path, message) for path, message in warnings})
+
+
+def _read(text: str, *, offered: bool) -> Policy:
     document = Document(text)
     if document.data is None:
         raise BadDocument([Finding(1, "the file is empty. Start with `foureyes policy init`.")])
@@ -25,14 +42,8 @@ def read_policy(text: str) -> Policy:
     for name, tool in tools.items():
         mistakes += _repeated_names(tool, ("tools", name, "rules"))
     document.findings += [document.finding(path, message) for path, message in mistakes]
-    return Policy(text, document.validate(PolicyFile, {"tools": tools, "roles": roles}))
-
-
-def policy_warnings(policy: Policy) -> list[Finding]:
-    """What is valid, but is unlikely to be what the author meant."""
-    document = Document(policy.text)
-    warnings = [*_unreachable_quorums(policy), *_idle_entries(policy)]
-    return sorted({document.finding(path, message) for path, message in warnings})
+    context = {"tools": tools, "roles": roles, "offered": offered}
+    return Policy(text, document.validate(PolicyFile, context))
 
 
 def _mapping(data: Any, key: str) -> dict[str, Any]:

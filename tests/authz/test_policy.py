@@ -4,7 +4,7 @@ import pytest
 
 from authz.assess import Call, assess
 from authz.permissions import matches
-from authz.policy_reader import policy_warnings, read_policy
+from authz.policy_reader import policy_warnings, read_policy, stored_policy
 from authz.terms import RISKS
 from authz.yaml_document import BadDocument
 from tests.support.site import POLICY
@@ -188,12 +188,13 @@ def test_text_pasted_from_a_page_is_refused_with_its_cause(text, cause):
         ("add_tag,\u00a0close_*", "no-break spaces"),
     ],
 )
-def test_a_misspelt_deny_is_refused(denied, cause):
+def test_a_misspelt_deny_is_refused_unless_it_is_in_the_ledger_already(denied, cause):
     text = POLICY.replace("  auditor:", f"  barred: {{deny: [{denied}]}}\n  auditor:")
 
     [message] = findings(text).values()
 
     assert cause in message
+    assert "barred" in stored_policy(text).file.roles
 
 
 @pytest.mark.parametrize("denied", ["delete_everything", "get", "refund"])
