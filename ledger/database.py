@@ -15,6 +15,8 @@ LOCK_WAIT_SECONDS = 10
 IDLE_TRANSACTION_SECONDS = 8
 MAX_CONNECTIONS = 24
 MAX_WAL_BYTES = 32 << 20
+_WAL_HEADERS_BYTES = 32 + 24
+"""Of the file, and of one page in it."""
 
 _SQLITE_SETUP = (
     f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}",
@@ -140,6 +142,23 @@ class Database:
             with suppress(OSError, DatabaseUnavailable, exc.DBAPIError):
                 if os.stat(self._wal).st_size > MAX_WAL_BYTES:
                     self._checkpoint()
+
+    def restart_wal(self) -> bool:
+        """In a turn: leave nothing old in SQLite's WAL. False if a reader or a writer prevents it.
+
+        `wal_checkpoint(TRUNCATE)` would go on without the write lock if it could not get it.
+        """
+        self._checkpoint()
+        with self.connect() as connection:
+            run = connection.exec_driver_sql
+            page_bytes: int = run("PRAGMA page_size").scalar_one()
+            run("PRAGMA journal_size_limit = 0")
+            try:
+                # The first write after a whole checkpoint starts the WAL again, and cuts its file.
+                run("PRAGMA user_version = 0")
+                return os.stat(self._wal).st_size <= _WAL_HEADERS_BYTES + page_bytes
+            finally:
+                run(f"PRAGMA journal_size_limit = {MAX_WAL_BYTES}")
 
     def _checkpoint(self) -> None:
         # Before SQLite 3.51.3, a checkpoint that races a write can lose committed pages (its

@@ -1,15 +1,17 @@
 """Removing payloads, and the copies of them that SQLite keeps."""
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import bindparam, select, update
 
 from ledger.bulk import among, json_list
-from ledger.database import LOCK_WAIT_SECONDS, Database
+from ledger.database import LOCK_WAIT_SECONDS, Database, DatabaseUnavailable
 from ledger.log import Log
 from ledger.schema import ERASED_BODY, IS_KEPT, payloads
 
-SCRUB_WAIT_MS = 50
+SCRUB_WAIT_SECONDS = 0.05
 
 _NAMED = (payloads.c.tenant == bindparam("of"), among(payloads.c.seq, "seqs"))
 
@@ -38,9 +40,11 @@ def scrub(database: Database) -> bool:
     """
     if not database.is_sqlite:
         return True
-    with database.sqlite_turn(LOCK_WAIT_SECONDS), database.connect() as connection:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {SCRUB_WAIT_MS}")
-        try:
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-        finally:
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
+    with suppress(DatabaseUnavailable), database.sqlite_turn(LOCK_WAIT_SECONDS):
+        give_up = time.monotonic() + SCRUB_WAIT_SECONDS
+        while not database.restart_wal():
+            if time.monotonic() > give_up:
+                return False
+            time.sleep(SCRUB_WAIT_SECONDS / 10)
+        return True
+    return False

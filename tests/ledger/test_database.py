@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -9,6 +11,7 @@ import uvloop
 
 from ledger import database as databases
 from ledger.database import Database, DatabaseUnavailable
+from ledger.erasure import scrub
 from ledger.pipeline import Pipeline
 from tests.support.postgres import Postgres
 
@@ -99,3 +102,45 @@ def test_sqlite_makes_no_checkpoint_of_its_own_and_ours_keep_its_wal_small(tmp_p
 
         assert os.path.getsize(tmp_path / "a.db-wal") < 200_000
         assert os.path.getsize(tmp_path / "a.db") > 1_800_000
+
+
+@pytest.fixture
+def erased(tmp_path):
+    """A SQLite database whose WAL holds a deleted secret, and another process's connection."""
+    with closing(Database(f"sqlite:///{tmp_path}/a.db")) as database:
+        with database.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("CREATE TABLE t AS SELECT 'sec' || 'ret' AS data")
+            connection.exec_driver_sql("DELETE FROM t")
+        with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as other:
+            yield database, other
+
+
+def holds_the_secret(folder):
+    return any(b"secret" in (folder / name).read_bytes() for name in ("a.db", "a.db-wal"))
+
+
+def test_a_scrub_makes_no_checkpoint_while_another_process_writes(erased, tmp_path):
+    database, other = erased
+    other.execute("BEGIN IMMEDIATE")
+    size = os.path.getsize(tmp_path / "a.db")
+    assert holds_the_secret(tmp_path)
+
+    with ThreadPoolExecutor() as threads:
+        scrubbed = threads.submit(scrub, database)
+        wait([scrubbed], timeout=0.3)
+        size_meanwhile = os.path.getsize(tmp_path / "a.db")
+        other.execute("COMMIT")
+
+    assert size_meanwhile == size
+    assert scrubbed.result() and not holds_the_secret(tmp_path)
+
+
+def test_a_scrub_says_so_while_a_reader_keeps_the_old_pages(erased, tmp_path):
+    database, other = erased
+    other.execute("BEGIN")
+    other.execute("SELECT * FROM t").fetchall()
+
+    assert not scrub(database)
+    other.execute("COMMIT")
+    assert scrub(database) and not holds_the_secret(tmp_path)

@@ -100,7 +100,7 @@ def erase_now(service: Service, caller: Caller, wanted: ErasureInput) -> Plan:
         if time.monotonic() > give_up:
             raise Unavailable(
                 "not_scrubbed",
-                "The payloads are erased, but a long read, such as an export, keeps their bytes "
+                "The payloads are erased, but long work, such as an export, keeps their bytes "
                 "in SQLite's files. Run this again once it has ended.",
             )
         time.sleep(0.2)
