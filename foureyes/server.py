@@ -32,6 +32,7 @@ from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
 from foureyes.settings import Settings
+from foureyes.worker import STALL_SECONDS
 
 SHUTDOWN_SECONDS = 15
 RESTART_SECONDS = 1
@@ -138,7 +139,7 @@ def _config(app: ASGIApp | str, workers: int = 1) -> uvicorn.Config:
 def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
         raise Invalid(
@@ -146,6 +147,10 @@ def _bind(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host}:{port}: {cause}. "
             "Stop the program that uses it, or choose another --port or --host.",
         ) from None
+    if sys.platform == "linux":
+        # Closing waits for the answer to be read, so a client that never reads would stay for good.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
+    return listener
 
 
 def _allow_many_connections() -> None:

@@ -22,7 +22,7 @@ KEEP_PRIORITY = "--keep-priority"
 NICENESS = 10
 """Not the lowest priority: a busy server must still be able to review a change to its policy."""
 STALL_SECONDS = 120
-"""A client that stops reading would otherwise keep a snapshot of the database open for good."""
+"""How long a client may leave its answer unread. A download keeps a database snapshot open."""
 
 
 def give_way() -> None:

@@ -3,10 +3,12 @@
 import http.client
 import json
 import socket
+import sys
 import time
 
 import pytest
 
+from foureyes import server
 from foureyes.api.protocol import MAX_PIPELINED
 
 
@@ -103,3 +105,17 @@ def test_a_connection_is_closed_after_the_request_that_asks_for_it(talk, proposa
     [(status, headers, _)] = talk([proposal("last", "connection: close")])
 
     assert (status, headers["connection"], talk.is_closed()) == (201, "close", True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has TCP_USER_TIMEOUT")
+def test_a_client_that_never_reads_loses_its_connection(monkeypatch):
+    monkeypatch.setattr(server, "STALL_SECONDS", 1)
+    with (
+        server._bind("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        accepted.settimeout(30)
+
+        with pytest.raises(TimeoutError, match="Connection timed out"):
+            accepted.sendall(bytes(64 << 20))
