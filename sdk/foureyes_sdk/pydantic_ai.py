@@ -13,16 +13,22 @@ from pydantic_ai import (
     RunContext,
     ToolFailed,
 )
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapModelRequestHandler
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CapabilityOrdering,
+    WrapModelRequestHandler,
+    WrapOutputProcessHandler,
+)
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturn, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from foureyes_sdk import values, wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details
 from foureyes_sdk.client import Client
-from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Pending
+from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Pending, UsageError
 from foureyes_sdk.lifecycle import Ran, described
 from foureyes_sdk.signatures import snapshot
 
@@ -32,8 +38,15 @@ KIND = "$pydantic_ai"
 class FourEyes(AbstractCapability[Any]):
     """Governs every tool call. One that waits for a person ends the run as deferred."""
 
-    def __init__(self, gate: Client, **options: Unpack[AdapterOptions]) -> None:
+    def __init__(
+        self,
+        gate: Client,
+        *,
+        harmless_output_functions: bool = False,
+        **options: Unpack[AdapterOptions],
+    ) -> None:
         self._adapter = Adapter(gate, **options)
+        self._harmless_output_functions = harmless_output_functions
 
     @staticmethod
     def wake(requests: DeferredToolRequests) -> DeferredToolResults:
@@ -51,6 +64,23 @@ class FourEyes(AbstractCapability[Any]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # Below every tool hook, so none can change approved arguments, retry, or hide an error.
         return _Governed(toolset, self._adapter)
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[Any],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: WrapOutputProcessHandler,
+    ) -> Any:
+        # The model calls it as it calls a tool, but a run cannot pause there for a person.
+        if output_context.has_function and not self._harmless_output_functions:
+            raise UsageError(
+                f"The output function {output_context.function_name or 'in output_type'} cannot be "
+                "governed, so it did not run. Make it a tool. If the agent's output functions "
+                "change nothing, pass harmless_output_functions=True to FourEyes."
+            )
+        return await handler(output)
 
     async def wrap_model_request(
         self,

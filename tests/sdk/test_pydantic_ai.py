@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry, Tool, ToolApproved, ToolReturn
+from pydantic_ai import Agent, ModelRetry, TextOutput, Tool, ToolApproved, ToolReturn
 from pydantic_ai.models.test import TestModel
 
 import foureyes_sdk as sdk
@@ -104,3 +104,26 @@ def test_a_structured_answer_is_not_an_action(gate, desk, rid):
 
     assert isinstance(start(agent, rid).output, Refund)
     assert desk.actions(rid) == []
+
+
+def refund_and_finish(order_id: str) -> str:
+    bank.pay(order_id, 80)
+    return "refunded"
+
+
+@pytest.mark.parametrize("output", [refund_and_finish, TextOutput(refund_and_finish)])
+def test_an_output_function_runs_only_if_it_is_said_to_be_harmless(gate, rid, output):
+    def agent(**options):
+        return Agent(TestModel(), output_type=output, capabilities=[FourEyes(gate, **options)])
+
+    async def stream():
+        async with agent().run_stream("Refund my order", conversation_id=rid) as run:
+            return [each async for each in run.stream_output()]
+
+    with pytest.raises(sdk.UsageError, match="refund_and_finish cannot be governed"):
+        start(agent(), rid)
+    with pytest.raises(sdk.UsageError, match="refund_and_finish cannot be governed"):
+        asyncio.run(stream())
+
+    assert bank.payments() == []
+    assert start(agent(harmless_output_functions=True), rid).output == "refunded"
