@@ -118,7 +118,8 @@ TURNS = [[("call-1", {"order_id": "A1", "amount": 800})]]
 def test_a_framework_snippet_pays_the_edited_amount(edits, number, runtime, model):
     names = {"model": model, "refund_order": runtime.refund_order}
 
-    exec(snippets("docs/integrations.md", "python")[number], names)
+    with asyncio.Runner():  # `run_sync` would otherwise make a loop, and never close it.
+        exec(snippets("docs/integrations.md", "python")[number], names)
     names["gate"].close()
 
     assert bank.payments() == [("A1", 300)]
