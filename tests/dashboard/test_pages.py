@@ -262,7 +262,19 @@ def test_an_agent_that_only_a_wildcard_admits_can_be_held(sqlite_tenant, session
 
     assert '<option value="temp">' in sam.get("/rollout").text
     assert sam.post("/holds", agent="temp", cap="stopped", reason="x").status_code == 303
-    assert "lowers nothing" not in words(sam.get("/rollout"))
-    sam.post("/holds", agent="tmp", cap="stopped", reason="x")
-    assert "lowers nothing" in words(sam.get("/rollout"))
+    assert "Hold in force" in sam.get("/rollout").text
     assert "No hold was placed" in words(sam.post("/holds", agent="*", cap="stopped", reason="x"))
+
+
+def test_the_banner_calls_nothing_stopped_that_still_runs(sqlite_tenant, session):
+    sam = session(sqlite_tenant, "sam")
+    sam.post("/holds", tool="add_tag", cap="stopped", reason="Bad tags.")
+
+    sqlite_tenant.apply(POLICY.replace("add_tag", "add_tags"))
+
+    queue, rollout = sam.get("/").text, words(sam.get("/rollout"))
+    assert "Nothing is held: 1 hold has no effect" in queue and "Stopped" not in queue
+    assert "No effect: add_tag: Stopped" in rollout and "Did you mean 'add_tags'?" in rollout
+    sam.post("/holds", tool="add_tags", cap="supervised", reason="Bad tags.")
+    queue = sam.get("/").text
+    assert "add_tags: Supervised" in queue and "Stopped" not in queue
