@@ -28,7 +28,7 @@ _LIVE_RECORD = select(actions.c.record).where(
     actions.c.status.in_(sorted(OPEN)) | (actions.c.succeeded_at > bindparam("since")),
 )
 _LIVE_TWINS = select(payloads.c.seq, _LIVE_RECORD.scalar_subquery()).where(
-    payloads.c.fingerprint == bindparam("fingerprint")
+    payloads.c.fingerprint == bindparam("fingerprint"), payloads.c.seq >= bindparam("first")
 )
 # These start at the request, because the same call may have been made in countless others.
 _REJECTED = select(actions.c.record).where(
@@ -99,15 +99,19 @@ class StoredHistory:
         return EXACT.add(total.open, EXACT.subtract(total.spent, aged))
 
     def live_twins(self, tool: str, arguments: object, since: datetime) -> Sequence[Action]:
-        digest = self.fingerprint(tool, arguments)
-        if not self._workspace.has_fingerprint(digest):
+        workspace, digest = self._workspace, self.fingerprint(tool, arguments)
+        if not workspace.has_fingerprint(digest):
             return ()
-        self._workspace.flush()
-        parameters = {"fingerprint": digest, "since": to_micros(since)}
-        rows = self._workspace.connection.execute(_LIVE_TWINS, parameters)
-        found = sorted(((seq, record) for seq, record in rows if record), reverse=True)
+        workspace.flush()
+        first = workspace.twins_from.get(digest, 0)
+        parameters = {"fingerprint": digest, "first": first, "since": to_micros(since)}
+        rows = sorted(workspace.connection.execute(_LIVE_TWINS, parameters), reverse=True)
+        live = [(seq, record) for seq, record in rows if record]
+        if rows:
+            # Or an agent that is stuck on one failing call would slow its tenant more each time.
+            workspace.twins_from[digest] = live[-1][0] if live else rows[0][0] + 1
         # An edited action answers to its first arguments too: the model may repeat those.
-        return [decode_action(record) for _, record in found]
+        return [decode_action(record) for _, record in live]
 
     def rejected_twin(self, tool: str, arguments: object, request_id: str) -> Action | None:
         workspace, digest = self._workspace, self.fingerprint(tool, arguments)

@@ -66,6 +66,9 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         linking.link_event(workspace, after)
         return
 
+    if before is not None and before.status == "failed":
+        workspace.twins_from.clear()  # A late report may have brought it back to life.
+
     key = request_key(after.request_id)
     request = workspace.tally(key, Request)
     changed = (

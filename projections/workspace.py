@@ -59,6 +59,8 @@ class Workspace:
         self.links: set[bulk.Row] = set()
         self.spends: dict[tuple[str, int], str] = {}
         self.counts: dict[tuple[Any, ...], dict[str, int]] = {}
+        self.twins_from: dict[str, int] = {}
+        """For a fingerprint, the seq before which no action with it is live."""
         self._tallies: dict[str, Any] = {}
         self._actions: dict[str, Action | None] = {}
         self._fingerprints: dict[str, bool] = {}

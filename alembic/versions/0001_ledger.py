@@ -55,7 +55,7 @@ def _create_ledger() -> None:
         _required("body", sa.Text),
         sa.Column("fingerprint", NAME),
     )
-    _index("payloads_by_fingerprint", "fingerprint", where="fingerprint IS NOT NULL")
+    _index("payloads_by_fingerprint", "fingerprint", "seq", where="fingerprint IS NOT NULL")
     op.create_table(
         "checkpoints",
         _key("tenant"),

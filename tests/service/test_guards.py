@@ -35,6 +35,28 @@ def test_reads_failures_and_old_calls_are_no_duplicates(desk):
     assert [*reads, after_failure, desk.call("add_tag", {})["status"]] == ["succeeded"] * 4
 
 
+def test_a_failure_that_turns_out_to_have_succeeded_is_a_duplicate_again(desk):
+    lost = desk.propose("add_tag", {}, claim=True)
+    desk.clock.skip(hours=1)
+    desk.resolve(lost, "failed")
+    retries = [desk.call("add_tag", {}, "failed")["status"] for _ in range(2)]
+
+    desk.report(lost, "succeeded")
+    again = desk.call("add_tag", {})
+
+    assert (retries, codes(again)) == (["failed"] * 2, ["pending", "duplicate"])
+    assert again["reasons"][0]["action_id"] == lost["id"]
+
+
+def test_a_success_among_failures_stays_a_duplicate(desk):
+    desk.call("add_tag", {}, "failed")
+    success = desk.call("add_tag", {})
+
+    later = [desk.cancel(desk.call("add_tag", {})) for _ in range(3)]
+
+    assert [action["reasons"][0]["action_id"] for action in later] == [success["id"]] * 3
+
+
 def test_an_unknown_outcome_is_a_duplicate_however_old(desk):
     desk.call("add_tag", {}, "unknown")
     desk.clock.skip(days=3)
