@@ -113,10 +113,35 @@ def test_nameless_conversations_that_begin_alike_are_each_recorded_whole(shop):
     assert load(shop, lines(*alike))["recorded"] == 4
 
 
-def test_calls_in_another_form_are_not_taken_for_text(shop):
-    block = {"role": "assistant", "content": [{"type": "tool_use", "name": "a", "input": {}}]}
+def test_calls_in_another_form_are_neither_taken_for_text_nor_ignored(shop):
+    forms = {
+        "tool_use": {"content": [{"type": "tool_use", "name": "a", "input": {}}]},
+        "tool-call": {"content": [{"type": "tool-call", "toolName": "a"}]},
+        "tool-a": {"content": "Done.", "parts": [{"type": "tool-a"}]},
+        "toolUse": {"content": [{"toolUse": {"name": "a"}}]},
+        "functionCall": {"parts": [{"functionCall": {"name": "a"}}]},
+        "toolCalls": {"content": None, "toolCalls": [call()]},
+    }
 
-    assert "Convert it to `tool_calls`" in load(shop, lines(chat(block)))["errors"][0]["message"]
+    done = load(shop, lines(*(chat({"role": "assistant", **each}) for each in forms.values())))
+
+    assert [each["message"].split("`")[1] for each in done["errors"]] == list(forms)
+    assert done["recorded"] == 0
+
+
+def test_text_under_another_key_is_not_ignored(shop):
+    done = load(shop, lines({"messages": [{"role": "user", "text": "Refund A1."}]}))
+
+    assert "has no `content`" in done["errors"][0]["message"]
+
+
+def test_what_only_looks_like_a_call_is_recorded(shop):
+    kept_twice = asks(call()) | {"toolCalls": [call()]}
+    hammers = answers([{"type": "tool-box", "tool_use": ["nails"]}])
+
+    done = load(shop, lines(chat(kept_twice, hammers)))
+
+    assert (done["bad"], done["tool_calls"]) == (0, 1)
 
 
 @pytest.mark.parametrize("id", ["", None, "same"])

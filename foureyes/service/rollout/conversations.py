@@ -1,13 +1,14 @@
 """From one recorded conversation, in OpenAI's chat form, to the notes that it amounts to."""
 
 import hmac
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 from authz.assess import Call, identify, ids_in_result
 from authz.errors import TooLarge
@@ -22,6 +23,8 @@ from projections.filters import Id, Time
 MAX_NOTE_BYTES = 8 << 20
 ID_PREFIX = "import_"
 
+_CALL_KEY = re.compile(r"(tool|function)_?(call|use|invocation)s?", re.IGNORECASE)
+_CALL_BLOCK = re.compile(r"^tool-(?!result)|tool_(call|use)$|^function_call$")
 _BLANK_IS_ABSENT = BeforeValidator(lambda value: None if value == "" else value)
 _SECONDS = BeforeValidator(lambda value: float(value) if isinstance(value, Decimal) else value)
 _When = Annotated[
@@ -33,12 +36,21 @@ _When = Annotated[
 _OptionalId = Annotated[BusinessId | None, _BLANK_IS_ABSENT]
 
 
-def _holds_no_calls(content: Any) -> Any:
-    """Recorded as mere text, such calls would be missing from every simulation."""
-    parts = content if isinstance(content, list) else []
-    if any(isinstance(part, dict) and part.get("type") == "tool_use" for part in parts):
-        raise ValueError("a `tool_use` block is Anthropic's form. Convert it to `tool_calls`")
-    return content
+def _call_in_another_form(message: dict[str, Any]) -> str | None:
+    """The key or the type of block under which another provider or framework keeps a call."""
+    if message.get("role") in ("tool", "function"):
+        return None
+    lists = (each for key in ("content", "parts") if isinstance(each := message.get(key), list))
+    holders = [part for parts in lists for part in parts if isinstance(part, dict)]
+    if not (message.get("tool_calls") or message.get("function_call")):
+        holders.append(message)
+    for holder in holders:
+        for key, value in holder.items():
+            if key == "type" and holder is not message and _CALL_BLOCK.search(str(value)):
+                return str(value)
+            if value and isinstance(value, list | dict) and _CALL_KEY.fullmatch(key):
+                return str(key)
+    return None
 
 
 class Function(BaseModel):
@@ -54,13 +66,24 @@ class ToolCall(BaseModel):
 
 class Message(BaseModel):
     role: Id
-    content: Annotated[Any, AfterValidator(_holds_no_calls)] = None
+    content: Any = None
     name: Any = None
     tool_calls: list[ToolCall] | None = None
     function_call: Function | None = None
     tool_call_id: Any = None
     is_error: bool | None = None
     timestamp: _When = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _loses_nothing(cls, given: Any) -> Any:
+        """Ignored, or recorded as mere text, a call would be missing from every simulation."""
+        if isinstance(given, dict):
+            if form := _call_in_another_form(given):
+                raise ValueError(f"`{form[:60]}` is not OpenAI's form. Convert it to `tool_calls`")
+            if given.get("role") == "user" and "content" not in given:
+                raise ValueError("a user's message has no `content`. Put its text there")
+        return given
 
 
 class Conversation(BaseModel):
