@@ -64,21 +64,30 @@ def audit(
 ) -> None:
     """Search actions, with who approved them, or events."""
     from foureyes.service import queries
+    from foureyes.service.empty_search import unmatched_filters
     from foureyes.service.inputs import validate
     from foureyes.service.installation.tenants import require_events
     from projections.filters import ActionFilter, EventFilter
 
     given = _given(context, EventFilter.model_fields)
+    wanted = validate(EventFilter if events or type else ActionFilter, given)
     page: Any
     with connected(tenant) as (service, caller), service.read(caller) as reader:
         require_events(reader)
-        if events or type:
-            page = queries.list_events(reader, validate(EventFilter, given))
+        if isinstance(wanted, EventFilter):
+            page = queries.list_events(reader, wanted)
             rows = list(map(_event_row, page["items"]))
         else:
-            page = queries.list_actions(reader, validate(ActionFilter, given))
+            page = queries.list_actions(reader, wanted)
             rows = list(map(_action_row, page["items"]))
+        unmatched = {} if rows else unmatched_filters(reader, wanted)
     say_list(page, rows, as_json, "Nothing matches.")
+    options = {each.name: each.opts[0] for each in context.command.params}
+    for name, value in unmatched.items():
+        form = ", and its agent: or user:" if name == "actor" else ""
+        tell(f"warning: no event at all has {options[name]} {value!r}. Check its spelling{form}.")
+    if wanted.since and wanted.until and wanted.until <= wanted.since:
+        tell("warning: that period is empty. --until is not included, so give a later one.")
     if page["next_cursor"] and not as_json:
         tell(f"There are more. Add --cursor {page['next_cursor']}")
 
@@ -119,6 +128,8 @@ def export(
 
     kept_size = Checkpoint.parse(read_checkpoint(checkpoint)).size if checkpoint else None
     given = _given(context, ExportRequest.model_fields) | {"checkpoint_size": kept_size}
+    if format is None and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".tsv"):
+        raise Invalid("bad_file", f"--out: no export is a {out.suffix} file. Name a .csv file.")
     given.setdefault("format", "csv" if out.suffix.lower() == ".csv" else "bundle")
     wanted = validate(ExportRequest, given)
     if str(out) != "-":

@@ -72,7 +72,11 @@ def erase(
 def place(
     held_id: HeldId,
     reason: Annotated[str, typer.Option(help="Why, for whoever comes to lift it.")],
+    ahead: Annotated[
+        bool, typer.Option("--ahead", help="Exit 0 even if nothing has that id yet.")
+    ] = False,
     tenant: Tenant = "default",
+    as_json: AsJson = False,
 ) -> None:
     """Block erasure and retention for an id, for what it has now and what it gets later."""
     from foureyes.service.inputs import validate
@@ -80,10 +84,18 @@ def place(
 
     wanted = validate(LegalHoldInput, {"id": held_id, "reason": reason})
     with connected(tenant) as (service, caller):
-        events = service.write(caller, lambda t: place_legal_hold(t, wanted))["events"]
-    say(f"{held_id} is under a legal hold, which covers {counted(events, 'event')} so far.")
-    if not events:
-        tell("warning: no action or note has that id yet. If it is misspelt, nothing is protected.")
+        hold = service.write(caller, lambda t: place_legal_hold(t, wanted))
+    if as_json:
+        say_json(hold)
+    else:
+        covered = counted(hold["events"], "event")
+        say(f"{held_id} is under a legal hold, which covers {covered} so far.")
+    if not hold["events"]:
+        tell(
+            f"{'warning' if ahead else 'error'}: no action or note has that id yet, so nothing is "
+            "protected. If it is misspelt, place another and lift this one."
+        )
+        raise typer.Exit(0 if ahead else 1)
 
 
 @legal_hold.command("list")

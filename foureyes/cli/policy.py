@@ -31,7 +31,7 @@ Out = Annotated[Path | None, typer.Option(help="A new file to write. Standard ou
 @app.command()
 def init(
     tools: Annotated[
-        Path, typer.Option(metavar="FILE", help="OpenAI function definitions, or an MCP tool list.")
+        Path, typer.Option(metavar="FILE", help="OpenAI, Anthropic or MCP tool definitions.")
     ],
     agent: Annotated[str, typer.Option(help="The agent's name.")] = "my-agent",
     out: Out = None,
@@ -199,7 +199,8 @@ def evidence(
     elif found:
         say("\n".join(evidence_lines(found)))
     else:
-        tell("No agent proposed anything in that time. Imported calls are no evidence.")
+        names = " with those names" if agent or tool else ""
+        tell(f"Nothing was proposed{names} in that time. Imported calls are no evidence.")
 
 
 @app.command()
@@ -231,6 +232,9 @@ def _apply(text: str, tenant: str, as_json: bool) -> None:
         before, after = service.write(
             caller, lambda t: (t.control.policy_version, apply_policy(t, text))
         )
+        if not before:
+            # With a misspelt tenant or the wrong home, the policy that was meant stays in force.
+            tell(f"This is the first policy of the tenant {tenant}, on {service.database.name}.")
     if as_json:
         say_json({"version": after, "changed": after != before})
     elif after != before:

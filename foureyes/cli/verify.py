@@ -71,12 +71,14 @@ def read_checkpoint(path: Path) -> str:
 def _keys(given: str) -> list["VerifierKey"]:
     from ledger.signed_note import BadNote, VerifierKey
 
-    lines = read_text(Path(given)).split() if os.path.exists(given) else [given.strip()]
+    is_file = os.path.exists(given)
+    lines = read_text(Path(given)).split() if is_file else [given.strip()]
     try:
         return [VerifierKey.parse(line) for line in lines or [""]]
     except BadNote as error:
+        cause = f"{given}: {error}" if is_file else f"there is no such file, and {error}"
         raise Invalid(
-            "bad_key", f"--key: {error}. Give what `foureyes key` printed, or a file that holds it."
+            "bad_key", f"--key: {cause}. Give what `foureyes key` printed, or a file that holds it."
         ) from None
 
 

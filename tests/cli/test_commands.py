@@ -64,6 +64,35 @@ def test_a_hold_that_lowers_nothing_fails_unless_it_is_meant(sqlite_tenant, opti
     assert meant.stdout.startswith("hold_") and hint in meant.stderr
 
 
+def test_a_legal_hold_that_protects_nothing_fails_unless_it_is_meant(sqlite_tenant):
+    place = ("legal-hold", "place", "--reason", "Case 4")
+
+    run = sqlite_tenant.cli(*place, "A1", check=False)
+    meant = sqlite_tenant.cli(*place, "B2", "--ahead", "--json")
+
+    assert run.returncode == 1 and "nothing is protected" in run.stderr
+    assert json.loads(meant.stdout)["events"] == 0
+
+
+def test_an_empty_search_points_at_what_may_be_misspelt(sqlite_tenant):
+    sqlite_tenant.client("agent:bot").propose("add_tag", {})
+    one_day = ("--since", "2030-01-01", "--until", "2030-01-01")
+
+    run = sqlite_tenant.cli("audit", "--tool", "add_tag", "--user", "rja", *one_day)
+
+    assert "--user 'rja'" in run.stderr and "--tool" not in run.stderr
+    assert "--until is not included" in run.stderr
+
+
+def test_a_first_policy_says_where_it_went(sqlite_tenant, tmp_path):
+    (tmp_path / "policy.yaml").write_text(POLICY)
+    misspelt = f"{sqlite_tenant.tenant}-x"
+
+    run = sqlite_tenant.cli("policy", "apply", tmp_path / "policy.yaml", "--tenant", misspelt)
+
+    assert f"first policy of the tenant {misspelt}, on sqlite:" in run.stderr
+
+
 def test_a_trace_shows_hidden_characters_and_marks_its_folds(sqlite_tenant):
     text = "\x1b[2J\u202e\u200b\x9b" + "x" * 5000 + "the last line"
     sqlite_tenant.client("agent:bot").propose("add_tag", {"text": text}, request_id="r")
@@ -84,6 +113,8 @@ def test_a_trace_shows_hidden_characters_and_marks_its_folds(sqlite_tenant):
         (["token", "create", "bot"], {}, "agent:NAME"),
         (["policy", "apply", "no-such-file.yaml"], {}, "No such file"),
         (["trace", "nothing"], {}, "Nothing in tenant"),
+        (["verify", "--key", "kye.txt"], {}, "no such file"),
+        (["export", "--out", "no-such-folder/report.xlsx"], {}, "Name a .csv file"),
         (["rebuild", "--tenant", "Not Valid"], {}, "no tenant name"),
         (["token", "list"], {"FOUREYES_DATABASE_URL": "mysql://x"}, "postgresql://"),
     ],

@@ -11,6 +11,7 @@ from approvals.events import ACTION_EVENTS
 from authz.errors import Invalid
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
+from foureyes.service.empty_search import unmatched_filters
 from foureyes.service.evidence import jobs
 from foureyes.service.evidence.checkpoints import list_checkpoints, make_checkpoint
 from foureyes.service.evidence.exports import ExportRequest
@@ -42,16 +43,18 @@ pages = Pages()
 def events(visit: Visit) -> Response:
     filters = visit.given(*FILTERS, "type")
     with visit.read() as reader:
-        found = list_events(reader, validate(EventFilter, _page_of(visit, filters)))
-    return _results(visit, "events", filters, found)
+        found = list_events(reader, wanted := validate(EventFilter, _page_of(visit, filters)))
+        unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
+    return _results(visit, "events", filters=filters, found=found, unmatched=unmatched)
 
 
 @pages.get("/audit/actions")
 def actions(visit: Visit) -> Response:
     filters = visit.given(*FILTERS)
     with visit.read() as reader:
-        found = list_actions(reader, validate(ActionFilter, _page_of(visit, filters)))
-    return _results(visit, "actions", filters, found)
+        found = list_actions(reader, wanted := validate(ActionFilter, _page_of(visit, filters)))
+        unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
+    return _results(visit, "actions", filters=filters, found=found, unmatched=unmatched)
 
 
 @pages.post("/audit/export")
@@ -113,6 +116,5 @@ def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
     return {**filters, **times}
 
 
-def _results(visit: Visit, tab: str, filters: dict[str, str], found: object) -> Response:
-    choices: dict[str, Any] = {"types": EVENT_TYPES, "statuses": get_args(Status)}
-    return visit.page("audit", tab=tab, filters=filters, found=found, **choices)
+def _results(visit: Visit, tab: str, **results: Any) -> Response:
+    return visit.page("audit", tab=tab, types=EVENT_TYPES, statuses=get_args(Status), **results)

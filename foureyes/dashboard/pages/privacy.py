@@ -46,7 +46,9 @@ def propose(visit: Visit) -> Response:
 @pages.post("/audit/legal-holds")
 def place_legal_hold(visit: Visit) -> Response:
     hold = validate(LegalHoldInput, {name: visit.text(name).strip() for name in ("id", "reason")})
-    visit.write(lambda transaction: legal_holds.place_legal_hold(transaction, hold))
+    placed = visit.write(lambda transaction: legal_holds.place_legal_hold(transaction, hold))
+    if not placed["events"]:
+        return redirect("/audit/privacy", unmatched=placed["id"])
     return redirect("/audit/privacy#recorded")
 
 
