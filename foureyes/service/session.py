@@ -12,7 +12,7 @@ from approvals.events import Event, Proposed
 from approvals.evolve import Subject
 from authz.errors import NotFound, Unauthenticated
 from authz.policy import NO_POLICY, Policy
-from authz.policy_reader import read_policy
+from authz.policy_reader import stored_policy
 from authz.scope import Scope, scope
 from authz.terms import person
 from authz.tokens import Caller
@@ -71,7 +71,7 @@ class Reader:
         if policy is None:
             self.workspace.flush()
             seq = in_force.policy_seq
-            policy = read_policy(self.log.envelopes([seq])[seq].data["text"])
+            policy = stored_policy(self.log.envelopes([seq])[seq].data["text"])
             for oldest in list(_policies)[:-MAX_KEPT_POLICIES]:
                 _policies.pop(oldest, None)
             _policies[in_force.policy_digest] = policy

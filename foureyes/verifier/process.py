@@ -12,7 +12,7 @@ from approvals import events
 from approvals.action import Decision
 from authz.errors import Refusal
 from authz.policy import NO_POLICY, Policy
-from authz.policy_reader import read_policy
+from authz.policy_reader import stored_policy
 from authz.terms import person
 from foureyes.verifier.report import Fault, counted
 from ledger.envelope import Envelope
@@ -72,7 +72,7 @@ class Process:
             elif envelope.type in self._steps:
                 self._step(envelope)
             elif envelope.type == "policy.applied":
-                self._policy = read_policy(envelope.data["text"])
+                self._policy = stored_policy(envelope.data["text"])
                 self._version = envelope.data["version"]
         except _Breach as breach:
             raise Fault(envelope.seq, f"Action {envelope.action_id} {breach}.") from None

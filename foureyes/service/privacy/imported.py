@@ -6,7 +6,7 @@ Their envelopes can never gain those ids, so the policy in force reads them from
 from collections.abc import Collection, Iterator
 
 from authz.policy import Policy
-from authz.policy_reader import read_policy
+from authz.policy_reader import stored_policy
 from foureyes.service.rollout.conversations import ID_PREFIX, ids_of_call
 from foureyes.service.session import Reader
 from ledger import codec
@@ -63,7 +63,7 @@ def _identified_since(reader: Reader) -> dict[str, int]:
         seq = reader.workspace.tally(policy_key(version), PolicyVersion).seq
         if seq is None or not same:
             break
-        then = _id_sources(read_policy(reader.log.envelopes([seq])[seq].data["text"]))
+        then = _id_sources(stored_policy(reader.log.envelopes([seq])[seq].data["text"]))
         same = {tool: sources for tool, sources in same.items() if then.get(tool) == sources}
         since.update(dict.fromkeys(same, seq))
     return since
