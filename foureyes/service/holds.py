@@ -19,7 +19,7 @@ DEMOTION = "system:demotion"
 
 
 class HoldView(TypedDict):
-    """`warning` says why it lowers nothing now, such as a name that may be misspelt."""
+    """`warning` says why it lowers nothing now, such as a name that no policy has yet."""
 
     id: str
     cap: Cap
@@ -32,13 +32,19 @@ class HoldView(TypedDict):
 
 
 def place_hold(transaction: Transaction, wanted: HoldInput) -> HoldView:
-    """A name that is unknown now is not refused: the next policy may bring it."""
     transaction.scope.require("halt", "admin")
     if wanted.agent:
         wanted = wanted.model_copy(update={"agent": wanted.agent.removeprefix("agent:")})
     _require_possible_names(wanted)
+    unknown = _unknown_name(transaction, wanted, _agents(transaction, [wanted.agent]))
+    if unknown and not wanted.ahead:
+        raise Invalid(
+            "nothing_to_hold",
+            f"No hold was placed: {unknown} To hold a name before a policy brings it, "
+            "give `ahead` (--ahead).",
+        )
     holds = transaction.control.holds
-    if len(holds) >= MAX_HOLDS and not _stops_more(transaction, wanted):
+    if len(holds) >= MAX_HOLDS and (unknown or not _is_new_stop(transaction, wanted)):
         raise Conflict(
             "too_many_holds",
             f"{len(holds)} holds are on. Lift some, or stop something that is not stopped yet.",
@@ -107,10 +113,9 @@ def _require_possible_names(wanted: HoldInput) -> None:
             )
 
 
-def _stops_more(reader: Reader, wanted: HoldInput) -> bool:
+def _is_new_stop(reader: Reader, wanted: HoldInput) -> bool:
     on = {(hold.cap, hold.agent, hold.tool) for hold in reader.control.holds}
-    is_new = wanted.cap == "stopped" and ("stopped", wanted.agent, wanted.tool) not in on
-    return is_new and not _warning(reader, wanted, _agents(reader, [wanted.agent]))
+    return wanted.cap == "stopped" and ("stopped", wanted.agent, wanted.tool) not in on
 
 
 def _agents(reader: Reader, held: Iterable[str | None]) -> set[str]:
@@ -119,21 +124,25 @@ def _agents(reader: Reader, held: Iterable[str | None]) -> set[str]:
     return named if named.issuperset(filter(None, held)) else named | agents_with_tokens(reader)
 
 
-def _warning(reader: Reader, hold: Hold | HoldInput, agents: set[str]) -> str | None:
+def _unknown_name(reader: Reader, hold: Hold | HoldInput, agents: set[str]) -> str | None:
     """Without this, a hold on a misspelt name would look like a kill switch."""
     tools = reader.policy.file.tools
+    if not reader.control.policy_version:
+        return f"the tenant {reader.tenant} has no policy. Check --tenant and FOUREYES_HOME."
+    if hold.tool is not None and hold.tool not in tools:
+        return f"the policy lists no tool {hold.tool!r}.{suggestion(hold.tool, tools)}"
+    if hold.agent is not None and hold.agent not in agents:
+        hint = suggestion(hold.agent, agents)
+        return f"neither the policy nor a token names the agent {hold.agent!r}.{hint}"
+    return None
+
+
+def _warning(reader: Reader, hold: Hold, agents: set[str]) -> str | None:
     if hold.cap == TIERS[-1]:
         return f"It lowers nothing: {hold.cap} is the highest tier. Place one with a lower cap."
-    if not reader.control.policy_version:
-        cause = f"the tenant {reader.tenant} has no policy. Check --tenant and FOUREYES_HOME."
-    elif hold.tool is not None and hold.tool not in tools:
-        cause = f"the policy lists no tool {hold.tool!r}.{suggestion(hold.tool, tools)}"
-    elif hold.agent is not None and hold.agent not in agents:
-        hint = suggestion(hold.agent, agents)
-        cause = f"neither the policy nor a token names the agent {hold.agent!r}.{hint}"
-    else:
-        return None
-    return f"It stops nothing yet: {cause} If that is a mistake, place another and lift this one."
+    if cause := _unknown_name(reader, hold, agents):
+        return f"It stops nothing yet: {cause} If that is a mistake, place another and lift this."
+    return None
 
 
 def _views(reader: Reader, holds: Sequence[Hold]) -> list[HoldView]:

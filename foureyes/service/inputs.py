@@ -149,6 +149,7 @@ class HoldInput(Input):
     reason: Explanation
     agent: Id | None = Field(None, description="The agent's bare name. Every agent if absent.")
     tool: Id | None = Field(None, description="Every tool if absent.")
+    ahead: bool = Field(False, description="Accept a name that a later policy will bring.")
 
 
 def validate(model: type[Model], data: object) -> Model:

@@ -31,21 +31,28 @@ def test_a_hold_that_could_never_stop_anything_is_refused(sqlite_tenant, names):
         ({"agent": "bott"}, "Did you mean 'bot'?"),
         ({"agent": "BOT"}, "Did you mean 'bot'?"),
         ({"agent": "bot", "tool": "add_tags"}, "Did you mean 'add_tag'?"),
-        ({"cap": "medium_risk"}, "the highest tier"),
     ],
 )
-def test_a_hold_that_lowers_nothing_says_so(sqlite_tenant, fields, hint):
+def test_a_hold_on_an_unknown_name_is_placed_only_if_it_is_meant(sqlite_tenant, fields, hint):
     sam = sqlite_tenant.client("user:sam")
 
-    placed = sam.post("/v1/holds", **{"cap": "stopped", "reason": "drill", **fields})
+    refused = sam.post("/v1/holds", cap="stopped", reason="drill", **fields)
+    placed = sam.post("/v1/holds", cap="stopped", reason="drill", ahead=True, **fields)
 
+    assert (refused.http, refused["code"]) == (422, "nothing_to_hold") and hint in refused["detail"]
     assert placed.http == 201 and hint in placed["warning"]
     assert [each["warning"] for each in sam.all("/v1/holds")] == [placed["warning"]]
 
 
+def test_a_cap_that_lowers_nothing_says_so(sqlite_tenant):
+    placed = sqlite_tenant.client("user:sam").post("/v1/holds", cap="medium_risk", reason="drill")
+
+    assert placed.http == 201 and "the highest tier" in placed["warning"]
+
+
 def test_a_tool_is_stopped_before_the_policy_that_adds_it(tenant):
     sam, bot = tenant.client("user:sam"), tenant.client("agent:bot")
-    assert sam.post("/v1/holds", cap="stopped", reason="not yet", tool="get_orders").http == 201
+    sam.post("/v1/holds", cap="stopped", reason="not yet", tool="get_orders", ahead=True)
 
     tenant.apply(POLICY.replace("tools:\n", "tools:\n  get_orders: {risk: read}\n", 1))
 
@@ -59,7 +66,7 @@ def test_no_number_of_holds_keeps_a_stop_out(sqlite_tenant):
 
     answers = [
         sam.post("/v1/holds", cap="stopped", reason="drill", **names).http
-        for names in ({"agent": "bot"}, {}, {}, {"agent": "nobody"})
+        for names in ({"agent": "bot"}, {}, {}, {"agent": "nobody", "ahead": True})
     ]
 
     assert answers == [201, 201, 409, 409]
@@ -73,7 +80,7 @@ def test_an_agent_that_only_its_token_names_can_be_stopped(tenant):
     misspelt = sam.post("/v1/holds", cap="stopped", reason="drill", agent="nightshift")
     placed = sam.post("/v1/holds", cap="stopped", reason="drill", agent="agent:night-shift")
 
-    assert "Did you mean 'night-shift'?" in misspelt["warning"]
+    assert "Did you mean 'night-shift'?" in misspelt["detail"]
     assert (placed.http, night.propose("get_order", {})["status"]) == (201, "denied")
 
 
