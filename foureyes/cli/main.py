@@ -23,6 +23,7 @@ from foureyes.cli import (
     trace,
     verify,
 )
+from foureyes.cli.single_options import refuse_repeated_options
 from foureyes.cli.terminal import say, tell
 
 app = typer.Typer(
@@ -38,6 +39,7 @@ app.add_typer(policy.app, name="policy")
 app.add_typer(holds.app, name="hold")
 for part in (importing, trace, audit, checkpoints, verify, erase, relay):
     app.add_typer(part.app)
+refuse_repeated_options(app)
 
 
 def _print_version(asked: bool) -> None:

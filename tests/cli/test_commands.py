@@ -64,6 +64,19 @@ def test_a_hold_that_lowers_nothing_fails_unless_it_is_meant(sqlite_tenant, opti
     assert meant.stdout.startswith("hold_") and hint in meant.stderr
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "hold place --reason drill --tool add_tag --tool=get_order",
+        "verify --checkpoint january.txt --checkpoint february.txt",
+    ],
+)
+def test_no_value_of_a_repeated_option_is_dropped(sqlite_tenant, command):
+    run = sqlite_tenant.cli(*command.split(), check=False)
+
+    assert (run.returncode, run.stdout) == (2, "") and "takes one value" in run.stderr
+
+
 def test_a_legal_hold_that_protects_nothing_fails_unless_it_is_meant(sqlite_tenant):
     place = ("legal-hold", "place", "--reason", "Case 4")
 
