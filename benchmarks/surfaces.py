@@ -28,7 +28,15 @@ COMMANDS = [
     "webhook list",
     "relay status",
     "legal-hold list",
+    "trace {request_id}",
+    "erase --dry-run --request-id {request_id}",
+    "erase --request-id {request_id} --reason benchmark",
+    "policy apply {changed_policy}",
 ]
+CONTROLS = {
+    "/v1/holds": {"cap": "supervised", "reason": "benchmark", "agent": "bot"},
+    "/v1/legal-holds": {"id": "case-1", "reason": "benchmark"},
+}
 
 
 def surfaces(site: Site, busy_id: str) -> dict[str, Work]:
@@ -57,14 +65,22 @@ def surfaces(site: Site, busy_id: str) -> dict[str, Work]:
         answer = send(path, **options)
         expect(answer.is_success, (path, answer.text[:300]))
 
+    def place_and_lift(path: str, body: dict[str, str]) -> None:
+        ask(mei.http.delete, f"{path}/{mei.post(path, **body)['id']}")
+
+    changed_policy = site.home / "changed.yaml"
+    changed_policy.write_text(f"{policy}\n# A new version.\n")
     work: dict[str, Work] = {}
     for path in [*paths, "/v1/actions/{id}"]:
         filled = path.format(id=action["id"])
         work[f"GET {path}"] = partial(ask, mei.http.get, filled, params=queries.get(path))
     for path, body in bodies.items():
         work[f"POST {path}"] = partial(ask, mei.http.post, path, json=body)
+    for path, body in CONTROLS.items():
+        work[f"POST and DELETE {path}"] = partial(place_and_lift, path, body)
     for path in [*PAGES, "/actions/{id}", f"/trace?id={busy_id}"]:
         work[f"page {path}"] = partial(ask, session.get, path.format(id=action["id"]))
-    for line in [*COMMANDS, "trace {request_id}", "erase --dry-run --request-id {request_id}"]:
-        work[f"foureyes {line}"] = partial(site.cli, *line.format_map(action).split())
+    for line in COMMANDS:
+        filled = line.format(**action, changed_policy=changed_policy)
+        work[f"foureyes {line}"] = partial(site.cli, *filled.split())
     return work
