@@ -18,7 +18,7 @@ def place(
     agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
     ahead: Annotated[
-        bool, typer.Option("--ahead", help="Exit 0 even if the hold lowers nothing yet.")
+        bool, typer.Option("--ahead", help="Accept a hold that lowers nothing yet.")
     ] = False,
     tenant: Tenant = "default",
     as_json: AsJson = False,
@@ -27,7 +27,8 @@ def place(
     from foureyes.service.holds import place_hold
     from foureyes.service.inputs import HoldInput, validate
 
-    wanted = validate(HoldInput, {"cap": cap, "reason": reason, "agent": agent, "tool": tool})
+    target = {"agent": agent, "tool": tool, "ahead": ahead}
+    wanted = validate(HoldInput, {"cap": cap, "reason": reason, **target})
     with connected(tenant) as (service, caller):
         hold = service.write(caller, lambda t: place_hold(t, wanted))
     if as_json:
