@@ -1,5 +1,6 @@
 """HTTP for one event loop, by aiohttp: a call costs half the CPU that it does by httpx."""
 
+import asyncio
 import weakref
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
-from foureyes_sdk.channel import BAD_PROXY, KEEP_ALIVE_SECONDS, Answer, Endpoint
+from foureyes_sdk.channel import BAD_PROXY, KEEP_ALIVE_SECONDS, Answer, Endpoint, finish
 from foureyes_sdk.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,10 +30,9 @@ class AsyncHttp:
         endpoint = self._endpoint
         if self._session is None or self._session.closed:
             self._lifetime = _open_until_the_loop_ends(endpoint)
-            # Outlives us, to be closed by its loop. Collected with us, the session would close
-            # itself with a warning and, in a forked child, take the parent's sockets off its loop.
-            weakref.finalize(self, id, self._lifetime)
             self._session = await anext(self._lifetime)
+            loop = asyncio.get_running_loop()
+            weakref.finalize(self, _let_go, self._lifetime, self._session, loop)
         try:
             async with self._session.request(
                 "GET" if body is None else "POST",
@@ -66,12 +66,31 @@ async def _open_until_the_loop_ends(endpoint: Endpoint) -> "AsyncGenerator[Clien
     tls = endpoint.url.scheme == "http" or httpx2.create_ssl_context(
         endpoint.verify, trust_env=endpoint.trusts_environment
     )
+
+    class Connector(aiohttp.TCPConnector):
+        def __del__(self, _warnings: object = None) -> None:
+            """aiohttp's would complain and, in a forked child, unregister the parent's sockets."""
+
     # Each waiting call holds a connection, and must not keep a report from getting one.
-    connector = aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+    connector = Connector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
     async with aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar(), proxy=_proxy(endpoint)
     ) as session:
         yield session
+
+
+def _let_go(
+    lifetime: "AsyncGenerator[ClientSession]",
+    session: "ClientSession",
+    loop: asyncio.AbstractEventLoop,
+) -> None:
+    """When the client is collected, or at exit. A running loop closes the session itself.
+
+    `run_sync` and the like leave their loop idle for good. To run it again could start a tool.
+    """
+    if not (loop.is_running() or session.closed):
+        session.detach()
+        finish(lifetime.aclose())
 
 
 def _proxy(endpoint: Endpoint) -> str | None:

@@ -175,7 +175,7 @@ class BlockingChannel(Channel):
 
 
 def finish(steps: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that uses only the blocking channel."""
+    """Run a coroutine that never suspends, such as one that uses only the blocking channel."""
     try:
         steps.send(None)
     except StopIteration as done:

@@ -76,7 +76,7 @@ def test_an_example_pays_the_edited_amount_once(mei, edits, program, example):
 
     ended = subprocess.run([program, f"examples/{example}"], capture_output=True, text=True)
 
-    assert ended.returncode == 0, ended.stderr
+    assert ended.returncode == 0 and "Unclosed" not in ended.stderr, ended.stderr
     assert re.findall(r"paid (\d+)", ended.stdout) == ["300"]
     assert [mei.action(id)["status"] for id in edits] == ["succeeded"]
 

@@ -120,6 +120,30 @@ asyncio.run(main())
 """
 
 
+BY_HAND = """
+import asyncio, gc, sys
+import foureyes_sdk as sdk
+
+kept = sdk.Client(*sys.argv[1:])
+for gate in (kept, sdk.Client(*sys.argv[1:])):
+    for closes in (True, False):
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(gate.aallowed_tools())
+        if closes:
+            loop.close()
+del gate, loop
+gc.collect()
+"""
+
+
+def test_a_loop_that_is_never_shut_down_ends_without_a_warning(server, token):
+    command = [sys.executable, "-c", BY_HAND, server.url, token]
+
+    done = subprocess.run(command, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_loop_s_connections_outlast_a_fork_and_end_without_a_warning(server, token):
     command = [sys.executable, "-c", FORKING, server.url, token]
