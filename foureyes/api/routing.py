@@ -1,12 +1,14 @@
 """What every route under /v1 shares: a bearer token, exact JSON both ways, and problems."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 
+from authz.errors import Invalid
 from authz.terms import ID_PATTERN
 from authz.tokens import Caller
 from foureyes.api import problems
@@ -47,11 +49,19 @@ class ApiRoute(APIRoute):
             state = request.app.state
             request.state.caller = bearer(state.service, dict(request.scope["headers"]))
             state.rate_limit.count(request.state.caller)
+            _require_single_values(request)
             if request.method in ("POST", "PUT"):
                 request = _ReadRequest(request, await read_body(request.scope, request.receive))
             return await handle(request)
 
         return admit
+
+
+def _require_single_values(request: Request) -> None:
+    """FastAPI would keep the last value alone, and answer another question than was asked."""
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if count > 1:
+            raise Invalid("invalid_input", f"{name}: given {count} times. Ask once for each value.")
 
 
 async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) -> Response:

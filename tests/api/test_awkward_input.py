@@ -97,3 +97,9 @@ def test_notes_are_recorded_all_or_nothing(sqlite_tenant):
 
     assert (answer.http, answer["errors"][0]["field"]) == (422, "events.1.type")
     assert bot.all("/v1/events") == []
+
+
+def test_a_filter_given_twice_is_refused_rather_than_half_obeyed(sqlite_tenant):
+    answer = sqlite_tenant.client("user:audrey").get("/v1/actions", tool=["add_tag", "get_order"])
+
+    assert answer.http == 422 and answer["detail"].startswith("tool: given 2 times")
