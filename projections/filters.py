@@ -13,7 +13,7 @@ MAX_PAGE = 1000
 
 def _in_utc(time: datetime) -> datetime:
     if not 1970 < time.year < 9000:
-        raise ValueError("the year must be from 1971 to 8999")
+        raise ValueError("write a date as 2030-01-31, with a year from 1971 to 8999")
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 

@@ -37,4 +37,4 @@ def test_the_sdk_installs_and_works_outside_the_checkout(tmp_path, agent_env):
     assert SERVER_ONLY.isdisjoint(package["name"] for package in listed)
     assert run(python, "-I", "-c", CALL).stdout == "it works\n"
     gateway = run(python.with_name("foureyes-mcp"), "--", "true", check=False)
-    assert "foureyes-sdk[mcp]" in gateway.stderr
+    assert "./sdk[mcp]" in gateway.stderr

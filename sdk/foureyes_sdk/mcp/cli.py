@@ -14,7 +14,7 @@ from foureyes_sdk.errors import FourEyesError
 def main() -> None:
     options = _parse(sys.argv[1:])
     if not (find_spec("mcp") and find_spec("platformdirs")):
-        sys.exit("foureyes-mcp: install the gateway with `pip install 'foureyes-sdk[mcp]'`.")
+        sys.exit("foureyes-mcp: in the foureyes folder, run `pip install './sdk[mcp]'`.")
     from foureyes_sdk.mcp.launch import launch
 
     logging.basicConfig(level=logging.WARNING, format="foureyes-mcp: %(message)s")
