@@ -19,7 +19,7 @@ def import_(
         Path, typer.Argument(metavar="FILE", help="OpenAI chat form: JSON Lines or a JSON array.")
     ],
     agent: Annotated[
-        str | None, typer.Option(help="Whose they are. Needed if the policy has several agents.")
+        str | None, typer.Option(help="Whose they are. Needed unless the policy names just one.")
     ] = None,
     error_prefix: Annotated[
         str, typer.Option(help="A tool's result that starts with this is a failure.")

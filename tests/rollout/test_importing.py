@@ -129,6 +129,15 @@ def test_calls_in_another_form_are_neither_taken_for_text_nor_ignored(shop):
     assert done["recorded"] == 0
 
 
+def test_no_agent_is_made_up_for_a_tenant_that_names_none(sqlite_tenant, tmp_path):
+    (tmp_path / "chats.jsonl").write_text('{"messages": [{"role": "user", "content": "Hello."}]}')
+    misspelt = f"{sqlite_tenant.tenant}-x"
+
+    run = sqlite_tenant.cli("import", tmp_path / "chats.jsonl", "--tenant", misspelt, check=False)
+
+    assert run.returncode == 1 and f"no policy of the tenant {misspelt}" in run.stderr
+
+
 def test_text_under_another_key_is_not_ignored(shop):
     done = load(shop, lines({"messages": [{"role": "user", "text": "Refund A1."}]}))
 

@@ -13,7 +13,6 @@ from foureyes.service.inputs import Note
 from foureyes.service.notes import RecordNotes
 from foureyes.service.rollout.conversations import Converter
 from foureyes.service.rollout.recordings import Piece, Unreadable
-from foureyes.service.rollout.starter import DEFAULT_AGENT
 from foureyes.service.service import Service
 from ledger import codec
 
@@ -55,7 +54,13 @@ def import_conversations(
     with service.read(caller) as reader:
         reader.scope.require("admin")
         policy, now = reader.policy, reader.now
-    agents = [agent.removeprefix("agent:")] if agent else policy.agents or [DEFAULT_AGENT]
+    agents = [agent.removeprefix("agent:")] if agent else policy.agents
+    if not agents:
+        raise Invalid(
+            "invalid_input",
+            f"Nothing was imported: no policy of the tenant {caller.tenant} names an agent. "
+            "Check the tenant and apply its policy, or give --agent (`agent` over HTTP).",
+        )
     if len(agents) > 1:
         raise Invalid(
             "invalid_input",
