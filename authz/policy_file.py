@@ -117,7 +117,7 @@ def _breaker(value: object) -> int | None:
     return value
 
 
-def _empty_as(factory: type) -> BeforeValidator:
+def empty_as(factory: type) -> BeforeValidator:
     return BeforeValidator(lambda value: factory() if value is None else value)
 
 
@@ -128,7 +128,7 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Number = Annotated[Decimal, BeforeValidator(_number)]
 Quorum = Annotated[int, Field(ge=1, le=100)]
 Source = Annotated[str, _compiles()]
-Texts = Annotated[list[Annotated[str, Field(min_length=1)]], _empty_as(list)]
+Texts = Annotated[list[Annotated[str, Field(min_length=1)]], empty_as(list)]
 
 
 class Section(BaseModel):
@@ -170,7 +170,7 @@ class Tool(Section):
         None, alias="schema"
     )
     business_id: Source | None = None
-    related_ids: Annotated[list[Annotated[str, _compiles(with_result=True)]], _empty_as(list)] = []
+    related_ids: Annotated[list[Annotated[str, _compiles(with_result=True)]], empty_as(list)] = []
     editable: Texts = []
     quorum: Quorum = 1
     self_approval: bool = False
@@ -178,15 +178,15 @@ class Tool(Section):
     lease: Duration = timedelta(minutes=5)
     duplicates: Literal["business_id", "arguments", "none"] = "business_id"
     breaker: Annotated[int | None, BeforeValidator(_breaker)] = 3
-    rules: Annotated[list[Rule], _empty_as(list)] = []
+    rules: Annotated[list[Rule], empty_as(list)] = []
 
 
 class Role(Section):
     call: Texts = []
-    deny: Annotated[list[Annotated[str, AfterValidator(_denied)]], _empty_as(list)] = []
+    deny: Annotated[list[Annotated[str, AfterValidator(_denied)]], empty_as(list)] = []
     approve: Texts = []
-    grants: Annotated[list[Grant], _empty_as(list)] = []
-    inherits: Annotated[list[RoleName], _empty_as(list)] = []
+    grants: Annotated[list[Grant], empty_as(list)] = []
+    inherits: Annotated[list[RoleName], empty_as(list)] = []
 
 
 class Demotion(Section):
@@ -202,7 +202,7 @@ class ToolRollout(Section):
 
 class AgentRollout(Section):
     tier: Tier = "read_only"
-    tools: Annotated[dict[ToolName, ToolRollout], _empty_as(dict)] = {}
+    tools: Annotated[dict[ToolName, ToolRollout], empty_as(dict)] = {}
     demote: Demotion | None = None
 
     def share(self, tool: str) -> tuple[Tier, Decimal]:
@@ -212,14 +212,14 @@ class AgentRollout(Section):
 
 
 class PolicyFile(Section):
-    tools: Annotated[dict[Annotated[str, AfterValidator(_tool_name)], Tool], _empty_as(dict)] = {}
-    limits: Annotated[list[Limit], _empty_as(list)] = []
-    roles: Annotated[dict[Name, Annotated[Role, _empty_as(dict)]], _empty_as(dict)] = {}
+    tools: Annotated[dict[Annotated[str, AfterValidator(_tool_name)], Tool], empty_as(dict)] = {}
+    limits: Annotated[list[Limit], empty_as(list)] = []
+    roles: Annotated[dict[Name, Annotated[Role, empty_as(dict)]], empty_as(dict)] = {}
     members: Annotated[
-        dict[Annotated[str, AfterValidator(_member)], Annotated[list[RoleName], _empty_as(list)]],
-        _empty_as(dict),
+        dict[Annotated[str, AfterValidator(_member)], Annotated[list[RoleName], empty_as(list)]],
+        empty_as(dict),
     ] = {}
     rollout: Annotated[
-        dict[Annotated[str, AfterValidator(_agent_name)], Annotated[AgentRollout, _empty_as(dict)]],
-        _empty_as(dict),
+        dict[Annotated[str, AfterValidator(_agent_name)], Annotated[AgentRollout, empty_as(dict)]],
+        empty_as(dict),
     ] = {}

@@ -131,6 +131,12 @@ def test_the_documented_cases_pass_and_a_wrong_one_fails(tmp_path):
     assert "without the reason tier" in bad.stdout
 
 
+def test_an_empty_section_of_a_case_is_an_absent_one():
+    cases = "agent: bot\ncases: [{tool: add_tag, arguments: , after: , reasons: , expect: run}]"
+
+    assert run_cases(POLICY, cases)["passed"] == 1
+
+
 def test_cases_reach_limits_guards_and_time():
     limit = "limits: [{name: two, tools: [add_tag], per: agent, window: 1h, max: 2, then: deny}]"
     cases = """

@@ -11,7 +11,7 @@ from approvals.action import Decision
 from authz.assess import Call, identify
 from authz.errors import suggestion
 from authz.policy import Policy
-from authz.policy_file import Section
+from authz.policy_file import Section, empty_as
 from authz.policy_reader import read_policy
 from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding
@@ -23,9 +23,7 @@ from projections.filters import Id, Time
 
 MAX_CALLS = 20_000
 
-JsonObject = Annotated[
-    dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)
-]
+JsonObject = Annotated[dict[str, Any], empty_as(dict)]
 
 
 def _ruling(word: Any) -> Any:
@@ -56,9 +54,9 @@ class Earlier(Attempt):
 
 class Case(Attempt):
     name: str | None = None
-    after: list[Earlier] = Field(default_factory=list)
+    after: Annotated[list[Earlier], empty_as(list)] = Field(default_factory=list)
     expect: Annotated[Ruling, BeforeValidator(_ruling)]
-    reasons: list[str] = Field(default_factory=list)
+    reasons: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
 
 
 class Cases(Setting):
