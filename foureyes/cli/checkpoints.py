@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell
+from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell, warn_if_empty
 
 app = typer.Typer()
 
@@ -51,6 +51,8 @@ def key(
     from foureyes.service.evidence import signing_keys
 
     with connected(tenant) as (service, caller):
+        with service.read(caller) as reader:
+            warn_if_empty(reader)
         if rotate:
             signing_keys.rotate_key(service, caller)
         if retire:

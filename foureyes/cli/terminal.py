@@ -41,15 +41,19 @@ def connected(tenant: str) -> Iterator[tuple["Service", "Caller"]]:
 
 @contextmanager
 def reading(tenant: str) -> Iterator["Reader"]:
-    """It warns of an empty tenant, whose empty lists could be taken for the answer."""
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
+        warn_if_empty(reader)
+        yield reader
+
+
+def warn_if_empty(reader: "Reader") -> None:
+    """What a misspelt tenant gives could be taken for the answer."""
     from foureyes.service.installation.tenants import require_events
 
-    with connected(tenant) as (service, caller), service.read(caller) as reader:
-        try:
-            require_events(reader)
-        except NotFound as empty:
-            tell(f"warning: {empty.detail}")
-        yield reader
+    try:
+        require_events(reader)
+    except NotFound as empty:
+        tell(f"warning: {empty.detail}")
 
 
 def read_text(path: Path) -> str:

@@ -148,12 +148,13 @@ def test_an_empty_list_of_a_misspelt_tenant_says_so(sqlite_tenant):
     misspelt = f"{sqlite_tenant.tenant}x"
 
     listed = sqlite_tenant.cli("hold", "list", "--tenant", misspelt)
+    key = sqlite_tenant.cli("key", "--tenant", misspelt)
     held = sqlite_tenant.cli(
         "legal-hold", "place", "A1", "--reason", "Case 4", "--tenant", misspelt, check=False
     )
 
     assert held.returncode == 1
-    for run in (listed, held):
+    for run in (listed, key, held):
         assert f"Did you mean '{sqlite_tenant.tenant}'?" in run.stderr
 
 
