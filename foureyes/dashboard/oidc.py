@@ -32,6 +32,8 @@ class Identity(NamedTuple):
 class Provider:
     def __init__(self, settings: DashboardSettings, secret: bytes) -> None:
         self._settings, self._secret = settings, secret
+        self.may_be_outdated = False
+        """After a failure. Authlib keeps the provider's description and keys for good."""
         self._issuer = settings.oidc_issuer or ""
         client_secret = settings.oidc_client_secret
         self._client = OAuth().register(
@@ -46,11 +48,14 @@ class Provider:
             },
         )
 
-    async def begin(self, redirect_uri: str, next_path: str) -> tuple[str, str]:
+    async def begin(
+        self, redirect_uri: str, next_path: str, *, ask_again: bool = False
+    ) -> tuple[str, str]:
         """Gives the provider's page, and a signed record of the attempt for the browser to keep."""
-        with _explained():
+        prompt = {"prompt": "login"} if ask_again else {}
+        with self._explained():
             await self._metadata()
-            started = await self._client.create_authorization_url(redirect_uri)
+            started = await self._client.create_authorization_url(redirect_uri, **prompt)
         url = started.pop("url")
         claims = {"aud": _AUDIENCE, "exp": datetime.now(UTC) + ATTEMPT_LIFETIME, "next": next_path}
         return url, jwt.encode(started | claims, self._secret)
@@ -68,7 +73,7 @@ class Provider:
             cause = f"{answer.get('error')}: {answer.get('error_description')}"[:500]
             logger.warning("the identity provider refused a sign-in", extra={"cause": cause})
             raise Forbidden("oidc_refused", "The identity provider did not sign you in.")
-        with _explained():
+        with self._explained():
             self._check_sender(answer.get("iss"), await self._metadata())
             token = await self._client.fetch_access_token(
                 redirect_uri, code=answer["code"], code_verifier=started["code_verifier"]
@@ -142,14 +147,15 @@ class Provider:
         listed = groups if isinstance(groups, list) else [groups]
         return [group for group in listed if isinstance(group, str)]
 
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (AuthlibBaseError, httpx2.HTTPError, RuntimeError, ValueError) as error:
-        cause = f"{type(error).__name__}: {error}"[:500]
-        logger.warning("sign-in with the identity provider failed", extra={"cause": cause})
-        raise Unavailable(
-            "oidc_failed", "Sign-in with the identity provider failed. The server's log says why."
-        ) from None
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (AuthlibBaseError, httpx2.HTTPError, RuntimeError, ValueError) as error:
+            self.may_be_outdated = True
+            cause = f"{type(error).__name__}: {error}"[:500]
+            logger.warning("sign-in with the identity provider failed", extra={"cause": cause})
+            raise Unavailable(
+                "oidc_failed",
+                "Sign-in with the identity provider failed. The server's log says why.",
+            ) from None

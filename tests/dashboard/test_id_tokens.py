@@ -168,3 +168,17 @@ def test_user_info_counts_only_for_the_same_person_and_address(issuer):
         issuer.sign_in(claims=unsaid, userinfo=verified | {"email": "eve@example.com"})
     with pytest.raises(Unavailable):
         issuer.sign_in(claims=unsaid, userinfo=verified | {"sub": "8"})
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_a_provider_that_has_been_corrected_is_read_again(issuer, site):
+    issuer.sign_in()
+    described = issuer.pages["/.well-known/openid-configuration"]
+    site.serve(FOUREYES_OIDC_ISSUER=issuer.url, FOUREYES_OIDC_CLIENT_ID="us")
+    browser = site.client("user:mei").http
+
+    described["issuer"] = f"{issuer.url}/wrong"
+    refused = browser.get("/login/oidc")
+    described["issuer"] = issuer.url
+
+    assert (refused.status_code, browser.get("/login/oidc").is_redirect) == (503, True)

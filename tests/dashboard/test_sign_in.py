@@ -89,6 +89,17 @@ def test_a_group_from_the_provider_gives_a_role_whose_vote_counts(people, compan
     assert (claimed["execute"], claimed["votes"][0]["voter"]) == (True, "user:carol@example.com")
 
 
+def test_after_a_sign_out_the_next_person_at_the_desk_is_asked_who_they_are(people, company):
+    page = through_provider(people, company, "carol")
+    page.locator(".account summary").click()
+    page.get_by_role("button", name="Sign out").click()
+
+    page.get_by_role("link", name="Sign in with your company account").click()
+    page.get_by_role("link", name="dave").click()
+
+    expect(page.locator(".who")).to_contain_text("dave@example.com")
+
+
 def test_someone_in_no_listed_group_decides_nothing(people, company):
     refund(company.client("agent:bot"), "A2")
 

@@ -62,7 +62,9 @@ async def go_to_provider(visit: Visit) -> Response:
     from foureyes.dashboard.oidc import ATTEMPT_LIFETIME
 
     next_path = local_path(visit.query.get("next"))
-    url, attempt = await _provider(visit).begin(visit.base_url + CALLBACK, next_path)
+    url, attempt = await _provider(visit).begin(
+        visit.base_url + CALLBACK, next_path, ask_again=bool(visit.cookie("signed_out"))
+    )
     response = redirect(url)
     visit.set_cookie(response, "attempt", attempt, ATTEMPT_LIFETIME)
     return response
@@ -80,7 +82,8 @@ async def back_from_provider(visit: Visit) -> Response:
         lambda transaction: sign_in.start_session(transaction, secret, name, groups, lifetime),
     )
     response = _enter(visit, session, next_path)
-    visit.set_cookie(response, "attempt", "", timedelta())
+    for name in ("attempt", "signed_out"):
+        visit.set_cookie(response, name, "", timedelta())
     return response
 
 
@@ -89,6 +92,8 @@ def sign_out(visit: Visit) -> Response:
     visit.write(sign_in.sign_out)
     response = redirect("/login")
     visit.set_cookie(response, "session", "", timedelta())
+    # The provider's own session lives on, and would sign the next person at this desk in as us.
+    visit.set_cookie(response, "signed_out", "yes", PREFERENCE_LIFETIME)
     return response
 
 
@@ -132,7 +137,7 @@ def _provider(visit: Visit) -> "Provider":
     if not visit.settings.oidc_issuer:
         raise NotFound("not_found", "No identity provider is set. See FOUREYES_OIDC_ISSUER.")
     state = visit.request.app.state
-    if not hasattr(state, "identity_provider"):
+    if not hasattr(state, "identity_provider") or state.identity_provider.may_be_outdated:
         state.identity_provider = Provider(visit.settings, visit.service.token_secret)
     provider: Provider = state.identity_provider
     return provider
