@@ -120,6 +120,13 @@ class Database:
         with self.connect() as connection:
             return self.is_sqlite or connection.exec_driver_sql("SHOW fsync").scalar() == "on"
 
+    def shares_sessions(self) -> bool:
+        """True behind a pooler that lends a PostgreSQL session for a transaction at a time."""
+        with self.connect() as one, self.connect() as other:
+            ask = "SELECT pg_backend_pid()"
+            backends = [each.exec_driver_sql(ask).scalar() for each in (one, other) * 3]
+        return backends[0] == backends[1] or backends != backends[:2] * 3
+
     def give_up(self) -> None:
         """Fail every statement under way, and every new one until `hung` is cleared."""
         self.hung = True

@@ -20,9 +20,9 @@ def free_port():
 
 
 def binaries():
-    """The folder that holds initdb, or None."""
+    """The folder that holds initdb, or None. Put another version on PATH to test that one."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: p.parts[-3])
-    found = debian[-1] if debian else shutil.which("initdb")
+    found = shutil.which("initdb") or (debian[-1] if debian else None)
     return Path(found).resolve().parent if found else None
 
 

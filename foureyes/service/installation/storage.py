@@ -28,6 +28,14 @@ def open_database(settings: Settings) -> Database:
     try:
         if database.is_sqlite:
             _use_wal(database)
+        elif database.shares_sessions():
+            # Our settings for durability and isolation would be lost, and our statements mixed up.
+            database.close()
+            raise Invalid(
+                "bad_database",
+                f"The database {database.name} is behind a pooler in transaction mode. "
+                "Connect directly, or use session mode.",
+            )
         with database.connect() as connection:
             current = _revision(connection)
         if current != SCHEMA_REVISION:

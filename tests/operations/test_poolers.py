@@ -1,0 +1,52 @@
+"""PostgreSQL behind a real PgBouncer."""
+
+import shutil
+import socket
+import subprocess
+from contextlib import closing, contextmanager
+
+import pytest
+
+from authz.errors import Invalid
+from tests.conftest import missing
+from tests.support.postgres import free_port
+from tests.support.site import Site, wait_until
+
+
+@contextmanager
+def pooled(postgres, *settings):
+    """Gives the URL of a new database, through the pooler."""
+    if not shutil.which("pgbouncer"):
+        missing("pgbouncer is not installed")
+    port = free_port()
+    lines = [
+        *("[databases]", f"* = host=127.0.0.1 port={postgres.port} user=foureyes", "[pgbouncer]"),
+        *("listen_addr=127.0.0.1", f"listen_port={port}", "unix_socket_dir=", "auth_type=any"),
+        *settings,
+    ]
+    (file := postgres.folder / f"pgbouncer-{port}.ini").write_text("\n".join(lines))
+    with subprocess.Popen(["pgbouncer", file], user=postgres.user) as pooler:
+        try:
+            wait_until(lambda: listens(port))
+            yield postgres.create_database().replace(f":{postgres.port}/", f":{port}/")
+        finally:
+            pooler.kill()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_session_mode_works(postgres, tmp_path):
+    with pooled(postgres, "pool_mode=session") as url, closing(Site(tmp_path, url)) as site:
+        assert site.apply() == 1
+
+
+@pytest.mark.parametrize("order", ["server_round_robin=0", "server_round_robin=1"])
+def test_transaction_mode_is_refused(postgres, tmp_path, order):
+    with (
+        pooled(postgres, "pool_mode=transaction", order) as url,
+        pytest.raises(Invalid, match="use session mode"),
+    ):
+        Site(tmp_path, url)
