@@ -50,7 +50,11 @@ def test_chinese_long_ids_and_formulas_stay_text(sqlite_story):
 
 
 @pytest.mark.parametrize(
-    "text", ["007", "1e5", "3-4", "MAR1", "1:30 pm", "TRUE", "#N/A", "50%", " =1", "＝1", "'x"]
+    "text",
+    [
+        *("007", "1e5", "3-4", "MAR1", "1:30 pm", "2026-01-02T10:00:00"),
+        *("TRUE", "#N/A", "50%", " =1", "＝1", "'x"),
+    ],
 )
 def test_what_a_spreadsheet_would_convert_is_marked_as_text(text):
     assert cell(text) == f"'{text}"

@@ -35,7 +35,7 @@ _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+"
 # A formula, or what a spreadsheet would take for a number, date, time, truth value or error.
 _MISREAD = re.compile(
     rf"\s*['=+\-@＝＋－＠]|#[a-z/0]+[!?]?$|(?:true|false)$"
-    rf"|(?=.*\d)(?:[\d\s.,:/%$€£¥()+\-年月日]|{_MONTH}|(?<=[\d\s.])(?:e|[ap]m?))++$",
+    rf"|(?=.*\d)(?:[\d\s.,:/%$€£¥()+\-年月日]|{_MONTH}|(?<=[\d\s.])(?:[et]|[ap]m?))++$",
     re.IGNORECASE,
 )
 # Where the list separator is a semicolon, a spreadsheet starts a cell there, quoted or not.
