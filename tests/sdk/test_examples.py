@@ -159,3 +159,7 @@ def test_the_n8n_workflow_pays_only_after_a_claim():
     assert paying["redirect"]["redirect"]["followRedirects"] is False
     assert paying["timeout"] < 300_000
     assert not nodes["Pay"].get("retryOnFail")
+    # Or an answer of `[]` would end the workflow before its report.
+    assert paying["response"]["response"]["fullResponse"]
+    # n8n refuses to evaluate the first, and the second holds the payment's credentials.
+    assert not re.search(r"\.arguments|\$json\.error(?!\.message)", text)
