@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -124,8 +125,10 @@ class Database:
         """True behind a pooler that lends a PostgreSQL session for a transaction at a time."""
         with self.connect() as one, self.connect() as other:
             ask = "SELECT pg_backend_pid()"
-            backends = [each.exec_driver_sql(ask).scalar() for each in (one, other) * 3]
-        return backends[0] == backends[1] or backends != backends[:2] * 3
+            # Unevenly, because a pooler may hand out its sessions in rotation.
+            order = (one, one, other, other, one, other)
+            pairs = {(each, each.exec_driver_sql(ask).scalar()) for each in order}
+        return not len(pairs) == len({backend for _, backend in pairs}) == 2
 
     def give_up(self) -> None:
         """Fail every statement under way, and every new one until `hung` is cleared."""
@@ -150,12 +153,12 @@ class Database:
                 if os.stat(self._wal).st_size > MAX_WAL_BYTES:
                     self._checkpoint()
 
-    def restart_wal(self) -> bool:
+    def restart_wal(self, wait_seconds: float) -> bool:
         """In a turn: leave nothing old in SQLite's WAL. False if a reader or a writer prevents it.
 
         `wal_checkpoint(TRUNCATE)` would go on without the write lock if it could not get it.
         """
-        self._checkpoint()
+        self._checkpoint(wait_seconds)
         with self.connect() as connection:
             run = connection.exec_driver_sql
             page_bytes: int = run("PRAGMA page_size").scalar_one()
@@ -167,12 +170,18 @@ class Database:
             finally:
                 run(f"PRAGMA journal_size_limit = {MAX_WAL_BYTES}")
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, wait_seconds: float = 0) -> None:
+        """A wait lets readers of old pages end, and then those who began before it was whole."""
         # Before SQLite 3.51.3, a checkpoint that races a write can lose committed pages (its
         # "WAL-reset bug"). Its automatic ones hold no write lock, so ours are made under one.
         with self.connect() as holder, self.connect() as connection:
             holder.exec_driver_sql("BEGIN IMMEDIATE")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+            ends = time.monotonic() + wait_seconds
+            while True:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+                if time.monotonic() >= ends:
+                    break
+                time.sleep(wait_seconds / 10)
 
     @contextmanager
     def _postgresql_turn(self, seconds: float) -> Iterator[str]:

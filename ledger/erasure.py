@@ -1,6 +1,5 @@
 """Removing payloads, and the copies of them that SQLite keeps."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -41,10 +40,5 @@ def scrub(database: Database) -> bool:
     if not database.is_sqlite:
         return True
     with suppress(DatabaseUnavailable), database.sqlite_turn(LOCK_WAIT_SECONDS):
-        give_up = time.monotonic() + SCRUB_WAIT_SECONDS
-        while not database.restart_wal():
-            if time.monotonic() > give_up:
-                return False
-            time.sleep(SCRUB_WAIT_SECONDS / 10)
-        return True
+        return database.restart_wal(0) or database.restart_wal(SCRUB_WAIT_SECONDS)
     return False

@@ -3,8 +3,11 @@
 import asyncio
 import os
 import sqlite3
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import uvloop
@@ -144,3 +147,21 @@ def test_a_scrub_says_so_while_a_reader_keeps_the_old_pages(erased, tmp_path):
     assert not scrub(database)
     other.execute("COMMIT")
     assert scrub(database) and not holds_the_secret(tmp_path)
+
+
+def test_a_scrub_outlasts_short_reads_that_overlap(erased, tmp_path, monkeypatch):
+    database, other = erased
+    with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as another:
+        readers = deque([other, another])
+
+        def next_read(_seconds=None):
+            readers[0].executescript("BEGIN; SELECT * FROM t")
+            readers.rotate()
+            readers[0].rollback()
+
+        next_read()
+        # However slow the machine, the wait is then as long as a few reads.
+        clock = SimpleNamespace(sleep=next_read, monotonic=count(step=0.01).__next__)
+        monkeypatch.setattr(databases, "time", clock)
+
+        assert scrub(database) and not holds_the_secret(tmp_path)

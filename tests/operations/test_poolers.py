@@ -5,6 +5,7 @@ import socket
 import subprocess
 from contextlib import closing, contextmanager
 
+import psycopg
 import pytest
 
 from authz.errors import Invalid
@@ -43,10 +44,12 @@ def test_session_mode_works(postgres, tmp_path):
         assert site.apply() == 1
 
 
-@pytest.mark.parametrize("order", ["server_round_robin=0", "server_round_robin=1"])
-def test_transaction_mode_is_refused(postgres, tmp_path, order):
-    with (
-        pooled(postgres, "pool_mode=transaction", order) as url,
-        pytest.raises(Invalid, match="use session mode"),
-    ):
-        Site(tmp_path, url)
+@pytest.mark.parametrize("rotates", [0, 1])
+def test_transaction_mode_is_refused(postgres, tmp_path, rotates):
+    with pooled(postgres, "pool_mode=transaction", f"server_round_robin={rotates}") as url:
+        with psycopg.connect(url) as one, psycopg.connect(url) as other:
+            for each in (one, other):
+                each.execute("SELECT 'this leaves two sessions in the pool'")
+
+        with pytest.raises(Invalid, match="use session mode"):
+            Site(tmp_path, url)
