@@ -1,6 +1,7 @@
 """HTTP for one event loop, by aiohttp: a call costs half the CPU that it does by httpx."""
 
 import asyncio
+import os
 import weakref
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
@@ -67,9 +68,13 @@ async def _open_until_the_loop_ends(endpoint: Endpoint) -> "AsyncGenerator[Clien
         endpoint.verify, trust_env=endpoint.trusts_environment
     )
 
+    pid = os.getpid()
+
     class Connector(aiohttp.TCPConnector):
         def __del__(self, _warnings: object = None) -> None:
             """aiohttp's would complain and, in a forked child, unregister the parent's sockets."""
+            if os.getpid() == pid:
+                self._close()
 
     # Each waiting call holds a connection, and must not keep a report from getting one.
     connector = Connector(ssl=tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)

@@ -1,6 +1,7 @@
 """The synchronous and the asynchronous client reach the server by the same rules."""
 
 import asyncio
+import gc
 import ssl
 import subprocess
 import sys
@@ -142,6 +143,17 @@ def test_a_loop_that_is_never_shut_down_ends_without_a_warning(server, token):
     done = subprocess.run(command, capture_output=True, text=True)
 
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_clients_that_are_dropped_leave_no_socket_on_an_idle_loop(server, token):
+    with asyncio.Runner() as runner:
+        for _ in range(5):
+            runner.run(sdk.Client(server.url, token).aallowed_tools())
+        gc.collect()
+        runner.run(asyncio.sleep(0))
+
+        transports = runner.get_loop()._transports.values()
+        assert [each for each in transports if not each.is_closing()] == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
