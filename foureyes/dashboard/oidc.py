@@ -33,7 +33,7 @@ class Provider:
     def __init__(self, settings: DashboardSettings, secret: bytes) -> None:
         self._settings, self._secret = settings, secret
         self.may_be_outdated = False
-        """After a failure. Authlib keeps the provider's description and keys for good."""
+        """After a failure. Authlib keeps the provider's description for good."""
         self._issuer = settings.oidc_issuer or ""
         client_secret = settings.oidc_client_secret
         self._client = OAuth().register(
@@ -100,6 +100,7 @@ class Provider:
     async def _claims(self, token: dict[str, Any], nonce: str) -> Mapping[str, Any]:
         """Authlib does the checks of Core, section 3.1.3.7, but admits further audiences."""
         settings = self._settings
+        await self._client.fetch_jwk_set(force=True)  # A key may have been added, or withdrawn.
         claims: Mapping[str, Any] | None = await self._client.parse_id_token(token, nonce)
         if claims is None:
             raise ValueError("it sent no ID token")

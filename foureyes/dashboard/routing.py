@@ -32,7 +32,12 @@ HEADERS = {
 }
 
 View = Callable[[Visit], Response | Awaitable[Response]]
+Answer = Callable[[Visit], Response]
 AnyView = TypeVar("AnyView", bound=View)
+
+
+def _to_login(visit: Visit) -> Response:
+    return redirect("/login", next=None if visit.here == "/" else visit.here)
 
 
 class Route(NamedTuple):
@@ -40,20 +45,25 @@ class Route(NamedTuple):
     path: str
     view: View
     public: bool
+    without_session: Answer = _to_login
 
 
 class Pages(list[Route]):
     """A view that is no coroutine runs in a thread, and may block."""
 
     def get(self, path: str, *, public: bool = False) -> Callable[[AnyView], AnyView]:
-        return self._adder("GET", path, public)
+        return self._adder("GET", path, public, _to_login)
 
-    def post(self, path: str, *, public: bool = False) -> Callable[[AnyView], AnyView]:
-        return self._adder("POST", path, public)
+    def post(
+        self, path: str, *, public: bool = False, without_session: Answer = _to_login
+    ) -> Callable[[AnyView], AnyView]:
+        return self._adder("POST", path, public, without_session)
 
-    def _adder(self, method: str, path: str, public: bool) -> Callable[[AnyView], AnyView]:
+    def _adder(
+        self, method: str, path: str, public: bool, without_session: Answer
+    ) -> Callable[[AnyView], AnyView]:
         def add(view: AnyView) -> AnyView:
-            self.append(Route(method, path, view, public))
+            self.append(Route(method, path, view, public, without_session))
             return view
 
         return add
@@ -73,7 +83,7 @@ def endpoint(
             else:
                 response = await asyncio.to_thread(route.view, visit)  # type: ignore[arg-type]
         except Unauthenticated:
-            response = redirect("/login", next=None if visit.here == "/" else visit.here)
+            response = route.without_session(visit)
         except Exception as error:
             problem = problem_for(error)
             logged = request_log.failed(request.scope, problem, error)

@@ -44,6 +44,10 @@ def test_only_a_persons_session_opens_a_page(sqlite_tenant, stranger):
         assert stranger.post("/logout", headers=headers).status_code in (303, 403)
 
 
+def test_signing_out_counts_even_if_the_session_has_run_out(stranger):
+    assert "foureyes_signed_out" in stranger.post("/logout").cookies
+
+
 def test_a_session_opens_no_api_route_and_an_api_token_starts_no_session(
     sqlite_tenant, session, stranger
 ):

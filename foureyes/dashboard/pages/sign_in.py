@@ -87,14 +87,18 @@ async def back_from_provider(visit: Visit) -> Response:
     return response
 
 
-@pages.post("/logout")
-def sign_out(visit: Visit) -> Response:
-    visit.write(sign_in.sign_out)
+def _leave(visit: Visit) -> Response:
     response = redirect("/login")
     visit.set_cookie(response, "session", "", timedelta())
     # The provider's own session lives on, and would sign the next person at this desk in as us.
     visit.set_cookie(response, "signed_out", "yes", PREFERENCE_LIFETIME)
     return response
+
+
+@pages.post("/logout", without_session=_leave)
+def sign_out(visit: Visit) -> Response:
+    visit.write(sign_in.sign_out)
+    return _leave(visit)
 
 
 @pages.post("/preferences", public=True)
