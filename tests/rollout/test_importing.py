@@ -121,6 +121,8 @@ def test_calls_in_another_form_are_neither_taken_for_text_nor_ignored(shop):
         "toolUse": {"content": [{"toolUse": {"name": "a"}}]},
         "functionCall": {"parts": [{"functionCall": {"name": "a"}}]},
         "toolCalls": {"content": None, "toolCalls": [call()]},
+        "tool_calls": {"content": "", "additional_kwargs": {"tool_calls": [call()]}},
+        "server_tool_use": {"content": {"type": "server_tool_use", "name": "a"}},
     }
 
     done = load(shop, lines(*(chat({"role": "assistant", **each}) for each in forms.values())))

@@ -40,10 +40,11 @@ def _call_in_another_form(message: dict[str, Any]) -> str | None:
     """The key or the type of block under which another provider or framework keeps a call."""
     if message.get("role") in ("tool", "function"):
         return None
-    lists = (each for key in ("content", "parts") if isinstance(each := message.get(key), list))
-    holders = [part for parts in lists for part in parts if isinstance(part, dict)]
+    given = (message.get("content"), message.get("parts"))
+    parts = [part for each in given for part in (each if isinstance(each, list) else [each])]
     if not (message.get("tool_calls") or message.get("function_call")):
-        holders.append(message)
+        parts += [message, message.get("additional_kwargs")]
+    holders = [part for part in parts if isinstance(part, dict)]
     for holder in holders:
         for key, value in holder.items():
             if key == "type" and holder is not message and _CALL_BLOCK.search(str(value)):
