@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -36,9 +37,12 @@ def capped(new_site):
 
 @pytest.fixture(autouse=True)
 def _it_stays_well(capped):
+    # Each test's own peak: whether malloc has returned what an earlier one freed is chance.
+    Path(f"/proc/{capped.process.pid}/clear_refs").write_text("5")
+    before = peak_megabytes(capped)
     yield
     assert capped.bot.propose("get_order", {}).http == 201
-    assert peak_megabytes(capped) < 500
+    assert peak_megabytes(capped) - before < 350
 
 
 def pour(connection, piece, most_bytes=2 * MEMORY_CAP_BYTES):

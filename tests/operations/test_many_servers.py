@@ -154,7 +154,8 @@ def test_workers_share_their_metrics_are_replaced_and_end_with_their_parent(post
 
     victim = psutil.Process(min(workers))
     victim.kill()
-    wait_until(lambda: not victim.is_running())
+    # If it dies during a health check, its parent waits out that check's 30 seconds.
+    wait_until(lambda: not victim.is_running(), seconds=60)
     work_until_there_are(3)
     assert metric(server, "decisions_total", decision="approved") == proposed
 
