@@ -52,7 +52,8 @@ def test_a_cap_that_lowers_nothing_says_so(sqlite_tenant):
 
 def test_a_tool_is_stopped_before_the_policy_that_adds_it(tenant):
     sam, bot = tenant.client("user:sam"), tenant.client("agent:bot")
-    sam.post("/v1/holds", cap="stopped", reason="not yet", tool="get_orders", ahead=True)
+    placed = sam.post("/v1/holds", cap="stopped", reason="not yet", tool="get_orders", ahead=True)
+    assert placed.http == 201
 
     tenant.apply(POLICY.replace("tools:\n", "tools:\n  get_orders: {risk: read}\n", 1))
 

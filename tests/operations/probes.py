@@ -55,3 +55,8 @@ def answer_on(connection):
             if line.startswith(b"content-length:"):
                 length = int(line.split()[1])
         return status, json.loads(stream.read(length))
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +12,7 @@ import psutil
 import psycopg
 
 from foureyes.service.service import MAX_COMMITTING_TENANTS
-from tests.operations.probes import METRICS_TOKEN, log_lines, metric
+from tests.operations.probes import METRICS_TOKEN, is_listening, log_lines, metric
 from tests.support.site import POLICY, Client, wait_until
 
 LOCK_HEAD = "SELECT FROM heads WHERE tenant = %s FOR UPDATE"
@@ -161,8 +160,3 @@ def test_workers_share_their_metrics_are_replaced_and_end_with_their_parent(post
 
     server.process.kill()
     wait_until(lambda: not is_listening(server.port))
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

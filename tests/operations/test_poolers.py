@@ -1,7 +1,6 @@
 """PostgreSQL behind a real PgBouncer."""
 
 import shutil
-import socket
 import subprocess
 from contextlib import closing, contextmanager
 
@@ -10,6 +9,7 @@ import pytest
 
 from authz.errors import Invalid
 from tests.conftest import missing
+from tests.operations.probes import is_listening
 from tests.support.postgres import free_port
 from tests.support.site import Site, wait_until
 
@@ -28,15 +28,10 @@ def pooled(postgres, *settings):
     (file := postgres.folder / f"pgbouncer-{port}.ini").write_text("\n".join(lines))
     with subprocess.Popen(["pgbouncer", file], user=postgres.user) as pooler:
         try:
-            wait_until(lambda: listens(port))
+            wait_until(lambda: is_listening(port))
             yield postgres.create_database().replace(f":{postgres.port}/", f":{port}/")
         finally:
             pooler.kill()
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_session_mode_works(postgres, tmp_path):
