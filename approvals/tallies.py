@@ -7,8 +7,8 @@ import msgspec
 
 from approvals.action import OPEN, Action, Status
 from approvals.evolve import Subject
+from authz.ids import person
 from authz.policy import Meter
-from authz.terms import person
 
 MAX_NAMED_OPEN = 8
 ZERO = Decimal(0)

@@ -14,8 +14,8 @@ from approvals.evolve import Unrecorded, evolve
 from approvals.judge import judge
 from authz.assess import Call, assess, identify
 from authz.errors import Conflict, Forbidden, Invalid
+from authz.ids import person
 from authz.policy import Policy
-from authz.terms import person
 from authz.tokens import Caller
 from authz.values import same
 

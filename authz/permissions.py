@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
+from authz.ids import person
 from authz.policy_file import PolicyFile
-from authz.terms import BUILT_IN_PREFIX, Grant, bare_name, person
+from authz.terms import BUILT_IN_PREFIX, Grant, bare_name
 
 Roles = frozenset[str]
 Act = Literal["call", "approve"]

@@ -1,9 +1,6 @@
 """The words that policies, decisions and events share."""
 
 import re
-import unicodedata
-from functools import lru_cache
-from hashlib import sha256
 from typing import Literal, get_args
 
 Risk = Literal["read", "low", "medium", "high"]
@@ -41,11 +38,3 @@ def is_name(text: str) -> bool:
 
 def bare_name(principal: str) -> str:
     return principal.partition(":")[2]
-
-
-@lru_cache(maxsize=4096)
-def person(name: str) -> str:
-    """One spelling for each name, so that `Raj` cannot approve what was asked for `raj`."""
-    folded = unicodedata.normalize("NFKC", name).casefold().strip().removeprefix("user:")
-    # One character may unfold into eighteen, and this goes into indexes.
-    return folded if len(folded) <= MAX_ID_CHARACTERS else sha256(folded.encode()).hexdigest()

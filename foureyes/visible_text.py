@@ -1,20 +1,16 @@
 """Showing a stranger's text to a person, with nothing in it hidden or able to act."""
 
-import re
 import unicodedata
 
-# Letters and marks that draw nothing, though Unicode does not class them as controls.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0\ufe00-\ufe0d]")
-_VARIATION_SUPPLEMENT = range(0xE0100, 0xE01F0)
+from authz.ids import draws_nothing
+
+_EMOJI_STYLES = "\ufe0e\ufe0f"
 
 
 def is_hidden(character: str) -> bool:
-    category = unicodedata.category(character)
-    return (
-        category in ("Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp")
-        or _BLANK.match(character) is not None
-        or ord(character) in _VARIATION_SUPPLEMENT
-    )
+    if draws_nothing(character):
+        return character not in _EMOJI_STYLES
+    return unicodedata.category(character) in ("Cs", "Co", "Cn", "Zl", "Zp")
 
 
 def visible(text: str, keep: str = "") -> str:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from approvals.action import Action
-from authz.terms import BUILT_IN_TOOLS, person
+from authz.ids import person
+from authz.terms import BUILT_IN_TOOLS
 from ledger.bulk import among, json_list
 from ledger.envelope import decode_envelope
 from ledger.schema import events

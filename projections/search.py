@@ -6,8 +6,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from sqlalchemy import Select, Table, func, select, true
 
 from approvals.action import Action
+from authz.ids import person
 from authz.scope import Scope
-from authz.terms import person
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
 from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter, place_of

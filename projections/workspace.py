@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, literal_column, select, union_all
 
 from approvals.action import Action
 from approvals.votes import barred_voters
-from authz.terms import person
+from authz.ids import person
 from ledger import bulk
 from ledger.drafts import fetch
 from ledger.envelope import to_micros

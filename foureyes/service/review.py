@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from approvals import commands, votes
 from approvals.action import OPEN, Action
 from authz.errors import Forbidden, NotFound
-from authz.terms import BUILT_IN_TOOLS, person
+from authz.ids import person
+from authz.terms import BUILT_IN_TOOLS
 from foureyes.service.changes import Decide
 from foureyes.service.queries import list_actions, list_events
 from foureyes.service.session import Reader, Transaction

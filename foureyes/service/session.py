@@ -11,10 +11,10 @@ from approvals.context import Context
 from approvals.events import Event, Proposed
 from approvals.evolve import Subject
 from authz.errors import NotFound, Unauthenticated
+from authz.ids import person
 from authz.policy import NO_POLICY, Policy
 from authz.policy_reader import stored_policy
 from authz.scope import Scope, scope
-from authz.terms import person
 from authz.tokens import Caller
 from ledger import codec
 from ledger.appender import Appender, Payload

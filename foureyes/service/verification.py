@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from approvals.action import Decision
 from approvals.events import Edited, Proposed
-from authz.terms import person
+from authz.ids import person
 from authz.tokens import Caller
 from authz.values import fingerprint
 from foureyes.service.evidence.anchor import Anchor, binding_checkpoints

@@ -1,0 +1,57 @@
+"""When two ids are the same, and whose events a shared request id joins.
+
+An id is stored as it was sent. Guards, limits, legal holds, search and traces compare its folded
+form, because there a match can only add safety.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+from hashlib import sha256
+
+from authz.terms import MAX_ID_CHARACTERS
+
+# Letters and marks that draw nothing, though Unicode does not class them as controls.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0\ufe00-\ufe0f"
+    "\U000e0100-\U000e01ef]"
+)
+
+
+def draws_nothing(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf") or _BLANK.match(character) is not None
+
+
+def folded_text(text: str) -> str:
+    """NFKC and case folded, without outer spaces or hidden characters."""
+    if text.isascii() and text.isprintable():
+        return text.lower().strip()
+    hidden = dict.fromkeys(map(ord, filter(draws_nothing, set(text))))
+    plain = unicodedata.normalize("NFKC", text.translate(hidden))
+    return unicodedata.normalize("NFKC", plain.casefold()).strip()
+
+
+def folded(any_id: str) -> str:
+    """The one form of all the spellings of an id: `W123` and `w123 ` both give `w123`."""
+    text = folded_text(any_id)
+    # One character may unfold into eighteen, or into none, and this goes into indexes.
+    if 0 < len(text) <= MAX_ID_CHARACTERS:
+        return text
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def person(name: str) -> str:
+    """A person's folded name, so that `user:Raj` cannot approve what was asked for `raj`."""
+    return folded(folded_text(name).removeprefix("user:"))
+
+
+def request_joins(user: str | None, other: str | None, *, several_users: bool) -> bool:
+    """Whether a request id leads from an event for `user` to one for `other`.
+
+    Runtimes reuse request ids across customers, so it never leads to another end user. From an
+    event that names nobody, it leads to a named one only if the request has no second end user.
+    """
+    if other is None:
+        return True
+    return not several_users if user is None else person(user) == person(other)
