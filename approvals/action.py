@@ -91,6 +91,7 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     expires_at: datetime | None = None
     business_id: str | None = None
     related_ids: tuple[str, ...] = ()
+    more_business_ids: int = 0
     on_behalf_of: str | None = None
     groups: tuple[str, ...] = ()
     compensates: str | None = None
@@ -111,7 +112,18 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     resolved_by: str | None = None
     flagged: bool = False
     """The claimant's report contradicts what a person resolved."""
+    facts_seq: int | None = None
+    """Where its newest facts are, if they have changed since the proposal."""
     result_seq: int | None = None
     comment_seq: int | None = None
     duration_ms: float | None = None
     succeeded_at: datetime | None = None
+
+    @property
+    def edited(self) -> bool:
+        return self.arguments_seq != self.seq
+
+    @property
+    def outlasted_by_hold(self) -> bool:
+        """Approved, and its deadline passed while a hold blocked it."""
+        return self.status == "approved" and self.expires_at is None

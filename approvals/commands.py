@@ -31,8 +31,15 @@ class Vote(msgspec.Struct, gc=False):
 class Claim(msgspec.Struct, gc=False):
     arguments: dict[str, Any]
     claim_id: str
+    facts: dict[str, Any] | None = None
     predates_edit: bool = False
     """It waited with the arguments as proposed, so a mismatch is no evidence against the agent."""
+
+
+class Restate(msgspec.Struct, gc=False):
+    """The runtime says what the facts are now."""
+
+    facts: dict[str, Any]
 
 
 class Heartbeat(msgspec.Struct, gc=False):
@@ -58,13 +65,18 @@ class Cancel(msgspec.Struct, gc=False):
 
 
 class Lapse(msgspec.Struct, gc=False):
-    """Asks for nothing but that a passed deadline be recorded."""
+    """Asks for nothing but that a passed deadline, or the end of a hold, take effect."""
 
 
-Command = Vote | Claim | Heartbeat | Report | Resolve | Cancel | Lapse
+Command = Vote | Claim | Restate | Heartbeat | Report | Resolve | Cancel | Lapse
 
 
-def call_of(action: Action, arguments: dict[str, Any], facts: dict[str, Any]) -> Call:
+def call_of(
+    action: Action,
+    arguments: dict[str, Any],
+    facts: dict[str, Any],
+    newer_facts: dict[str, Any] | None = None,
+) -> Call:
     return Call(
         action.owner,
         action.tool,
@@ -75,4 +87,6 @@ def call_of(action: Action, arguments: dict[str, Any], facts: dict[str, Any]) ->
         action.business_id,
         action.related_ids,
         action.groups,
+        action.more_business_ids,
+        newer_facts,
     )

@@ -1,6 +1,6 @@
 """All that a decision may know besides the action and the command."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Protocol
@@ -8,8 +8,8 @@ from typing import Protocol
 import msgspec
 
 from approvals.action import Action
-from approvals.evolve import Subject
 from approvals.tallies import RequestTally, SubjectTally
+from authz.assess import Call
 from authz.autonomy import Hold
 from authz.policy import Meter, Policy
 
@@ -17,17 +17,23 @@ from authz.policy import Meter, Policy
 class History(Protocol):
     """Earlier actions, including those of the same batch."""
 
-    def request(self, request_id: str) -> RequestTally: ...
+    def request(self, call: Call) -> Sequence[RequestTally]:
+        """What the call's agent did in its request, for its end user and for nobody named."""
 
-    def subject(self, subject: Subject) -> SubjectTally: ...
+    def subjects(self, call: Call) -> Sequence[SubjectTally]:
+        """What the call's tool did on each of its business ids."""
 
-    def total(self, meter: Meter, subject: Subject, now: datetime) -> Decimal:
-        """The meter's open actions, and those that succeeded within its window."""
+    def total(self, meter: Meter, call: Call, now: datetime) -> Decimal:
+        """The open actions that share a total with the call, and the successes in the window."""
 
-    def live_twins(self, tool: str, arguments: object, since: datetime) -> Sequence[Action]:
-        """The same call, newest first: those still open, and those that succeeded after `since`."""
+    def same_calls(self, call: Call) -> Iterable[Action]:
+        """Newest first, all that are open or succeeded lately, and perhaps some others."""
 
-    def rejected_twin(self, tool: str, arguments: object, request_id: str) -> Action | None: ...
+    def near_calls(self, call: Call) -> Iterable[Action]:
+        """Likewise, for the calls that are near enough to be duplicates."""
+
+    def was_recorded_at(self, call: Call, seq: int) -> bool:
+        """Whether that proposal or edit was of the same call."""
 
 
 class Context(msgspec.Struct):

@@ -10,15 +10,18 @@ from typing import Any
 from approvals import commands, events, execution, votes
 from approvals.action import Action
 from approvals.context import Context
+from approvals.deadlines import after_hold, lapse
 from approvals.events import Step
-from approvals.evolve import Unrecorded, evolve, lapse
+from approvals.evolve import Unrecorded, evolve
+from approvals.facts import change_of_facts, with_facts
 from approvals.judge import judge
-from authz.assess import Call, assess
+from authz.assess import Call, assess, require_few_ids
 from authz.errors import Conflict
 
 
 def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
     call = command.call
+    require_few_ids(call)
     assessment = assess(context.policy, call, context.holds, context.now)
     decision = judge(assessment, context)
     status, tool = decision.status, assessment.tool
@@ -35,8 +38,9 @@ def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
         if value:
             payload[name] = value
     key = command.idempotency_key
+    more = call.more_business_ids if call.related_ids else None
     yield Step(
-        events.Proposed(status, key, decision, expires_at, command.compensates, call.groups),
+        events.Proposed(status, key, decision, expires_at, command.compensates, call.groups, more),
         payload,
     )
     if tool is not None and status == "approved" and command.claim_id:
@@ -47,9 +51,14 @@ def decide(
     action: Action, call: Call | None, command: commands.Command, context: Context
 ) -> Iterator[Step]:
     """`call` is the action with its current arguments and facts, or None if they were erased."""
-    if passed := lapse(action, context.now):
+    now, holds = context.now, context.holds
+    if passed := lapse(action, now, holds) or after_hold(action, now, holds, context.policy):
         yield Step(passed)
-        action = evolve(action, passed, Unrecorded(context.now))
+        action = evolve(action, passed, Unrecorded(now))
+    if call and isinstance(command, commands.Claim | commands.Restate):
+        known, call = call, with_facts(call, command.facts, context)
+        if change := change_of_facts(action, known, call, context):
+            yield change
     match command:
         case commands.Report():
             yield from execution.report(action, call, command, context)

@@ -27,6 +27,8 @@ class Proposed(Event, frozen=True):
     expires_at: datetime | None = None
     compensates: str | None = None
     groups: tuple[str, ...] = ()
+    more_business_ids: int | None = None
+    """How many of the first related ids are business ids too. Where it is not said, all count."""
 
 
 class Voted(Event, frozen=True):
@@ -44,6 +46,14 @@ class Edited(Event, frozen=True):
     related_ids: tuple[str, ...] = ()
 
 
+class FactsChanged(Event, frozen=True):
+    """The payload has the facts as they now stand. The claim judges these and the first ones."""
+
+    TYPE = "action.facts_changed"
+    revision: int | None = None
+    """If given, a new revision begins, so that earlier votes no longer count."""
+
+
 class Approved(Event, frozen=True):
     TYPE = "action.approved"
     status: Literal["approved"]
@@ -58,13 +68,19 @@ class Rejected(Event, frozen=True):
 
 
 class Reassessed(Event, frozen=True):
-    """A claim found that the policy in force no longer allows what was approved."""
+    """What was approved may no longer run: the policy or facts changed, or a hold outlasted it."""
 
     TYPE = "action.reassessed"
     status: Literal["pending", "denied"]
     decision: Decision
     voters: tuple[str, ...] = ()
     expires_at: datetime | None = None
+
+
+class Held(Event, frozen=True):
+    """An approval's deadline passed while a hold blocked it. It waits for the hold's end."""
+
+    TYPE = "action.held"
 
 
 class Claimed(Event, frozen=True):
@@ -123,6 +139,6 @@ ACTION_EVENTS: dict[str, type[Event]] = {
     kind.TYPE: kind
     for kind in (
         *(Proposed, Voted, Edited, Approved, Rejected, Reassessed, Claimed, ClaimRefused),
-        *(LeaseRenewed, Reported, Lost, Resolved, Expired, Cancelled),
+        *(LeaseRenewed, Reported, Lost, Resolved, Expired, Cancelled, FactsChanged, Held),
     )
 }

@@ -63,6 +63,9 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         expires_at=event.expires_at,
         business_id=subject.business_id,
         related_ids=tuple(subject.related_ids),
+        more_business_ids=len(subject.related_ids)
+        if event.more_business_ids is None
+        else event.more_business_ids,
         on_behalf_of=subject.on_behalf_of,
         groups=event.groups,
         compensates=event.compensates,
@@ -96,6 +99,12 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.revision, action.decision, action.votes = event.revision, event.decision, ()
             action.arguments_seq = action.decision_seq = stamp.seq
             action.related_ids += event.related_ids
+        case events.FactsChanged():
+            action.facts_seq = stamp.seq
+            if event.revision is not None:
+                action.revision, action.votes = event.revision, ()
+        case events.Held():
+            action.expires_at = None
         case events.Reassessed():
             action.status, action.expires_at = event.status, event.expires_at
             action.decision, action.decision_seq = event.decision, stamp.seq
@@ -122,18 +131,3 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
 
 def _with(names: Sequence[str], more: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*names, *more)))
-
-
-def lapse(action: Action, now: datetime) -> events.Event | None:
-    """The event that a passed deadline calls for."""
-    if action.expires_at is None or now < action.expires_at:
-        return None
-    if action.status == "running":
-        return events.Lost("failed" if action.decision.risk == "read" else "unknown")
-    return events.Expired("expired")
-
-
-def as_of(action: Action, now: datetime) -> Action:
-    """The action with a passed deadline applied, whether or not that is recorded yet."""
-    event = lapse(action, now)
-    return action if event is None else evolve(action, event, Unrecorded(now))

@@ -1,18 +1,19 @@
 """Running an action once: the claim, its lease and the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from hashlib import sha256
 
 from approvals import events
-from approvals.action import Action, Decision, Outcome
+from approvals.action import Action, Ballot, Decision, Outcome
 from approvals.commands import Claim, Heartbeat, Report
 from approvals.context import Context
 from approvals.events import Step
+from approvals.facts import assess_all_facts
 from approvals.judge import judge
 from approvals.votes import standing_votes, suffice
-from authz.assess import Call, assess, ids_in_result
-from authz.autonomy import binding_hold
+from authz.assess import Assessment, Call, assess, ids_in_result
+from authz.autonomy import Hold, binding_hold
 from authz.errors import Conflict
 from authz.policy_file import Tool
 from authz.terms import TIERS, bare_name
@@ -46,31 +47,36 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
             "These are not the approved arguments. Claim with the action's `arguments`.",
         )
 
-    policy, now = context.policy, context.now
-    ballots = standing_votes(action, policy)
+    if action.outlasted_by_hold:
+        raise Conflict("held", HELD)
 
-    def allows(decision: Decision) -> bool:
+    policy, now = context.policy, context.now
+    assessment, decision, ballots = _judge_claim(action, call, context, context.holds)
+
+    def allows() -> bool:
         return decision.status in ("approved", "pending") and suffice(
             decision.requirements, ballots, policy
         )
 
-    assessment = assess(policy, call, context.holds, now)
-    decision = judge(assessment, context, action, claim=True)
     hold = next((reason for reason in decision.reasons if reason.code == "hold"), None)
-    if hold and not allows(decision):
-        assessment = assess(policy, call, (), now)
-        decision = judge(assessment, context, action, claim=True)
-        if resent or hold.effect != "review" or allows(decision):
+    if hold and not allows():
+        assessment, decision, ballots = _judge_claim(action, call, context, ())
+        if resent or hold.effect != "review" or allows():
             raise Conflict("held", HELD)
     if resent:
         # A tool that has left the policy is given no reasons but that one, and holds still bind it.
         agent = bare_name(action.owner)
         if assessment.tool is None and binding_hold(context.holds, agent, call.tool, TIERS[-1]):
             raise Conflict("held", HELD)
+        if call.newer_facts and not allows():
+            raise Conflict(
+                "not_approved",
+                "The new facts forbid the action. Do not run it: report it as failed.",
+            )
         return
 
     tool = assessment.tool
-    if tool is not None and allows(decision):
+    if tool is not None and allows():
         changed = decision if decision != action.decision else None
         yield Step(claimed(action.revision, command.claim_id, tool, changed))
         return
@@ -82,8 +88,22 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
     yield Step(event, {"details": assessment.details} if assessment.details else None)
     raise Conflict(
         "not_approved",
-        f"Under the policy now in force the action is {event.status}. Do not run it.",
+        f"Under the policy and the facts now in force the action is {event.status}. Do not run it.",
     )
+
+
+def _judge_claim(
+    action: Action, call: Call, context: Context, holds: Sequence[Hold]
+) -> tuple[Assessment, Decision, list[Ballot]]:
+    """Also gives the votes that count: none, if newer facts give a reason that no voter saw."""
+    policy, now = context.policy, context.now
+    assessment = assess_all_facts(policy, call, holds, now)
+    decision = judge(assessment, context, action, claim=True)
+    if call.newer_facts is not None:
+        on_first_facts = judge(assess(policy, call, holds, now), context, action, claim=True)
+        if set(decision.reasons).difference(on_first_facts.reasons, action.decision.reasons):
+            return assessment, decision, []
+    return assessment, decision, standing_votes(action, policy)
 
 
 def heartbeat(action: Action, command: Heartbeat, context: Context) -> Step:

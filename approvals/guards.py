@@ -1,12 +1,12 @@
 """The guards that are on by default: duplicates, rejections, the breaker and the flood."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
-from approvals.action import Action
+from approvals.action import OPEN, Action
 from approvals.context import Context
-from approvals.evolve import as_of
-from approvals.tallies import is_open_write
+from approvals.deadlines import OUTLASTED, as_of
+from approvals.tallies import RequestTally, is_open_write
 from authz.assess import Call
 from authz.policy_file import Tool
 from authz.reasons import Reason
@@ -15,6 +15,7 @@ MEMORY = timedelta(hours=24)
 MAX_PENDING_IN_REQUEST = 20
 GUARD_CODES = frozenset(
     {"duplicate", "pending_copy", "rejected_before", "recently_rejected", "breaker", "flood"}
+    | {OUTLASTED.code}
 )
 
 
@@ -22,24 +23,17 @@ def guard_reasons(
     call: Call, tool: Tool, itself: Action | None, context: Context, *, needs_review: bool
 ) -> list[Reason]:
     """`itself` is the action being edited, which never counts against itself."""
-    request = context.history.request(call.request_id)
+    request = context.history.request(call)
     reasons: list[Reason] = []
-    if tool.risk != "read" and tool.duplicates != "none":
-        reasons += _duplicates(call, tool, itself, context)
-
-    if request.rejections and (
-        twin := context.history.rejected_twin(call.tool, call.arguments, call.request_id)
+    if looks_for_duplicates(tool) and (
+        found := _pending_copy(call, itself, context) or _duplicate(call, tool, itself, context)
     ):
-        message = "A person already rejected this call. Stop proposing it, and tell the user."
-        reasons.append(Reason("rejected_before", "deny", message, action_id=twin.id))
-    elif (mark := context.history.subject(call).rejected) and mark.time > context.now - MEMORY:
-        message = "A person rejected this tool on the same subject within the last 24 hours."
-        reasons.append(Reason("recently_rejected", "review", message, action_id=mark.action_id))
+        reasons.append(found)
+    if found := _rejection(call, request, context):
+        reasons.append(found)
 
-    if (
-        tool.breaker is not None
-        and (failures := request.failures.get(call.tool, 0)) >= tool.breaker
-    ):
+    failures = sum([each.failures.get(call.tool, 0) for each in request])
+    if tool.breaker is not None and failures >= tool.breaker:
         message = f"This tool has failed {failures} times in a row in this request."
         if tool.risk == "read":
             reasons.append(Reason("breaker", "deny", f"{message} Stop, and hand over to a person."))
@@ -48,43 +42,73 @@ def guard_reasons(
 
     # A read that would run adds nothing to the queue, and the hand-over to a person is one.
     floods = tool.risk != "read" or needs_review or reasons
-    if floods and itself is None and request.pending >= MAX_PENDING_IN_REQUEST:
-        message = f"This request has {request.pending} calls waiting for people. Wait for those."
+    pending = sum([each.pending for each in request])
+    if floods and itself is None and pending >= MAX_PENDING_IN_REQUEST:
+        message = f"This request has {pending} calls waiting for people. Wait for those."
         reasons.append(Reason("flood", "deny", message))
     return reasons
 
 
-def _duplicates(
-    call: Call, tool: Tool, itself: Action | None, context: Context
-) -> Iterator[Reason]:
-    own_id, since = itself.id if itself else None, context.now - MEMORY
-    twins = [
-        as_of(twin, context.now)
-        for twin in context.history.live_twins(call.tool, call.arguments, since)
-        if twin.id != own_id
-    ]
-    for twin in twins:
-        if twin.status == "pending":
-            message = f"The same call is already waiting for a person, as {twin.id}. Wait for it."
-            yield Reason("pending_copy", "deny", message, action_id=twin.id)
-            return
-    for twin in twins:
-        if twin.status != "expired":
-            message = f"The same call was already made, as {twin.id}."
-            yield Reason("duplicate", "review", message, "arguments", action_id=twin.id)
-            return
+def looks_for_duplicates(tool: Tool) -> bool:
+    return tool.risk != "read" and tool.duplicates != "none"
+
+
+def _pending_copy(call: Call, itself: Action | None, context: Context) -> Reason | None:
+    for copy in _live(context.history.same_calls(call), itself, context):
+        if copy.status == "pending":
+            message = f"The same call is already waiting for a person, as {copy.id}. Wait for it."
+        elif copy.status == "approved" and copy.reviewed and copy.owner == call.owner:
+            message = f"The same call is already approved, as {copy.id}. Claim that one."
+        else:
+            continue
+        return Reason("pending_copy", "deny", message, action_id=copy.id)
+    return None
+
+
+def _duplicate(call: Call, tool: Tool, itself: Action | None, context: Context) -> Reason | None:
+    if near := next(_live(context.history.near_calls(call), itself, context), None):
+        message = f"The same call was already made, as {near.id}."
+        return Reason("duplicate", "review", message, "arguments", action_id=near.id)
     if tool.duplicates != "business_id" or tool.risk == "low":
-        return
+        return None
+    if call.business_id is None and tool.business_id:
+        message = "The call has no usable business id, so a duplicate cannot be ruled out."
+        return Reason("duplicate", "review", message, "business_id", unevaluable=True)
+    own_id = itself.id if itself else None
+    for tally in context.history.subjects(call):
+        earlier = next((each for each in reversed(tally.newest_open) if each != own_id), None)
+        if earlier is None and tally.succeeded and tally.succeeded.time > context.now - MEMORY:
+            earlier = tally.succeeded.action_id
+        if earlier or tally.open > is_open_write(itself):
+            named = f", as {earlier}" if earlier else ""
+            message = f"This tool was already used on the same business id{named}."
+            return Reason("duplicate", "review", message, "business_id", action_id=earlier)
+    return None
+
+
+def _live(actions: Iterable[Action], itself: Action | None, context: Context) -> Iterator[Action]:
+    """Those that are open or succeeded lately, with their deadlines applied."""
+    for stored in actions:
+        action = as_of(stored, context.now, context.holds)
+        recent = action.succeeded_at is not None and action.succeeded_at > context.now - MEMORY
+        if (recent or action.status in OPEN) and (itself is None or action.id != itself.id):
+            yield action
+
+
+def _rejection(call: Call, request: Sequence[RequestTally], context: Context) -> Reason | None:
+    for tally in request:
+        for seq, action_id in reversed(tally.rejected_calls):
+            if context.history.was_recorded_at(call, seq):
+                message = (
+                    "A person already rejected this call. Stop proposing it, and tell the user."
+                )
+                return Reason("rejected_before", "deny", message, action_id=action_id)
     if call.business_id is None:
-        if tool.business_id:
-            message = "The call has no usable business id, so a duplicate cannot be ruled out."
-            yield Reason("duplicate", "review", message, "business_id", unevaluable=True)
-        return
-    tally = context.history.subject(call)
-    earlier = next((each for each in reversed(tally.newest_open) if each != own_id), None)
-    if earlier is None and tally.succeeded and tally.succeeded.time > since:
-        earlier = tally.succeeded.action_id
-    if earlier or tally.open > is_open_write(itself):
-        named = f", as {earlier}" if earlier else ""
-        message = f"This tool was already used on the same business id{named}."
-        yield Reason("duplicate", "review", message, "business_id", action_id=earlier)
+        marks = [tally.rejected_tools.get(call.tool) for tally in request]
+    else:
+        marks = [tally.rejected for tally in context.history.subjects(call)]
+    for mark in marks:
+        if mark and mark.time > context.now - MEMORY:
+            message = "A person rejected this tool on the same subject within the last 24 hours."
+            return Reason("recently_rejected", "review", message, action_id=mark.action_id)
+    return None

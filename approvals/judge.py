@@ -1,8 +1,5 @@
 """The one decision path, shared by propose, edit, claim and simulate."""
 
-from collections.abc import Mapping
-from decimal import Decimal
-
 from approvals.action import Action, Decision, Requirement
 from approvals.context import Context
 from approvals.guards import GUARD_CODES, guard_reasons
@@ -34,8 +31,9 @@ def judge(
             continue
         if meter.sum:
             amounts[meter.sum] = charge.amount
-        known: Mapping[str, Decimal] = earlier.totals if earlier else {}
-        others = known.get(meter.id)
+        # Later actions were judged with only the earlier amount counted.
+        as_before = earlier and charge.amount <= earlier.amounts.get(meter.sum or "", charge.amount)
+        others = earlier.totals.get(meter.id) if earlier and as_before else None
         if others is None:
             total = context.history.total(meter, call, context.now)
             others = EXACT.subtract(total, open_amount(itself, meter))

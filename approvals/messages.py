@@ -29,7 +29,7 @@ _EDITED = " A reviewer changed its arguments: go by the new ones."
 
 def message(action: Action, details: Sequence[str], comment: str | None) -> str:
     if action.status in _FIXED:
-        edited = action.revision > 1 and action.status != "expired"
+        edited = action.edited and action.status != "expired"
         return _FIXED[action.status] + (_EDITED if edited else "")
     said = f" The reason given: {_sentence(comment)}" if comment else ""
     if action.status == "rejected":

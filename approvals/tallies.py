@@ -6,11 +6,13 @@ from decimal import Context, Decimal
 import msgspec
 
 from approvals.action import OPEN, Action, Status
-from approvals.evolve import Subject
-from authz.ids import person
+from approvals.same_call import business_ids
+from authz.assess import Call
+from authz.ids import folded, person
 from authz.policy import Meter
 
 MAX_NAMED_OPEN = 8
+MAX_REJECTED_CALLS = 200
 ZERO = Decimal(0)
 # Amounts have at most 40 digits on each side of the point, so at this precision no sum rounds.
 EXACT = Context(prec=200)
@@ -22,12 +24,15 @@ class Mark(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class RequestTally(msgspec.Struct, omit_defaults=True, gc=False):
-    """The actions of one request."""
+    """The actions of one agent in one request, for one end user."""
 
     pending: int = 0
-    rejections: int = 0
     failures: dict[str, int] = {}
     """By tool, since that tool last succeeded."""
+    rejected_calls: tuple[tuple[int, str], ...] = ()
+    """The event that holds each rejected call, and its action."""
+    rejected_tools: dict[str, Mark] = {}
+    """The last rejection of each tool, among the calls with no business id."""
 
     def count(self, before: Action | None, after: Action) -> bool:
         """Returns whether anything changed."""
@@ -40,12 +45,15 @@ class RequestTally(msgspec.Struct, omit_defaults=True, gc=False):
         if after.status == "failed":
             self.failures[after.tool] = self.failures.get(after.tool, 0) + 1
         elif after.status == "rejected":
-            self.rejections += 1
+            forms = [(seq, after.id) for seq in sorted({after.seq, after.arguments_seq})]
+            self.rejected_calls = (*self.rejected_calls, *forms)[-MAX_REJECTED_CALLS:]
+            if after.business_id is None:
+                self.rejected_tools[after.tool] = Mark(after.id, after.updated_at)
         return was == "pending" or after.status in ("pending", "failed")
 
 
 class SubjectTally(msgspec.Struct, omit_defaults=True, gc=False):
-    """The actions of one tool on one business id or, for those with none, in one request."""
+    """The actions of one tool on one business id, whoever made them."""
 
     open: int = 0
     newest_open: tuple[str, ...] = ()
@@ -63,14 +71,14 @@ class SubjectTally(msgspec.Struct, omit_defaults=True, gc=False):
             if after.status == "rejected":
                 self.rejected = Mark(after.id, after.updated_at)
                 return True
-            if after.status == "succeeded" and _is_write(after):
+            if after.status == "succeeded" and after.decision.risk != "read":
                 self.succeeded = Mark(after.id, after.updated_at)
                 return True
         return bool(change)
 
 
 def is_open_write(action: Action | None) -> bool:
-    return action is not None and action.status in OPEN and _is_write(action)
+    return action is not None and action.status in OPEN and action.decision.risk != "read"
 
 
 def amount(action: Action, meter: Meter) -> Decimal:
@@ -82,20 +90,21 @@ def open_amount(action: Action | None, meter: Meter) -> Decimal:
     return amount(action, meter) if action is not None and action.status in OPEN else ZERO
 
 
-def meter_scope(meter: Meter, subject: Subject) -> str:
-    """Which of a meter's totals a call falls in. Calls that lack the id share one."""
+def meter_scopes(meter: Meter, call: Call | Action) -> list[str]:
+    """Which of a meter's totals a call adds to. Calls that lack the id share one."""
     match meter.per:
         case "user":
-            return person(subject.on_behalf_of or "")
+            return [person(call.on_behalf_of) if call.on_behalf_of else ""]
         case "agent":
-            return subject.owner or ""
+            return [call.owner]
         case "request":
-            return subject.request_id or ""
+            return [request_scope(call.request_id, call.on_behalf_of)]
         case "business_id":
-            return subject.business_id or ""
+            return business_ids(call) or [""]
         case "tenant":
-            return ""
+            return [""]
 
 
-def _is_write(action: Action) -> bool:
-    return action.business_id is not None and action.decision.risk != "read"
+def request_scope(request_id: str, user: str | None) -> str:
+    """Names one end user's share of a request. No folded id holds a line feed."""
+    return f"{folded(request_id)}\n{person(user) if user else ''}"

@@ -12,7 +12,8 @@ from approvals.context import Context
 from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.judge import judge
-from authz.assess import Call, assess, identify
+from approvals.same_call import business_ids
+from authz.assess import Call, assess, identify, require_few_ids
 from authz.errors import Conflict, Forbidden, Invalid
 from authz.ids import person
 from authz.policy import Policy
@@ -143,10 +144,14 @@ def _edit(
     old_ids, new_ids = (
         identify(policy, replace(each, business_id=None), now) for each in (call, edited)
     )
-    if new_ids.business_id != old_ids.business_id:
+    if new_ids.business_id != old_ids.business_id or not set(business_ids(new_ids)).issubset(
+        business_ids(old_ids)
+    ):
         raise Forbidden(
             "not_editable", "An edit may not change the business id. Reject it instead."
         )
+
+    require_few_ids(new_ids)
 
     assessment = assess(policy, edited, context.holds, now)
     decision = judge(assessment, context, action)

@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
+from authz.errors import Invalid
 from authz.expressions import Unevaluable, Variables, expression
 from authz.policy import Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
 from authz.schemas import schema_errors
-from authz.terms import BUILT_IN_TOOLS, MAX_RELATED_IDS, Cap, Effect, bare_name
+from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
 
 _TIER_MESSAGES: dict[Effect, str] = {
     "review": "At tier {tier}, a {risk}-risk call needs a person.",
@@ -32,6 +33,10 @@ class Call(msgspec.Struct, gc=False):
     business_id: str | None = None
     related_ids: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
+    more_business_ids: int = 0
+    """How many of the first related ids are business ids too, as when one call names two orders."""
+    newer_facts: dict[str, Any] | None = None
+    """The facts as the runtime last stated them, if they have changed since the proposal."""
 
 
 class Charge(msgspec.Struct, gc=False):
@@ -65,8 +70,20 @@ def identify(policy: Policy, call: Call, now: datetime) -> Call:
             related += each.ids(variables)
     business_id = found[0] if found else call.business_id
     return msgspec.structs.replace(
-        call, business_id=business_id, related_ids=_distinct(related, [business_id])
+        call,
+        business_id=business_id,
+        related_ids=_distinct(related, {business_id}),
+        more_business_ids=len(set(found[1:]) - {business_id}),
     )
+
+
+def require_few_ids(call: Call) -> None:
+    """An id that was dropped would hide the call from traces and erasures, so none is."""
+    if (count := len(call.related_ids) + bool(call.business_id)) > MAX_IDS_IN_CALL:
+        raise Invalid(
+            "too_many_ids",
+            f"The call names {count:,} ids, and the most is {MAX_IDS_IN_CALL:,}. Split it.",
+        )
 
 
 def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tuple[str, ...]:
@@ -77,7 +94,7 @@ def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tup
     variables = _variables(call, now) | {"result": result}
     expressions = (expression(source, True) for source in tool.related_ids)
     found = [text for each in expressions if each.uses_result for text in each.ids(variables)]
-    return _distinct(found, [call.business_id, *call.related_ids])
+    return _distinct(found, {call.business_id, *call.related_ids})
 
 
 def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> Assessment:
@@ -158,5 +175,5 @@ def _variables(call: Call, now: datetime) -> Variables:
     }
 
 
-def _distinct(ids: Iterable[str], known: Sequence[str | None]) -> tuple[str, ...]:
-    return tuple(each for each in dict.fromkeys(ids) if each not in known)[: 2 * MAX_RELATED_IDS]
+def _distinct(ids: Iterable[str], known: set[str | None]) -> tuple[str, ...]:
+    return tuple(each for each in dict.fromkeys(ids) if each not in known)

@@ -9,6 +9,7 @@ from heapq import nlargest
 from typing import Any
 
 from authz.cel_runtime import Program
+from authz.ids import storable
 from authz.terms import is_id
 
 MAX_AMOUNT_DIGITS = 40
@@ -70,7 +71,8 @@ class Expression:
         except Unevaluable:
             return []
         texts = map(_id_text, value if isinstance(value, list) else [value])
-        return [text for text in texts if is_id(text)]
+        # A line feed after an order number must not hide it from the guards and limits.
+        return [text if is_id(text) else storable(text) for text in texts if text]
 
     def _value(self, variables: Variables) -> Any:
         try:

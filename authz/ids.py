@@ -9,7 +9,7 @@ import unicodedata
 from functools import lru_cache
 from hashlib import sha256
 
-from authz.terms import MAX_ID_CHARACTERS
+from authz.terms import MAX_ID_CHARACTERS, is_id
 
 # Letters and marks that draw nothing, though Unicode does not class them as controls.
 _BLANK = re.compile(
@@ -38,6 +38,12 @@ def folded(any_id: str) -> str:
     if 0 < len(text) <= MAX_ID_CHARACTERS:
         return text
     return sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def storable(text: str) -> str:
+    """An id for text that is too long to be one, or holds a control character. It folds alike."""
+    plain = "".join(each for each in text if is_id(each))
+    return plain if is_id(plain) else folded(plain)
 
 
 @lru_cache(maxsize=4096)

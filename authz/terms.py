@@ -16,6 +16,9 @@ CAPS: tuple[Cap, ...] = get_args(Cap)
 
 MAX_ID_CHARACTERS = 256
 MAX_RELATED_IDS = 32
+"""That a caller may send beside a call or a note."""
+MAX_IDS_IN_CALL = 1000
+"""That a call may have, with those that the policy takes from it."""
 ID_PATTERN = r"^[^\x00-\x1f\x7f]+$"
 _ID = re.compile(rf"[^\x00-\x1f\x7f\ud800-\udfff]{{1,{MAX_ID_CHARACTERS}}}")
 NAME_RULE = "1 to 256 characters, with no `*`, control character or outer space"

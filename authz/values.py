@@ -7,11 +7,11 @@ from typing import Any
 
 def same(left: Any, right: Any) -> bool:
     # Nearly always they are spelled alike too, and that is far quicker to see.
-    return repr(left) == repr(right) or _canonical(left) == _canonical(right)
+    return repr(left) == repr(right) or canonical(left) == canonical(right)
 
 
 def all_differ(values: list[Any]) -> bool:
-    return len(set(map(_canonical, values))) == len(values)
+    return len(set(map(canonical, values))) == len(values)
 
 
 def count_values(value: Any, most: int) -> int:
@@ -26,19 +26,20 @@ def count_values(value: Any, most: int) -> int:
 
 
 def fingerprint(tenant: str, tool: str, arguments: Any) -> str:
-    text = _canonical([tenant, tool, arguments])
+    text = canonical([tenant, tool, arguments])
     return sha256(text.encode(errors="surrogatepass")).hexdigest()[:40]
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
+    """A text that two values share exactly when they are the same."""
     kind = type(value)
     if kind is str:
         return f'{len(value)}"{value}'
     if kind is dict:
-        members = [f'{len(key)}"{key}{_canonical(value[key])}' for key in sorted(value)]
+        members = [f'{len(key)}"{key}{canonical(value[key])}' for key in sorted(value)]
         return "{" + "".join(members) + "}"
     if kind is list:
-        return "[" + "".join([_canonical(item) for item in value]) + "]"
+        return "[" + "".join([canonical(item) for item in value]) + "]"
     if value is None or kind is bool:
         return f"<{value}>"
     if kind is int and value > 0:

@@ -26,6 +26,14 @@ class Head(NamedTuple):
     generation: int = 0
 
 
+class SearchKeys(NamedTuple):
+    """An event's end user and request id, in the form in which they are searched for."""
+
+    user: str | None
+    request_id: str | None
+    request_as_sent: str | None
+
+
 class Payload(NamedTuple):
     body: bytes
     fingerprint: str | None = None
@@ -64,11 +72,8 @@ class Appender:
         self.now = max(self.now, time)
         self._micros = to_micros(self.now)
 
-    def append(self, envelope: Envelope, payload: Payload | None, user: str | None) -> None:
-        """Add an envelope whose seq is `tree.size` and whose time is `now`.
-
-        `user` is the spelling of its `on_behalf_of` by which it is searched for.
-        """
+    def append(self, envelope: Envelope, payload: Payload | None, keys: SearchKeys) -> None:
+        """Add an envelope whose seq is `tree.size` and whose time is `now`."""
         if payload is not None:
             salt = os.urandom(SALT_BYTES)
             envelope.payload_hash = payload_hash(salt, payload.body)
@@ -76,7 +81,7 @@ class Appender:
                 (self.tenant, envelope.seq, salt.hex(), payload.body.decode(), payload.fingerprint)
             )
         leaf = encode_envelope(envelope)
-        self._events.append(event_row(envelope, leaf, self.tree.append(leaf), self._micros, user))
+        self._events.append(event_row(envelope, leaf, self.tree.append(leaf), self._micros, keys))
 
     def drain(self) -> list[bulk.Write]:
         """Hand over what is buffered, to be stored under the head's lock."""
@@ -94,7 +99,7 @@ class Appender:
 
 
 def event_row(
-    envelope: Envelope, leaf: bytes, nodes: bytes, micros: int, user: str | None
+    envelope: Envelope, leaf: bytes, nodes: bytes, micros: int, keys: SearchKeys
 ) -> bulk.Row:
     return (
         envelope.tenant,
@@ -105,8 +110,9 @@ def event_row(
         envelope.type,
         envelope.actor,
         envelope.owner,
-        user,
-        envelope.request_id,
+        keys.user,
+        keys.request_id,
         envelope.action_id,
         envelope.tool,
+        keys.request_as_sent,
     )

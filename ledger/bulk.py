@@ -77,6 +77,24 @@ def lookup(
     return select(found).select_from(wanted.join(found, true()))
 
 
+def lookup_beginnings(
+    dialect: str, query: Select[*tuple[Any, ...]], column: Column[Any], parameter: str
+) -> Select[*tuple[Any, ...]]:
+    """The rows whose `column`, in hex, begins with one of a `json_list`: an index range each."""
+    values = bindparam(parameter, type_=Text)
+    if dialect == "sqlite":
+        wanted = func.json_each(values).table_valued("value")
+    else:
+        wanted = func.json_array_elements_text(cast(values, JSON)).table_valued("value")
+    found = query.where(
+        column >= wanted.c.value, column < wanted.c.value.op("||")(literal_column("'g'"))
+    )
+    if dialect == "sqlite":
+        return found.select_from(wanted.join(column.table, true()))
+    each = found.correlate(wanted).offset(literal_column("0")).lateral()
+    return select(each).select_from(wanted.join(each, true()))
+
+
 def json_list(values: Sequence[Any] | set[Any]) -> str:
     return _encode(values).decode()
 

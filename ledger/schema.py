@@ -28,6 +28,7 @@ heads = Table(
 )
 
 # The columns after `nodes` repeat fields of the envelope, so that they can be searched.
+# `on_behalf_of` and `request_id` are in the form in which the writer compares them.
 events = Table(
     "events",
     metadata,
@@ -43,6 +44,8 @@ events = Table(
     Column("request_id", Name),
     Column("action_id", Name),
     Column("tool", Name),
+    # Null unless it differs from `request_id`.
+    Column("request_as_sent", Name),
     Index("events_by_type", "tenant", "type", "seq"),
     Index("events_by_actor", "tenant", "actor", "seq"),
     Index("events_by_request", "tenant", "request_id", "seq"),

@@ -12,9 +12,9 @@ from sqlalchemy.schema import CreateTable
 
 from ledger.envelope import Envelope
 from ledger.log import PAGE_EVENTS, Log
-from ledger.schema import payloads
+from ledger.schema import events, payloads
 from projections.projector import DamagedLog
-from projections.replay import Replay, replaying
+from projections.replay import Replay
 from projections.schema import actions, metadata
 from projections.workspace import SEPARATOR
 
@@ -42,7 +42,6 @@ class Comparison:
         self._replay_page()
         if self._obstacle:
             return [(None, f"The log cannot be replayed: {self._obstacle}.")]
-        self._replay.finish()
         found = (_compare(table, self._log, self._scratch) for table in metadata.sorted_tables)
         return [difference for difference in found if difference]
 
@@ -60,15 +59,12 @@ class Comparison:
 def comparing(log: Log) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory(prefix="foureyes-verify-") as folder:
         url = URL.create("sqlite", database=str(Path(folder, "replay.db")))
-        with create_engine(
-            url, poolclass=NullPool, connect_args={"check_same_thread": False}
-        ).connect() as scratch:
+        with create_engine(url, poolclass=NullPool).connect() as scratch:
             for pragma in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -32000"):
                 scratch.exec_driver_sql(f"PRAGMA {pragma}")
-            for table in (payloads, *metadata.sorted_tables):
+            for table in (events, payloads, *metadata.sorted_tables):
                 scratch.execute(CreateTable(table))
-            with replaying(log, scratch) as replay:
-                yield Comparison(log, scratch, replay)
+            yield Comparison(log, scratch, Replay(log, scratch))
 
 
 def _compare(table: Table, log: Log, scratch: Connection) -> Difference | None:

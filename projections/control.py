@@ -85,6 +85,10 @@ def control(workspace: Workspace) -> Control:
     return workspace.tally(CONTROL_KEY, Control)
 
 
+def hold_id(seq: int) -> str:
+    return f"hold_{seq}"
+
+
 def token_key(token_id: str) -> str:
     return f"token{SEPARATOR}{token_id}"
 

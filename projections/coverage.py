@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from approvals.action import Action
-from authz.ids import person
+from authz.ids import folded, person
 from authz.terms import BUILT_IN_TOOLS
 from ledger.bulk import among, json_list
 from ledger.envelope import decode_envelope
@@ -39,8 +39,10 @@ def coverage(workspace: Workspace, ids: Ids) -> Coverage:
     A look-up is a read with no business id, such as finding a customer by their email.
     """
     workspace.flush()
-    matched, requests, covered = set(ids.action_ids), set(ids.request_ids), {}
-    requests.update(action.request_id for action in _actions(workspace, actions.c.id, matched))
+    matched, requests, covered = set(ids.action_ids), set(map(folded, ids.request_ids)), {}
+    requests.update(
+        folded(action.request_id) for action in _actions(workspace, actions.c.id, matched)
+    )
     for row in _matching_events(workspace, ids):
         if row.type != PayloadsErased.TYPE:
             requests.add(row.request_id)
@@ -87,7 +89,7 @@ def _matching_events(workspace: Workspace, ids: Ids) -> Iterator[Any]:
 def _linked(workspace: Workspace, ids: Collection[str]) -> set[int]:
     query = select(links.c.seq).where(links.c.tenant == workspace.tenant, links.c.kind == "id")
     query = query.where(among(links.c.value, "values"))
-    return set(workspace.connection.scalars(query, {"values": json_list(list(ids))}))
+    return set(workspace.connection.scalars(query, {"values": json_list(set(map(folded, ids)))}))
 
 
 def _events(workspace: Workspace, column: str, values: set[Any], *more: Any) -> list[Any]:

@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import bindparam, select
 
 from approvals.events import Event
+from authz.ids import folded
 from ledger.bulk import among, json_list
 from ledger.envelope import Envelope
 from projections.schema import links
@@ -57,7 +58,8 @@ def erased_by(workspace: Workspace, seqs: Iterable[int]) -> dict[int, int]:
 
 def payloads_erased(workspace: Workspace, envelope: Envelope, event: PayloadsErased) -> None:
     values = [("erased", str(seq)) for seq in event.seqs]
-    values += [("id", each) for each in envelope.related_ids]
+    values += [("id", folded(each)) for each in envelope.related_ids]
+    workspace.forget_calls()
     workspace.links.update((workspace.tenant, *value, envelope.seq) for value in values)
 
 

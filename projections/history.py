@@ -1,70 +1,32 @@
 """The history that limits and guards ask for, read from a workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 
-import msgspec
-from sqlalchemy import bindparam, select
-
-from approvals.action import OPEN, Action
-from approvals.evolve import Subject
-from approvals.tallies import EXACT, RequestTally, SubjectTally
+from approvals.action import Action
+from approvals.same_call import business_ids, fingerprint, near_beginnings
+from approvals.tallies import EXACT, ZERO, RequestTally, SubjectTally, meter_scopes, request_scope
+from authz.assess import Call
 from authz.policy import Meter
-from authz.values import fingerprint
-from ledger.envelope import to_micros
-from ledger.schema import events, payloads
 from projections import meters
 from projections.control import control
-from projections.schema import actions
-from projections.workspace import SEPARATOR, Workspace, decode_action
-
-# Scalar subqueries, not joins, so that no planner can start anywhere but at the fingerprint.
-_ACTION_ID = select(events.c.action_id).where(
-    events.c.tenant == payloads.c.tenant, events.c.seq == payloads.c.seq
-)
-_LIVE_RECORD = select(actions.c.record).where(
-    actions.c.id == _ACTION_ID.correlate(payloads).scalar_subquery(),
-    actions.c.status.in_(sorted(OPEN)) | (actions.c.succeeded_at > bindparam("since")),
-)
-_LIVE_TWINS = select(payloads.c.seq, _LIVE_RECORD.scalar_subquery()).where(
-    payloads.c.fingerprint == bindparam("fingerprint"), payloads.c.seq >= bindparam("first")
-)
-# These start at the request, because the same call may have been made in countless others.
-_REJECTED = select(actions.c.record).where(
-    actions.c.tenant == bindparam("tenant"),
-    actions.c.request_id == bindparam("request_id"),
-    actions.c.tool.concat("") == bindparam("tool"),
-    actions.c.status.concat("") == "rejected",
-)
+from projections.requests import RequestView, want_request
+from projections.workspace import SEPARATOR, Workspace
 
 
-class Request(RequestTally, omit_defaults=True, gc=False):
-    """What guards, traces and rollups each keep about one request, stored as one row."""
-
-    user: str | None = None
-    intents: tuple[int, ...] = ()
-    ids: tuple[str, ...] = ()
-    first_hour: int = 0
-    needed_person: dict[str, bool] = msgspec.field(default_factory=dict)
-    """For each agent and tool that the request has used."""
+def subject_keys(call: Call | Action) -> list[str]:
+    return [f"subject{SEPARATOR}{call.tool}{SEPARATOR}{each}" for each in business_ids(call)]
 
 
-def request_key(request_id: str | None) -> str:
-    return f"request{SEPARATOR}{request_id}"
-
-
-def subject_key(subject: Subject) -> str:
-    about = subject.business_id or f"{SEPARATOR}{subject.request_id}"
-    return f"subject{SEPARATOR}{subject.tool}{SEPARATOR}{about}"
-
-
-def want_history(workspace: Workspace, subject: Subject) -> None:
+def want_history(workspace: Workspace, call: Call | Action) -> None:
     """Ask for the tallies that deciding or projecting an action reads."""
-    keys = [request_key(subject.request_id), subject_key(subject)]
+    want_request(workspace, call)
+    keys = subject_keys(call)
     for running in control(workspace).meters.values():
-        if subject.tool in running.meter.tools:
-            keys.append(running.key(subject))
+        if call.tool in running.meter.tools:
+            keys += running.keys(call)
     workspace.want_tallies(keys)
 
 
@@ -74,51 +36,51 @@ class StoredHistory:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._aged: dict[tuple[str, int], Decimal] = {}
-        self._fingerprints: dict[tuple[str, int], tuple[object, str]] = {}
+        self._fingerprints: dict[int, tuple[Call, str]] = {}
 
-    def fingerprint(self, tool: str, arguments: object) -> str:
-        # Kept with its arguments, whose address could otherwise be given to another object.
-        known = self._fingerprints.get((tool, id(arguments)))
-        if known is None:
-            known = arguments, fingerprint(self._workspace.tenant, tool, arguments)
-            self._fingerprints[tool, id(arguments)] = known
+    def fingerprint(self, call: Call) -> str:
+        # Kept with the call, whose address could otherwise be given to another object.
+        if (known := self._fingerprints.get(id(call))) is None:
+            known = call, fingerprint(self._workspace.tenant, call, call.arguments)
+            self._fingerprints[id(call)] = known
         return known[1]
 
-    def request(self, request_id: str) -> RequestTally:
-        return self._workspace.tally(request_key(request_id), Request)
+    def want_near_calls(self, call: Call) -> None:
+        self._workspace.want_calls(near_beginnings(self.fingerprint(call)))
 
-    def subject(self, subject: Subject) -> SubjectTally:
-        return self._workspace.tally(subject_key(subject), SubjectTally)
+    def request(self, call: Call) -> Sequence[RequestTally]:
+        view = RequestView(self._workspace, call)
+        parts = (view.own, *view.others().values())
+        return [part.guards[call.owner] for part in parts if call.owner in part.guards]
 
-    def total(self, meter: Meter, subject: Subject, now: datetime) -> Decimal:
-        key = control(self._workspace).meters[meter.id].key(subject)
+    def subjects(self, call: Call) -> Sequence[SubjectTally]:
+        return [self._workspace.tally(key, SubjectTally) for key in subject_keys(call)]
+
+    def total(self, meter: Meter, call: Call, now: datetime) -> Decimal:
+        """For a call on several business ids, the largest of their totals."""
+        totals = [self._total(meter, scope, now) for scope in meter_scopes(meter, call)]
+        total = max(totals, default=ZERO)
+        if meter.per == "request":
+            for user in RequestView(self._workspace, call).others():
+                other = self._total(meter, request_scope(call.request_id, user), now)
+                total = EXACT.add(total, other)
+        return total
+
+    def same_calls(self, call: Call) -> Iterator[Action]:
+        self.want_near_calls(call)
+        return self._workspace.calls(self.fingerprint(call))
+
+    def near_calls(self, call: Call) -> Iterable[Action]:
+        self.want_near_calls(call)
+        return chain(*map(self._workspace.calls, near_beginnings(self.fingerprint(call))))
+
+    def was_recorded_at(self, call: Call, seq: int) -> bool:
+        return self._workspace.fingerprint_at(seq) == self.fingerprint(call)
+
+    def _total(self, meter: Meter, scope: str, now: datetime) -> Decimal:
+        key = control(self._workspace).meters[meter.id].key(scope)
         total = self._workspace.tally(key, meters.Total)
         start = meters.window_start(meter, now)
         if (aged := self._aged.get((key, start))) is None:
             aged = self._aged[key, start] = meters.spent_by(self._workspace, key, total, start)
         return EXACT.add(total.open, EXACT.subtract(total.spent, aged))
-
-    def live_twins(self, tool: str, arguments: object, since: datetime) -> Sequence[Action]:
-        workspace, digest = self._workspace, self.fingerprint(tool, arguments)
-        if not workspace.has_fingerprint(digest):
-            return ()
-        workspace.flush()
-        first = workspace.twins_from.get(digest, 0)
-        parameters = {"fingerprint": digest, "first": first, "since": to_micros(since)}
-        rows = sorted(workspace.connection.execute(_LIVE_TWINS, parameters), reverse=True)
-        live = [(seq, record) for seq, record in rows if record]
-        if rows:
-            # Or an agent that is stuck on one failing call would slow its tenant more each time.
-            workspace.twins_from[digest] = live[-1][0] if live else rows[0][0] + 1
-        # An edited action answers to its first arguments too: the model may repeat those.
-        return [decode_action(record) for _, record in live]
-
-    def rejected_twin(self, tool: str, arguments: object, request_id: str) -> Action | None:
-        workspace, digest = self._workspace, self.fingerprint(tool, arguments)
-        workspace.flush()
-        parameters = {"tenant": workspace.tenant, "request_id": request_id, "tool": tool}
-        rejected = map(decode_action, workspace.connection.scalars(_REJECTED, parameters))
-        by_seq = {seq: action for action in rejected for seq in action.seqs}
-        rows = workspace.log.fingerprints(by_seq)
-        twins = [seq for seq, found in rows if found == digest]
-        return by_seq[max(twins)] if twins else None

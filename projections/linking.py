@@ -6,9 +6,10 @@ from sqlalchemy import select
 
 from approvals.action import Action
 from approvals.evolve import Subject
+from authz.ids import folded, person
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
-from projections.history import Request
+from projections.requests import RequestView
 from projections.workspace import Workspace
 
 MAX_KEPT_IDS = 16
@@ -24,50 +25,62 @@ def ids_of(subject: Subject) -> Sequence[str]:
 
 
 def link_action(
-    workspace: Workspace, request: Request, before: Action | None, after: Action
+    workspace: Workspace, view: RequestView, before: Action | None, after: Action
 ) -> bool:
-    """Link the action's newest event. Returns whether `request` changed."""
+    """Link the action's newest event. Returns whether the request changed."""
     if after.voters or after.rules:
         is_new = before is None or (before.voters, before.rules) != (after.voters, after.rules)
         _link_review(workspace, after, after.seqs if is_new else after.seqs[-1:])
     if before is not None and len(before.related_ids) == len(after.related_ids):
-        _link(workspace, "id", ids_of(after), after.seqs[-1:])
+        _link(workspace, "id", _folded_ids(after), after.seqs[-1:])
         return False
-    return _link_in_request(workspace, request, ids_of(after), after.seqs)
+    return _link_in_request(workspace, view, _folded_ids(after), after.seqs)
 
 
 def link_event(workspace: Workspace, action: Action) -> None:
     """Link an event that brings no new id, voter or rule."""
-    _link(workspace, "id", ids_of(action), action.seqs[-1:])
+    _link(workspace, "id", _folded_ids(action), action.seqs[-1:])
     if action.voters or action.rules:
         _link_review(workspace, action, action.seqs[-1:])
 
 
-def link_note(workspace: Workspace, request: Request, envelope: Envelope) -> bool:
-    """Returns whether `request` changed."""
-    changed = _link_in_request(workspace, request, ids_of(envelope), [envelope.seq])
+def link_note(workspace: Workspace, view: RequestView, envelope: Envelope) -> bool:
+    """Returns whether the request changed."""
+    changed = _link_in_request(workspace, view, _folded_ids(envelope), [envelope.seq])
     if envelope.type != "intent":
         return changed
+    own, several_users = view.own, view.request.several_users
+    # In a request of several end users, nobody can say whose the events that name none are.
+    parts = [own] if several_users else [own, *view.others().values()]
+    ids: Iterable[str] = [each for part in parts for each in part.ids]
+    kept_all = all(len(part.ids) <= MAX_KEPT_IDS for part in parts)
+    is_for_all = several_users and envelope.on_behalf_of is None
     # Reading the whole request back for each of its intents would cost the square of its length.
-    read_back = len(request.ids) > MAX_KEPT_IDS and len(request.intents) <= MAX_KEPT_INTENTS
-    ids = _all_ids(workspace, envelope) if read_back else request.ids
+    if (is_for_all or not kept_all) and len(own.intents) <= MAX_KEPT_INTENTS:
+        ids = _all_ids(workspace, envelope, several_users)
     _link(workspace, "id", ids, [envelope.seq])
-    intents = (*request.intents, envelope.seq)
-    request.intents = intents[:1] + intents[1:][-MAX_KEPT_INTENTS:]
+    intents = (*own.intents, envelope.seq)
+    own.intents = intents[:1] + intents[1:][-MAX_KEPT_INTENTS:]
     return True
 
 
+def _folded_ids(subject: Subject) -> list[str]:
+    return [folded(each) for each in ids_of(subject)]
+
+
 def _link_in_request(
-    workspace: Workspace, request: Request, ids: Sequence[str], seqs: Sequence[int]
+    workspace: Workspace, view: RequestView, ids: Sequence[str], seqs: Sequence[int]
 ) -> bool:
-    intents = request.intents
-    if len(ids) * len(intents) > MAX_INTENT_LINKS:
-        intents = (intents[0], *intents[-max(MAX_INTENT_LINKS // len(ids), 1) :])
-    _link(workspace, "id", ids, (*seqs, *intents))
-    kept = request.ids
+    _link(workspace, "id", ids, seqs)
+    for part in (view.own, *view.others().values()):
+        intents = part.intents
+        if len(ids) * len(intents) > MAX_INTENT_LINKS:
+            intents = (intents[0], *intents[-max(MAX_INTENT_LINKS // len(ids), 1) :])
+        _link(workspace, "id", ids, intents)
+    kept = view.own.ids
     if len(kept) <= MAX_KEPT_IDS:
-        request.ids = tuple(dict.fromkeys((*kept, *ids)))[: MAX_KEPT_IDS + 1]
-    return len(request.ids) != len(kept)
+        view.own.ids = tuple(dict.fromkeys((*kept, *ids)))[: MAX_KEPT_IDS + 1]
+    return len(view.own.ids) != len(kept)
 
 
 def _link(workspace: Workspace, kind: str, values: Iterable[str], seqs: Sequence[int]) -> None:
@@ -76,15 +89,18 @@ def _link(workspace: Workspace, kind: str, values: Iterable[str], seqs: Sequence
             workspace.links.add((workspace.tenant, kind, value, seq))
 
 
-def _all_ids(workspace: Workspace, intent: Envelope) -> set[str]:
+def _all_ids(workspace: Workspace, intent: Envelope, several_users: bool) -> set[str]:
+    """The ids of the request's earlier events whose traces should show this intent."""
     workspace.flush()
     earlier = select(events.c.envelope).where(
         events.c.tenant == intent.tenant,
-        events.c.request_id == intent.request_id,
+        events.c.request_id == folded(intent.request_id or ""),
         events.c.seq <= intent.seq,
     )
+    if several_users and intent.on_behalf_of:
+        earlier = earlier.where(events.c.on_behalf_of == person(intent.on_behalf_of))
     envelopes = map(decode_envelope, workspace.log.connection.scalars(earlier))
-    return {each for envelope in envelopes for each in ids_of(envelope)}
+    return {each for envelope in envelopes for each in _folded_ids(envelope)}
 
 
 def _link_review(workspace: Workspace, action: Action, seqs: Sequence[int]) -> None:

@@ -7,8 +7,8 @@ import msgspec
 from sqlalchemy import bindparam, select
 
 from approvals.action import OPEN, Action
-from approvals.evolve import Subject
-from approvals.tallies import EXACT, ZERO, amount, meter_scope, open_amount
+from approvals.tallies import EXACT, ZERO, amount, meter_scopes, open_amount
+from authz.assess import Call
 from authz.policy import Meter
 from ledger.bulk import among, json_list
 from ledger.drafts import fetch
@@ -33,9 +33,11 @@ class Running(msgspec.Struct, frozen=True):
     meter: Meter
     since_seq: int
 
-    def key(self, subject: Subject) -> str:
-        scope = meter_scope(self.meter, subject)
+    def key(self, scope: str) -> str:
         return f"meter{SEPARATOR}{self.meter.id}.{self.since_seq}{SEPARATOR}{scope}"
+
+    def keys(self, call: Call | Action) -> list[str]:
+        return [self.key(scope) for scope in meter_scopes(self.meter, call)]
 
 
 class Total(msgspec.Struct, omit_defaults=True, gc=False):
@@ -51,16 +53,16 @@ def count(workspace: Workspace, running: Running, before: Action | None, after: 
     succeeded_at = None if before and before.succeeded_at else after.succeeded_at
     if was_open == is_open and succeeded_at is None:
         return
-    key = running.key(after)
-    total = workspace.tally(key, Total)
-    total.open = EXACT.add(EXACT.subtract(total.open, was_open), is_open)
-    if succeeded_at is not None:
-        total.spent = EXACT.add(total.spent, amount(after, meter))
-        total.last_spend = to_micros(succeeded_at)
-        total.first_spend = total.first_spend or total.last_spend
-        if meter.window_ms:
-            workspace.spends[key, total.last_spend] = str(total.spent)
-    workspace.put_tally(key, total)
+    for key in running.keys(after):
+        total = workspace.tally(key, Total)
+        total.open = EXACT.add(EXACT.subtract(total.open, was_open), is_open)
+        if succeeded_at is not None:
+            total.spent = EXACT.add(total.spent, amount(after, meter))
+            total.last_spend = to_micros(succeeded_at)
+            total.first_spend = total.first_spend or total.last_spend
+            if meter.window_ms:
+                workspace.spends[key, total.last_spend] = str(total.spent)
+        workspace.put_tally(key, total)
 
 
 def spent_by(workspace: Workspace, key: str, total: Total, micros: int) -> Decimal:
@@ -97,7 +99,7 @@ def start_meter(workspace: Workspace, meter: Meter, envelope: Envelope) -> Runni
         page = ids[first : first + BACKFILL_PAGE]
         rows = connection.execute(records, {"ids": json_list(page)})
         by_id = {action_id: decode_action(record) for action_id, record in rows}
-        workspace.want_tallies(map(running.key, by_id.values()))
+        workspace.want_tallies(key for each in by_id.values() for key in running.keys(each))
         for action_id in page:
             count(workspace, running, None, by_id[action_id])
         workspace.flush()

@@ -8,13 +8,15 @@ import msgspec
 from approvals import events
 from approvals.action import Action
 from approvals.evolve import begin, evolve
-from approvals.tallies import SubjectTally
+from approvals.tallies import RequestTally, SubjectTally
+from authz.assess import Call
 from authz.policy_file import MAX_DEMOTION_OUTCOMES
 from authz.terms import bare_name
 from ledger.envelope import Envelope
 from projections import control, erasures, linking, meters, rollups
-from projections.history import Request, request_key, subject_key, want_history
+from projections.history import subject_keys, want_history
 from projections.notes import NOTE_TYPES, Noted, Seen, note_key
+from projections.requests import RequestView, want_request
 from projections.workspace import Workspace
 
 MAX_COMPENSATIONS = 100
@@ -25,11 +27,15 @@ class DamagedLog(Exception):
 
 
 def want(workspace: Workspace, envelope: Envelope) -> None:
+    """Ask for most of what projecting the event reads."""
+    if envelope.request_id:
+        want_request(workspace, envelope)
     if envelope.action_id:
         workspace.want_action(envelope.action_id)
-        want_history(workspace, envelope)
-    elif envelope.request_id:
-        workspace.want_tallies([request_key(envelope.request_id)])
+        owner, tool, request_id = envelope.owner, envelope.tool, envelope.request_id
+        user, business_id = envelope.on_behalf_of, envelope.business_id
+        call = Call(owner or "", tool or "", {}, request_id or "", {}, user, business_id)
+        want_history(workspace, call)
 
 
 def event_of(envelope: Envelope) -> events.Event | None:
@@ -66,24 +72,18 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         linking.link_event(workspace, after)
         return
 
-    if before is not None and before.status == "failed":
-        workspace.twins_from.clear()  # A late report may have brought it back to life.
+    view = RequestView(workspace, after)
+    guards = view.own.guards.get(after.owner) or RequestTally()
+    if changed := guards.count(before, after):
+        view.own.guards[after.owner] = guards
+    changed |= linking.link_action(workspace, view, before, after)
+    changed |= rollups.count_action(workspace, view.request, event, before, after)
+    view.save(envelope.seq, changed=changed)
 
-    key = request_key(after.request_id)
-    request = workspace.tally(key, Request)
-    changed = (
-        request.count(before, after)
-        | linking.link_action(workspace, request, before, after)
-        | rollups.count_action(workspace, request, event, before, after)
-    )
-    if changed:
-        request.user = request.user or after.on_behalf_of
-        workspace.put_tally(key, request)
-
-    key = subject_key(after)
-    subject = workspace.tally(key, SubjectTally)
-    if subject.count(before, after):
-        workspace.put_tally(key, subject)
+    for key in subject_keys(after):
+        subject = workspace.tally(key, SubjectTally)
+        if subject.count(before, after):
+            workspace.put_tally(key, subject)
     for running in control.control(workspace).meters.values():
         if after.tool in running.meter.tools:
             meters.count(workspace, running, before, after)
@@ -112,12 +112,9 @@ def _note_outcome(workspace: Workspace, action: Action) -> None:
 
 def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
     workspace.put_tally(note_key(envelope.owner, note.id), Seen(envelope.seq))
-    key = request_key(envelope.request_id)
-    request = workspace.tally(key, Request)
-    if linking.link_note(workspace, request, envelope):
-        request.user = request.user or envelope.on_behalf_of
-        workspace.put_tally(key, request)
-    rollups.count_note(workspace, request, envelope, note)
+    view = RequestView(workspace, envelope)
+    view.save(envelope.seq, changed=linking.link_note(workspace, view, envelope))
+    rollups.count_note(workspace, view.request, envelope, note)
 
 
 _PROJECTIONS: dict[str, tuple[type[events.Event], Callable[[Workspace, Envelope, Any], None]]] = {

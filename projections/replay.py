@@ -1,14 +1,12 @@
 """Deriving the tables afresh from the ledger."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import Connection, delete
 
 from ledger import bulk
 from ledger.envelope import Envelope
 from ledger.log import Log
-from ledger.write_behind import WriteBehind, write_behind
 from projections import projector
 from projections.schema import metadata
 from projections.workspace import Workspace
@@ -24,38 +22,23 @@ def quietly(_done: int, _total: int) -> None:
 
 
 class Replay:
-    """One page's rows are stored while the next page is projected."""
+    """Replaces a tenant's derived rows in `target` with those of the events that it is given."""
 
-    def __init__(self, log: Log, target: WriteBehind) -> None:
+    def __init__(self, log: Log, target: Connection) -> None:
+        for table in metadata.sorted_tables:
+            target.execute(delete(table).where(table.c.tenant == log.tenant))
         self.size = 0
         self._target = target
-        self._workspace = Workspace(target.as_connection(), log)
-        self._unstored: list[bulk.Write] = []
+        self._workspace = Workspace(target, log)
 
     def add(self, envelopes: Sequence[Envelope]) -> None:
         workspace = self._workspace
         for envelope in {each.action_id or each.request_id: each for each in envelopes}.values():
             projector.want(workspace, envelope)
         workspace.load()
-        self._target.start(self._unstored)
-        self._unstored = []
         for envelope in envelopes:
             if envelope.seq != self.size:
                 raise projector.DamagedLog(f"event {self.size} is missing")
             projector.project(workspace, envelope, projector.event_of(envelope))
             self.size += 1
-        self._unstored = workspace.drain(forget_the_rest=workspace.cached > MAX_CACHED)
-
-    def finish(self) -> None:
-        """Blocks until all that was added is in the target."""
-        self._target.start(self._unstored)
-        self._target.wait()
-
-
-@contextmanager
-def replaying(log: Log, target: Connection) -> Iterator[Replay]:
-    """Replaces the tenant's rows in `target`. `log` must have a connection of its own."""
-    for table in metadata.sorted_tables:
-        target.execute(delete(table).where(table.c.tenant == log.tenant))
-    with write_behind(target) as behind:
-        yield Replay(log, behind)
+        bulk.write(self._target, workspace.drain(forget_the_rest=workspace.cached > MAX_CACHED))

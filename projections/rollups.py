@@ -11,8 +11,8 @@ from approvals import events
 from approvals.action import Action
 from authz.terms import BUILT_IN_TOOLS, bare_name
 from ledger.envelope import Envelope
-from projections.history import Request
 from projections.notes import Noted
+from projections.requests import Request
 from projections.workspace import GRAIN_HOURS, SEPARATOR, Workspace, rollup_key
 
 UNLISTED_TOOL = "(not in the policy)"
@@ -93,7 +93,7 @@ def count_action(
         _time(counts, "latency", elapsed_ms if event.duration_ms is None else event.duration_ms)
     elif isinstance(event, events.Approved | events.Rejected):
         _time(counts, "decision", (after.updated_at - after.created_at).total_seconds() * 1000)
-        agreed = "verdict_edited" if after.revision > 1 else "verdict_agreed"
+        agreed = "verdict_edited" if after.edited else "verdict_agreed"
         _add(counts, agreed if after.status == "approved" else "verdict_rejected")
     elif isinstance(event, events.Voted) and after.status == "suggested" and len(after.votes) == 1:
         _add(counts, "suggestions_rated")
@@ -111,7 +111,7 @@ def count_note(workspace: Workspace, request: Request, envelope: Envelope, note:
         return
     hour = hour_of(note.occurred_at or envelope.time)
     labels = (bare_name(envelope.owner or ""), note.model or "", note.prompt_version or "")
-    user = envelope.on_behalf_of or request.user or ""
+    user = envelope.on_behalf_of or request.only_user or ""
     # Users are many, so they get rows of their own, which only a query by user reads.
     for key in (("tokens", hour, *labels), ("user_tokens", hour, *labels, user)):
         counts = workspace.counts.setdefault(key, {})

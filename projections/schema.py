@@ -9,7 +9,8 @@ from ledger.schema import Name, partial_index
 metadata = MetaData()
 _FIXED: dict[str, Any] = {"info": {"fixed": True}}
 
-# `record` is the action as `evolve` returned it. The other columns are for finding it.
+# `record` is the action as `evolve` returned it. The other columns are for finding it, and hold
+# ids as those of `events` do.
 actions = Table(
     "actions",
     metadata,
@@ -29,6 +30,7 @@ actions = Table(
     Column("barred", Text),
     Column("succeeded_at", BigInteger),
     Column("record", Text, nullable=False),
+    Column("request_as_sent", Name, **_FIXED),
     Index("actions_by_seq", "tenant", "seq"),
     Index("actions_by_status", "tenant", "status", "seq"),
     Index("actions_by_owner", "tenant", "owner", "seq"),
@@ -63,8 +65,8 @@ spends = Table(
     sqlite_with_rowid=False,
 )
 
-# Kind `id` leads from a business or related id to each event of its trace. Kinds `approver` and
-# `rule` lead to each event of an action. Heartbeats are left out.
+# Kind `id` leads from a folded business or related id to each event of its trace. Kinds
+# `approver` and `rule` lead to each event of an action. Heartbeats are left out.
 links = Table(
     "links",
     metadata,

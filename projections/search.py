@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from sqlalchemy import Select, Table, func, select, true
 
 from approvals.action import Action
-from authz.ids import person
+from authz.ids import folded, person
 from authz.scope import Scope
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
@@ -54,7 +54,7 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
     if wanted.action_id:
         search.checks.append(events.c.action_id == wanted.action_id)
         if action := workspace.action(wanted.action_id):
-            search.equal(request_id=action.request_id)
+            search.equal(request_id=folded(action.request_id))
             # Its heartbeats are not among its seqs, and come last only while it runs.
             search.within(action.seq, None if action.status == "running" else action.seqs[-1] + 1)
         else:
@@ -69,7 +69,7 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
         first = of_actions.page(FEW + 1)
         search.within(first[0][0] if first else 0, None if first else 0)
         if len(first) <= FEW:
-            search.in_requests({decode_action(record).request_id for _, record in first})
+            search.in_requests({folded(decode_action(text).request_id) for _, text in first})
     return search
 
 
@@ -106,6 +106,16 @@ def overdue(workspace: Workspace, now: datetime, most: int) -> list[str]:
     return list(workspace.connection.scalars(query.limit(most)))
 
 
+def approved_past_deadline(workspace: Workspace, now: datetime) -> list[Action]:
+    workspace.flush()
+    query = select(actions.c.record).where(
+        actions.c.tenant == workspace.tenant,
+        actions.c.status == "approved",
+        func.coalesce(actions.c.due, 0) <= to_micros(now),
+    )
+    return list(map(decode_action, workspace.connection.scalars(query.order_by(actions.c.seq))))
+
+
 def _queue(
     workspace: Workspace, scope: Scope, wanted: Facets, status: str, now: datetime
 ) -> Select[Any, Any]:
@@ -120,7 +130,7 @@ def _queue(
     if wanted.risk:
         query = query.where(actions.c.risk == wanted.risk)
     if wanted.business_id:
-        query = query.where(has_link(actions, "id", wanted.business_id))
+        query = query.where(has_link(actions, "id", folded(wanted.business_id)))
     return query
 
 
@@ -129,7 +139,7 @@ def _search(
 ) -> Search:
     search = Search(workspace, table)
     search.equal(**_facets(wanted))
-    search.linked("id", wanted.business_id)
+    search.linked("id", wanted.business_id and folded(wanted.business_id))
     search.linked("approver", wanted.approver and f"user:{wanted.approver.removeprefix('user:')}")
     search.linked("rule", wanted.rule)
     if scope.sees_everything or scope.may_vote:
@@ -145,7 +155,7 @@ def _search(
 
 def _facets(wanted: Facets) -> dict[str, str | None]:
     return {
-        "request_id": wanted.request_id,
+        "request_id": wanted.request_id and folded(wanted.request_id),
         "owner": wanted.agent and f"agent:{wanted.agent.removeprefix('agent:')}",
         "on_behalf_of": wanted.on_behalf_of and person(wanted.on_behalf_of),
         "tool": wanted.tool,

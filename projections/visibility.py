@@ -11,7 +11,8 @@ from authz.terms import BUILT_IN_TOOLS
 from ledger.bulk import among, json_list
 from ledger.schema import events
 from projections.notes import NOTE_TYPES
-from projections.schema import actions
+from projections.requests import SEVERAL_USERS
+from projections.schema import actions, links
 from projections.workspace import Workspace
 
 Condition = ColumnElement[bool]
@@ -64,10 +65,21 @@ def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
 
 
 def _request_is_approvable(scope: Scope, table: Any) -> Condition:
+    """Whether the row's request id leads to it from an approvable action: see `request_joins`."""
+    row, other = table.c, _neighbour.c
+    several_users = select(true()).where(
+        links.c.tenant == row.tenant, links.c.kind == SEVERAL_USERS, links.c.value == row.request_id
+    )
+    joined = or_(
+        row.on_behalf_of.is_(None),
+        other.on_behalf_of.concat("") == row.on_behalf_of,
+        other.on_behalf_of.is_(None) & several_users.correlate(table).scalar_subquery().is_(None),
+    )
     return (
         exists()
-        .where(_neighbour.c.tenant == table.c.tenant, _neighbour.c.request_id == table.c.request_id)
-        .where(approvable(scope, _neighbour.c.tool))
+        .where(other.tenant == row.tenant, other.request_id == row.request_id, joined)
+        .where(other.request_as_sent.is_not_distinct_from(row.request_as_sent))
+        .where(approvable(scope, other.tool))
         .correlate_except(_neighbour)
     )
 

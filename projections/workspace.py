@@ -1,20 +1,24 @@
 """One tenant's derived tables, with a cache in front and the changes that are not stored yet."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import Connection, bindparam, literal_column, select, union_all
 
-from approvals.action import Action
+from approvals.action import OPEN, Action
+from approvals.guards import MEMORY
+from approvals.same_call import beginnings
 from approvals.votes import barred_voters
-from authz.ids import person
+from authz.ids import folded, person
 from ledger import bulk
 from ledger.drafts import fetch
-from ledger.envelope import to_micros
+from ledger.envelope import EPOCH, to_micros
 from ledger.log import Log
-from ledger.schema import payloads
+from ledger.schema import events, payloads
 from projections.schema import actions, links, spends, tallies
 
 SEPARATOR = "\x1f"
@@ -35,12 +39,24 @@ def _load(dialect: str) -> Any:
         return select(literal_column(str(kind)).label("kind"), key.label("k"), value.label("v"))
 
     mine = rows(0, tallies.c.key, tallies.c.value).where(tallies.c.tenant == bindparam("tenant"))
+    its_action = select(events.c.action_id).where(
+        events.c.tenant == payloads.c.tenant, events.c.seq == payloads.c.seq
+    )
+    # Scalar subqueries, not joins, so that no planner can start anywhere but at the fingerprint.
+    live_record = select(actions.c.record).where(
+        actions.c.id == its_action.correlate(payloads).scalar_subquery(),
+        actions.c.status.in_([literal_column(f"'{each}'") for each in sorted(OPEN)])
+        | (actions.c.succeeded_at > bindparam("since"))
+        # A person called it failed, and a late report may yet say that it succeeded.
+        | actions.c.record.contains('"resolved_by":'),
+    )
     fingerprint = payloads.c.fingerprint
+    calls = rows(2, fingerprint, live_record.correlate(payloads).scalar_subquery())
     return union_all(
         bulk.lookup(dialect, mine, tallies.c.key, "keys"),
         # Ids and fingerprints are hashed with the tenant. Naming it too would offer a worse index.
         bulk.lookup(dialect, rows(1, actions.c.tenant, actions.c.record), actions.c.id, "ids"),
-        bulk.lookup(dialect, rows(2, fingerprint, fingerprint), fingerprint, "fingerprints"),
+        bulk.lookup_beginnings(dialect, calls, fingerprint, "beginnings"),
     )
 
 
@@ -59,11 +75,14 @@ class Workspace:
         self.links: set[bulk.Row] = set()
         self.spends: dict[tuple[str, int], str] = {}
         self.counts: dict[tuple[Any, ...], dict[str, int]] = {}
-        self.twins_from: dict[str, int] = {}
-        """For a fingerprint, the seq before which no action with it is live."""
+        self.now: datetime = EPOCH
+        """No later than the time of any decision that is still to be made."""
         self._tallies: dict[str, Any] = {}
         self._actions: dict[str, Action | None] = {}
-        self._fingerprints: dict[str, bool] = {}
+        self._calls: dict[str, dict[str, int]] = {}
+        """By a fingerprint or its beginning, the id and seq of each action that may be live."""
+        self._loaded_beginnings: set[str] = set()
+        self._fingerprints: dict[int, str | None] = {}
         self._wanted: tuple[set[str], set[str], set[str]] = set(), set(), set()
         self._absent_tallies: set[str] = set()
         self._changed_tallies: set[str] = set()
@@ -71,10 +90,17 @@ class Workspace:
 
     @property
     def cached(self) -> int:
-        return len(self._tallies) + len(self._actions) + len(self._fingerprints)
+        return len(self._tallies) + len(self._actions) + len(self._loaded_beginnings)
 
     def want_tallies(self, keys: Iterable[str]) -> None:
         self._wanted[0].update([key for key in keys if key not in self._tallies])
+
+    def want_tally(self, key: str, kind: type[Tally]) -> Tally | None:
+        """The tally, if it is cached already."""
+        if key in self._tallies:
+            return self.tally(key, kind)
+        self._wanted[0].add(key)
+        return None
 
     def want_action(self, action_id: str) -> Action | None:
         """The action, if it is cached already."""
@@ -82,37 +108,44 @@ class Workspace:
             self._wanted[1].add(action_id)
         return self._actions.get(action_id)
 
-    def want_fingerprint(self, fingerprint: str) -> None:
-        if fingerprint not in self._fingerprints:
-            self._wanted[2].add(fingerprint)
+    def want_calls(self, starts: Iterable[str]) -> None:
+        """Ask for the live actions whose fingerprints have these beginnings."""
+        self._wanted[2].update([each for each in starts if each not in self._loaded_beginnings])
 
     def load(self) -> bool:
         """Fetch all that is wanted, in one statement. Returns whether that found any action."""
-        keys, ids, fingerprints = self._wanted
-        if not (keys or ids or fingerprints):
+        keys, ids, starts = self._wanted
+        if not (keys or ids or starts):
             return False
         self._wanted = set(), set(), set()
         parameters = {
             "tenant": self.tenant,
             "keys": bulk.json_list(keys),
             "ids": bulk.json_list(ids),
-            "fingerprints": bulk.json_list(fingerprints),
+            "beginnings": bulk.json_list(starts),
+            "since": to_micros(self.now - MEMORY),
         }
         self._tallies.update(dict.fromkeys(keys))
         self._absent_tallies |= keys
         self._actions.update(dict.fromkeys(ids))
-        self._fingerprints.update(dict.fromkeys(fingerprints, False))
-        found_action = False
+        self._loaded_beginnings |= starts
+        found_action, calls = False, []
         statement = _load(self.connection.dialect.name)
         for kind, key, value in fetch(self.connection, statement, parameters):
             if kind == 0:
                 self._tallies[key] = value
                 self._absent_tallies.discard(key)
             elif kind == 2:
-                self._fingerprints[key] = True
+                if value is not None:
+                    calls.append((key, decode_action(value)))
             elif key == self.tenant:
                 action = decode_action(value)
                 self._actions[action.id], found_action = action, True
+        for fingerprint, action in calls:
+            self._actions[action.id] = self._actions.get(action.id) or action
+            self._add_call(fingerprint, action.id, action.seq)
+        for start in starts.intersection(self._calls):
+            self._calls[start] = dict(sorted(self._calls[start].items(), key=itemgetter(1)))
         return found_action
 
     def tally(self, key: str, kind: type[Tally]) -> Tally:
@@ -147,15 +180,38 @@ class Workspace:
         self._actions[action.id] = self._changed_actions[action.id] = action
         self._wanted[1].discard(action.id)
 
-    def has_fingerprint(self, fingerprint: str) -> bool:
-        self.want_fingerprint(fingerprint)
-        if fingerprint not in self._fingerprints:
+    def calls(self, beginning: str) -> Iterator[Action]:
+        """Newest first, the wanted actions whose fingerprint begins so, and that may be live."""
+        if self._wanted[2]:
             self.load()
-        return self._fingerprints[fingerprint]
+        ids, over = self._calls.get(beginning, {}), []
+        try:
+            for action_id in reversed(ids):
+                if (action := self.action(action_id)) and _may_be_live(action, self.now):
+                    yield action
+                else:
+                    over.append(action_id)
+        finally:
+            # Or an agent that is stuck on one failing call would slow its tenant more each time.
+            for action_id in over:
+                del ids[action_id]
 
-    def put_fingerprint(self, fingerprint: str) -> None:
-        self._fingerprints[fingerprint] = True
-        self._wanted[2].discard(fingerprint)
+    def fingerprint_at(self, seq: int) -> str | None:
+        if seq not in self._fingerprints:
+            self._fingerprints[seq] = dict(self.log.fingerprints([seq])).get(seq)
+        return self._fingerprints[seq]
+
+    def put_fingerprint(self, fingerprint: str, action_id: str, seq: int) -> None:
+        self._fingerprints[seq] = fingerprint
+        self._add_call(fingerprint, action_id, seq)
+
+    def forget_calls(self) -> None:
+        """An erasure removes fingerprints, so read them again."""
+        self._calls, self._loaded_beginnings, self._fingerprints = {}, set(), {}
+
+    def _add_call(self, fingerprint: str, action_id: str, seq: int) -> None:
+        for key in (*beginnings(fingerprint), fingerprint):
+            self._calls.setdefault(key, {})[action_id] = seq
 
     def flush(self) -> None:
         """Store every change, and the events that made it. Do so before any query of your own."""
@@ -181,7 +237,7 @@ class Workspace:
         ]
         if forget_the_rest:
             self._tallies = {key: self._tallies[key] for key in self._changed_tallies}
-            self._actions, self._fingerprints = dict(self._changed_actions), {}
+            self._actions = dict(self._changed_actions)
             self._absent_tallies = set()
         self._changed_tallies, self._changed_actions = set(), {}
         self.links, self.spends = set(), {}
@@ -214,8 +270,21 @@ def rollup_key(series: str, grain: str, hour: int, *labels: str) -> str:
     return SEPARATOR.join((series, grain, f"{hour:08}", *labels))
 
 
+def request_columns(request_id: str | None) -> tuple[str | None, str | None]:
+    """The folded id, by which it is searched for, and the id as it was sent if that differs."""
+    key = request_id and folded(request_id)
+    return key, None if key == request_id else request_id
+
+
+def _may_be_live(action: Action, now: datetime) -> bool:
+    if action.succeeded_at is not None:
+        return action.succeeded_at > now - MEMORY
+    return action.status in OPEN or (action.resolved_by is not None and action.reported != "failed")
+
+
 def _action_row(tenant: str, action: Action) -> bulk.Row:
     due, barred = action.expires_at, None
+    request_id, request_as_sent = request_columns(action.request_id)
     if action.status == "unknown" or (action.status == "suggested" and not action.votes):
         due = action.updated_at
     if action.status in ("pending", "unknown", "suggested"):
@@ -226,7 +295,7 @@ def _action_row(tenant: str, action: Action) -> bulk.Row:
         action.seq,
         action.owner,
         action.tool,
-        action.request_id,
+        request_id,
         action.on_behalf_of and person(action.on_behalf_of),
         action.status,
         action.decision.risk,
@@ -235,4 +304,5 @@ def _action_row(tenant: str, action: Action) -> bulk.Row:
         barred,
         action.succeeded_at and to_micros(action.succeeded_at),
         _encode(action).decode(),
+        request_as_sent,
     )

@@ -100,7 +100,7 @@ def vote(sender: From, body: inputs.VoteInput, id: str) -> Awaitable[Any]:
 @router.post("/actions/{id}/claim", **_action_route)
 def claim(sender: From, body: inputs.ClaimInput, id: str) -> Awaitable[Any]:
     """Take the one permission to run an approved action."""
-    command = commands.Claim(body.arguments, body.claim_id or new_claim_id())
+    command = commands.Claim(body.arguments, body.claim_id or new_claim_id(), body.facts)
     if not body.wait:
         return sender.submit(Act(id, command))
     service, caller, size_bytes, is_gone = sender

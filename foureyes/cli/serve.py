@@ -57,7 +57,9 @@ def migrate(
     from foureyes.settings import Settings
 
     settings = Settings.load()
-    with closing(storage.open_database(settings)) as database, storage.explained():
+    with progress("Upgrading") as report:
+        opened = storage.open_database(settings, report)
+    with closing(opened) as database, storage.explained():
         say(f"{database.name} has schema {storage.SCHEMA_REVISION}.")
         if grant:
             roles.grant_server_role(database, grant)

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
+from approvals.guards import looks_for_duplicates
+from approvals.same_call import differences, has_fingerprint
 from authz.assess import Call, identify
 from authz.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from authz.policy import Policy
 from authz.tokens import Caller
-from authz.values import same
-from foureyes.service import holds
 from foureyes.service.batch import Command
+from foureyes.service.demotion import demote_if_failing
 from foureyes.service.inputs import Proposal
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import ActionView, action_view, payload_seqs
@@ -75,8 +76,8 @@ class Propose(Command[tuple[ActionView, bool]]):
         workspace.want_action(self._id)
         want_history(workspace, call)
         tool = transaction.policy.tools.get(call.tool)
-        if tool is not None and tool.risk != "read" and tool.duplicates != "none":
-            workspace.want_fingerprint(transaction.history.fingerprint(call.tool, call.arguments))
+        if tool is not None and looks_for_duplicates(tool):
+            transaction.history.want_near_calls(call)
 
     def __call__(self, transaction: Transaction) -> tuple[ActionView, bool]:
         if existing := transaction.workspace.action(self._id):
@@ -106,35 +107,46 @@ class Propose(Command[tuple[ActionView, bool]]):
         return self._call
 
     def _repeat(self, transaction: Transaction, action: Action) -> ActionView:
-        call, first = self._sent, transaction.payload(action.seq)
-        differing = [
-            name
-            for name in ("tool", "request_id", "on_behalf_of")
-            if getattr(call, name) != getattr(action, name)
-        ]
-        if first is not None and not same(first["arguments"], call.arguments):
-            differing.append("arguments")
-        if differing:
+        call = self._sent
+        if differing := _differences(transaction, call, action):
             raise Invalid(
                 "idempotency_key_reused",
                 f"This key was used for a call that differs in {', '.join(differing)}. "
                 "Give each call a key of its own.",
             )
         # After an edit the caller is about to run arguments that nobody approved.
-        if self._claim_id and action.revision == 1:
-            try:
-                act(transaction, action, commands.Claim(call.arguments, self._claim_id))
-            except Conflict as conflict:
-                return _view_after(conflict, transaction, action)
-            return action_view(transaction, latest(transaction, action), self._claim_id)
-        return action_view(transaction, action)
+        claim_id = None if action.edited else self._claim_id
+        try:
+            if claim_id:
+                act(transaction, action, commands.Claim(call.arguments, claim_id, call.facts))
+            elif call.facts:
+                act(transaction, action, commands.Restate(call.facts))
+        except Conflict as conflict:
+            return _view_after(conflict, transaction, action)
+        return action_view(transaction, latest(transaction, action), claim_id)
+
+
+def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
+    """A repeat gets its business id as the action got its own, whatever the policy says now."""
+    first = reader.payload(action.seq)
+    facts = (first or {}).get("facts", {}) | sent.facts
+    found = identify(
+        reader.policy_before(action.seq), replace(sent, facts=facts), action.created_at
+    )
+    # Facts that were erased can no longer give the id that they gave.
+    business_id = found.business_id or (action.business_id if first is None else None)
+    # Related ids that the policy takes from facts may change. Those that the caller names may not.
+    named = [each for each in (sent.business_id, *sent.related_ids) if each and each != business_id]
+    repeat = replace(sent, business_id=business_id, related_ids=tuple(named))
+    return differences(repeat, action, first and first["arguments"])
 
 
 class Act(Command[ActionView]):
     """One command on one action. A `Conflict` carries the action as it stands."""
 
     def __init__(self, action_id: str, command: commands.Command) -> None:
-        check_size("arguments", getattr(command, "arguments", None))
+        for name in ("arguments", "facts"):
+            check_size(name, getattr(command, name, None))
         self._id, self._command = action_id, command
         self._was_missing = False
 
@@ -202,7 +214,8 @@ def current_call(reader: Reader, action: Action) -> Call | None:
     proposal, current = reader.payload(action.seq), reader.payload(action.arguments_seq)
     if proposal is None or current is None:
         return None
-    return commands.call_of(action, current["arguments"], proposal.get("facts", {}))
+    newer_facts = (reader.payload(action.facts_seq) or {}).get("facts")
+    return commands.call_of(action, current["arguments"], proposal.get("facts", {}), newer_facts)
 
 
 def record_steps(
@@ -217,27 +230,28 @@ def record_steps(
             payload,
             about=before or about,
             action_id=action_id,
-            actor=CLOCK if isinstance(event, events.Expired | events.Lost) else None,
-            fingerprint=_fingerprint(transaction, about.tool, event, payload),
+            actor=CLOCK if isinstance(event, events.Expired | events.Lost | events.Held) else None,
+            fingerprint=_fingerprint(transaction, about, event, payload),
         )
         status = getattr(event, "status", None)
         if before is not None and status is not None:
             if before.status == "pending":
                 transaction.left_pending.append(action_id)
             elif before.status == "running" and status != "succeeded":
-                holds.demote_if_failing(transaction, before)
+                demote_if_failing(transaction, before)
 
 
 def _fingerprint(
-    transaction: Transaction, tool: str, event: events.Event, payload: dict[str, Any] | None
+    transaction: Transaction, about: Call | Action, event: events.Event, payload: Any
 ) -> str | None:
-    """Only for calls that a guard may later look for."""
-    if payload is None or not isinstance(event, events.Proposed | events.Edited):
+    if not isinstance(event, events.Proposed | events.Edited):
         return None
-    status = event.decision.status
-    if status == "pending" or (status == "approved" and event.decision.risk != "read"):
-        return transaction.history.fingerprint(tool, payload["arguments"])
-    return None
+    if payload is None or not has_fingerprint(event.decision):
+        return None
+    if isinstance(about, Action):
+        related_ids = (*about.related_ids, *getattr(event, "related_ids", ()))
+        about = replace(commands.call_of(about, payload["arguments"], {}), related_ids=related_ids)
+    return transaction.history.fingerprint(about)
 
 
 def _with_original(transaction: Transaction, call: Call, original_id: str) -> Call:

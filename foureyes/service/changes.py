@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from approvals import commands
 from approvals.action import Action
-from approvals.evolve import as_of
 from approvals.votes import require_voter
 from authz.errors import Conflict
 from authz.terms import APPLY_POLICY, ERASE, bare_name
@@ -76,7 +75,7 @@ class Decide(Act):
             act(transaction, action, command)
             return
         voter, server = transaction.caller, system(transaction.tenant, "changes")
-        if command.decision == "approve" and as_of(action, transaction.now).status == "pending":
+        if command.decision == "approve" and transaction.current(action).status == "pending":
             require_voter(action, voter, transaction.policy)
             try:
                 change.check(transaction, call.arguments)

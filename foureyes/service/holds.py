@@ -1,4 +1,4 @@
-"""The kill switch, and the demotion that throws it when an agent keeps failing."""
+"""The kill switch: placing, lifting and listing holds."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -6,16 +6,18 @@ from datetime import datetime
 from typing_extensions import TypedDict
 
 from approvals.action import Action
+from approvals.commands import Lapse
 from authz.autonomy import Hold
 from authz.errors import Conflict, Forbidden, Invalid, NotFound, suggestion
-from authz.terms import BUILT_IN_PREFIX, TIERS, Cap, bare_name, is_name
+from authz.terms import BUILT_IN_PREFIX, TIERS, Cap, is_name
+from foureyes.service.actions import act, latest
 from foureyes.service.inputs import HoldInput
 from foureyes.service.session import Reader, Transaction
 from foureyes.service.tokens import agents_with_tokens
-from projections.control import HoldLifted, HoldPlaced, Outcomes, outcomes_key
+from projections.control import HoldLifted, HoldPlaced, hold_id
+from projections.search import approved_past_deadline
 
 MAX_HOLDS = 500
-DEMOTION = "system:demotion"
 
 
 class HoldView(TypedDict):
@@ -52,13 +54,17 @@ def place_hold(transaction: Transaction, wanted: HoldInput) -> HoldView:
     return record_hold(transaction, wanted, transaction.caller.principal)
 
 
-def lift_hold(transaction: Transaction, hold_id: str) -> HoldView:
+def lift_hold(transaction: Transaction, lifted_id: str) -> HoldView:
     transaction.scope.require("halt", "admin")
     if transaction.caller.is_agent:
         raise Forbidden("not_a_person", "Only a person may lift a hold. Use a user's token.")
     for hold in transaction.control.holds:
-        if hold.id == hold_id:
-            transaction.record(HoldLifted(hold_id))
+        if hold.id == lifted_id:
+            late = approved_past_deadline(transaction.workspace, transaction.now)
+            # First, so that a deadline that has only just passed is still judged under the hold.
+            _apply_deadlines(transaction, late)
+            transaction.record(HoldLifted(lifted_id))
+            _apply_deadlines(transaction, late)
             return _views(transaction, [hold])[0]
     raise NotFound("not_found", "No such hold is on. It may have been lifted already.")
 
@@ -70,35 +76,16 @@ def list_holds(reader: Reader) -> list[HoldView]:
     return _views(reader, reader.control.holds)
 
 
-def demote_if_failing(transaction: Transaction, action: Action) -> None:
-    """After a failed or lost outcome, hold the agent at `supervised` if its rollout says so."""
-    agent = bare_name(action.owner)
-    rollout = transaction.policy.file.rollout.get(agent)
-    if rollout is None:
-        return
-    entry = rollout.tools.get(action.tool)
-    for tool, rule in ((None, rollout.demote), (action.tool, entry.demote if entry else None)):
-        held = any(
-            (hold.placed_by, hold.agent, hold.tool) == (DEMOTION, agent, tool)
-            for hold in transaction.control.holds
-        )
-        if rule is None or held:
-            continue
-        recent = transaction.workspace.tally(outcomes_key(agent, tool), Outcomes).recent
-        if (failures := recent[-rule.last :].count("x")) > rule.failure_rate * rule.last:
-            reason = (
-                f"{failures} of the last {rule.last} outcomes failed or were lost, "
-                f"which is over the allowed rate of {rule.failure_rate}."
-            )
-            hold = HoldInput(cap="supervised", reason=reason, agent=agent, tool=tool)
-            record_hold(transaction, hold, DEMOTION)
-
-
 def record_hold(transaction: Transaction, wanted: HoldInput, actor: str) -> HoldView:
     """For holds that foureyes places itself, which nothing may refuse."""
-    event = HoldPlaced(f"hold_{transaction.head.tree.size}", wanted.cap, wanted.agent, wanted.tool)
+    event = HoldPlaced(hold_id(transaction.head.tree.size), wanted.cap, wanted.agent, wanted.tool)
     transaction.record(event, {"reason": wanted.reason}, actor=actor)
     return _views(transaction, transaction.control.holds[-1:])[0]
+
+
+def _apply_deadlines(transaction: Transaction, actions: Iterable[Action]) -> None:
+    for action in actions:
+        act(transaction, latest(transaction, action), Lapse())
 
 
 def _require_possible_names(wanted: HoldInput) -> None:

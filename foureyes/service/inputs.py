@@ -83,6 +83,7 @@ class VoteInput(Input):
 
 class ClaimInput(Input):
     arguments: JsonObject = Field(description="What is about to run.")
+    facts: JsonObject | None = Field(None, description="As they are now. They can only tighten.")
     claim_id: Id | None = Field(None, description="Random, for one attempt, and never saved.")
     wait: float = Field(
         0,

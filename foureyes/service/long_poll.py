@@ -103,7 +103,7 @@ class _GetAction(Command[ActionView]):
 
 class _WaitingClaim(Act):
     def perform(self, transaction: Transaction, action: Action, command: commands.Command) -> None:
-        first = transaction.payload(action.seq) if action.revision > 1 else None
+        first = transaction.payload(action.seq) if action.edited else None
         if first and isinstance(command, commands.Claim):
             command = replace(command, predates_edit=same(first["arguments"], command.arguments))
         super().perform(transaction, action, command)

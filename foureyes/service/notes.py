@@ -8,8 +8,8 @@ from typing_extensions import TypedDict
 from foureyes.service.batch import Command
 from foureyes.service.inputs import Note, Usage
 from foureyes.service.session import Transaction
-from projections.history import request_key
 from projections.notes import Noted, Seen, note_key
+from projections.requests import want_request
 
 
 class Recorded(TypedDict):
@@ -34,8 +34,11 @@ class RecordNotes(Command[Recorded]):
         self._keys = [note_key(owner, note.id) for note in notes]
 
     def want(self, transaction: Transaction) -> None:
-        requests = {note.request_id for note in self._notes}
-        transaction.workspace.want_tallies([*self._keys, *map(request_key, requests)])
+        transaction.workspace.want_tallies(self._keys)
+        for request_id, user in {(note.request_id, note.on_behalf_of) for note in self._notes}:
+            want_request(
+                transaction.workspace, _About(self._owner, None, request_id, None, (), user)
+            )
 
     def __call__(self, transaction: Transaction) -> Recorded:
         recorded = 0

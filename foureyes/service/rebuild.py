@@ -9,7 +9,7 @@ from ledger.appender import lock_head, outdate_caches
 from ledger.database import DatabaseUnavailable
 from ledger.log import Log
 from projections.projector import DamagedLog
-from projections.replay import Progress, quietly, replaying
+from projections.replay import Progress, Replay, quietly
 
 
 def rebuild(service: Service, tenant: str, progress: Progress = quietly) -> int:
@@ -18,13 +18,12 @@ def rebuild(service: Service, tenant: str, progress: Progress = quietly) -> int:
     Gives the number of events replayed.
     """
     try:
-        with service.database.transaction() as connection, service.database.connect() as source:
-            head, log = lock_head(connection, tenant), Log(source, tenant)
-            with replaying(log, connection) as replay:
-                for envelopes in log.pages(0, head.size):
-                    replay.add(envelopes)
-                    progress(replay.size, head.size)
-                replay.finish()
+        with service.database.transaction() as connection:
+            head, log = lock_head(connection, tenant), Log(connection, tenant)
+            replay = Replay(log, connection)
+            for envelopes in log.pages(0, head.size):
+                replay.add(envelopes)
+                progress(replay.size, head.size)
             if replay.size != head.size:
                 raise DamagedLog(f"event {replay.size} is missing")
             outdate_caches(connection, head)

@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 
 from approvals.action import Action
 from approvals.context import Context
+from approvals.deadlines import as_of
 from approvals.events import Event, Proposed
 from approvals.evolve import Subject
 from authz.errors import NotFound, Unauthenticated
-from authz.ids import person
 from authz.policy import NO_POLICY, Policy
 from authz.policy_reader import stored_policy
 from authz.scope import Scope, scope
@@ -23,7 +23,16 @@ from ledger.drafts import NeedsLock
 from ledger.envelope import FORMAT_VERSION, Envelope
 from ledger.log import Log
 from projections import projector, visibility
-from projections.control import CONTROL_KEY, Control, Token, control, token_key
+from projections.control import (
+    CONTROL_KEY,
+    Control,
+    PolicyVersion,
+    Token,
+    control,
+    policy_key,
+    token_key,
+)
+from projections.event_keys import search_keys
 from projections.history import StoredHistory
 from projections.notes import NOTE_TYPES
 from projections.workspace import Workspace
@@ -76,6 +85,21 @@ class Reader:
                 _policies.pop(oldest, None)
             _policies[in_force.policy_digest] = policy
         return policy
+
+    def policy_before(self, seq: int) -> Policy:
+        """The policy that was in force when that event was recorded."""
+        if self.control.policy_seq < seq:
+            return self.policy
+        for version in range(self.control.policy_version - 1, 0, -1):
+            applied = self.workspace.tally(policy_key(version), PolicyVersion).seq
+            if applied is not None and applied < seq:
+                self.workspace.flush()
+                return stored_policy(self.log.envelopes([applied])[applied].data["text"])
+        return NO_POLICY
+
+    def current(self, action: Action) -> Action:
+        """The action with a passed deadline applied, whether or not that is recorded yet."""
+        return as_of(action, self.now, self.control.holds)
 
     @property
     def scope(self) -> Scope:
@@ -152,7 +176,7 @@ class Transaction(Reader):
         self.decisions: list[str] = []
         # Nothing of our own: in a cycle with us, a dropped cache would wait for the collector.
         self.workspace.unstored_events = head.drain if locked else _refuse_to_flush
-        self.workspace.flushed = False
+        self.workspace.flushed, self.workspace.now = False, head.now
 
     def context(self) -> Context:
         in_force = self.control
@@ -188,12 +212,12 @@ class Transaction(Reader):
         if payload is not None:
             stored = Payload(codec.dumps(payload), fingerprint)
             if fingerprint:
-                self.workspace.put_fingerprint(fingerprint)
+                self.workspace.put_fingerprint(fingerprint, action_id or "", envelope.seq)
         # No command reads a note back, and they would soon push the actions out of the cache.
         if envelope.type not in NOTE_TYPES:
             self.cache.payloads[envelope.seq] = payload
             self.cache.payload_bytes += len(stored.body) if stored else 0
-        self.head.append(envelope, stored, envelope.on_behalf_of and person(envelope.on_behalf_of))
+        self.head.append(envelope, stored, search_keys(envelope))
         self.event_types.append(envelope.type)
         if type(event) is Proposed:
             self.decisions.append(event.status)

@@ -3,21 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
 from sqlalchemy import func, select
 
-from approvals.action import Decision
-from approvals.events import Edited, Proposed
-from authz.ids import person
 from authz.tokens import Caller
-from authz.values import fingerprint
 from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
 from foureyes.service.evidence.signing_keys import keyring
 from foureyes.service.service import Service
 from foureyes.verifier.bundle import KEPT, PROGRESS_EVERY
 from foureyes.verifier.log import Verifier
 from foureyes.verifier.report import Fault, Report, counted
-from ledger import codec
 from ledger.appender import event_row
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import Envelope, to_micros
@@ -26,6 +20,7 @@ from ledger.schema import checkpoints, events, heads, payloads
 from ledger.signed_note import VerifierKey
 from ledger.stream import entries
 from projections.comparison import Comparison, comparing
+from projections.event_keys import search_keys, stored_fingerprint
 from projections.replay import Progress, quietly
 
 
@@ -92,8 +87,7 @@ def _follow(
         if bytes in (type(salt), type(payload), type(text)):
             raise Fault(seq, "Its row holds bytes where it should hold text.")
         envelope, nodes = verifier.event(leaf := text.encode(), salt, payload)
-        user = envelope.on_behalf_of and person(envelope.on_behalf_of)
-        right = event_row(envelope, leaf, nodes, to_micros(envelope.time), user)
+        right = event_row(envelope, leaf, nodes, to_micros(envelope.time), search_keys(envelope))
         if row[3:-1] != right:
             raise _wrong_columns(seq, row[3:-1], right)
         if payload and not verifier.faults and row[-1] != _fingerprint(envelope, payload):
@@ -122,19 +116,10 @@ def _follow(
 
 
 def _fingerprint(envelope: Envelope, payload: str) -> str | None:
-    """A call has one if it may run and is no mere read."""
-    if envelope.type not in (Proposed.TYPE, Edited.TYPE):
-        return None
     try:
-        decision = msgspec.convert(envelope.data["decision"], Decision)
-        if decision.status == "pending" or (
-            decision.status == "approved" and decision.risk != "read"
-        ):
-            arguments = codec.loads(payload)["arguments"]
-            return fingerprint(envelope.tenant, envelope.tool or "", arguments)
-    except (ValueError, KeyError, TypeError):
+        return stored_fingerprint(envelope, payload)
+    except ValueError:
         raise Fault(envelope.seq, f"Its payload is not that of {envelope.type}.") from None
-    return None
 
 
 def _wrong_columns(seq: int, stored: Sequence[Any], right: Sequence[Any]) -> Fault:

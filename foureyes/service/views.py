@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from approvals import votes
 from approvals.action import Action, Status, Verdict
-from approvals.evolve import as_of
+from approvals.deadlines import blocking_holds
 from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
 from foureyes.service.privacy.erased import ErasureView, erasure_of
@@ -80,6 +80,7 @@ class ActionView(TypedDict):
     result: Any
     duration_ms: float | None
     edited: bool
+    held: bool
     erased: bool
     flagged: bool
     resolved_by: str | None
@@ -110,12 +111,12 @@ class EventView(TypedDict):
 
 def payload_seqs(action: Action) -> list[int | None]:
     seqs = [action.seq, action.arguments_seq, action.decision_seq, action.result_seq]
-    return [*seqs, action.comment_seq, *(ballot.seq for ballot in action.votes)]
+    return [*seqs, action.facts_seq, action.comment_seq, *(ballot.seq for ballot in action.votes)]
 
 
 def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> ActionView:
     """`claim_id` is given only in answer to the winning claim."""
-    action = as_of(action, reader.now)
+    action = reader.current(action)
     decision = action.decision
 
     def field(seq: int | None, name: str) -> Any:
@@ -139,7 +140,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         "agent": bare_name(action.owner),
         "proposed_by": action.owner,
         "on_behalf_of": action.on_behalf_of,
-        "facts": proposal.get("facts"),
+        "facts": field(action.facts_seq or action.seq, "facts"),
         "reason": proposal.get("reason"),
         "risk": decision.risk,
         "tier": decision.tier,
@@ -171,7 +172,8 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         "message": message(action, details, field(action.comment_seq, "comment")),
         "result": field(action.result_seq, "result"),
         "duration_ms": action.duration_ms,
-        "edited": action.revision > 1,
+        "edited": action.edited,
+        "held": bool(blocking_holds(action, reader.control.holds)),
         "erased": not proposal,
         "flagged": action.flagged,
         "resolved_by": action.resolved_by,

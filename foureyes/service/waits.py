@@ -9,7 +9,6 @@ from sqlalchemy import func, select
 
 from approvals import events
 from approvals.action import Action
-from approvals.evolve import as_of
 from foureyes.service.session import Reader
 from ledger.envelope import Envelope
 from projections.schema import actions
@@ -45,7 +44,7 @@ def still_waiting(reader: Reader, starts: Sequence[Envelope]) -> dict[int, Wait]
     waiting = {}
     for start in starts:
         action = reader.workspace.action(start.action_id or "")
-        if action and as_of(action, reader.now).status == start.data["status"]:
+        if action and reader.current(action).status == start.data["status"]:
             # An action that went back to pending has a new deadline, and a new wait.
             deadline = msgspec.convert(start.data.get("expires_at"), datetime | None)
             if action.expires_at == deadline:

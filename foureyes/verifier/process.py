@@ -52,13 +52,15 @@ class Process:
             for kind, stages, step in (
                 (events.Voted, ("pending",), self._voted),
                 (events.Edited, ("pending",), self._edited),
+                (events.FactsChanged, ("pending", "approved", "held"), self._facts_changed),
+                (events.Held, ("approved",), self._held),
                 (events.Approved, ("pending",), self._approved),
-                (events.Reassessed, ("approved",), self._reassessed),
+                (events.Reassessed, ("approved", "held"), self._reassessed),
                 (events.Claimed, ("approved",), self._claimed),
                 (events.Reported, ("claimed",), self._reported),
                 (events.Rejected, ("pending", "rejected"), self._ended),
-                (events.Expired, ("pending", "approved"), self._ended),
-                (events.Cancelled, ("pending", "approved"), self._ended),
+                (events.Expired, ("pending", "approved", "held"), self._ended),
+                (events.Cancelled, ("pending", "approved", "held"), self._ended),
                 (events.Lost, ("claimed",), lambda *_: None),
                 (events.Resolved, ("claimed",), self._resolved),
             )
@@ -122,6 +124,14 @@ class Process:
         action.decision, action.approvals = event.decision, ()
         _require_revision(action, event.revision)
         self._require_sound_decision(action)
+
+    def _facts_changed(self, action: _Open, event: events.FactsChanged, _actor: str) -> None:
+        if event.revision is not None:
+            action.revision, action.approvals = action.revision + 1, ()
+            _require_revision(action, event.revision)
+
+    def _held(self, action: _Open, _event: events.Held, _actor: str) -> None:
+        action.stage, action.approvals = "held", ()
 
     def _approved(self, action: _Open, event: events.Approved, _actor: str) -> None:
         _require_revision(action, event.revision)

@@ -7,7 +7,8 @@ import pytest
 from approvals.events import Event
 from authz.errors import Invalid
 from foureyes.service.delivery.webhooks import EVENT_TYPES, WebhookInput, create_webhook
-from foureyes.service.holds import DEMOTION, MAX_HOLDS, record_hold
+from foureyes.service.demotion import DEMOTION
+from foureyes.service.holds import MAX_HOLDS, record_hold
 from foureyes.service.inputs import HoldInput
 from tests.support.site import POLICY
 

@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 
 from authz.expressions import Unevaluable, expression
+from authz.ids import folded
 from authz.values import same
 
 
@@ -58,8 +59,8 @@ def test_text_that_is_missing_or_would_be_cut_cannot_be_evaluated(arguments):
         (Decimal("7.0"), ["7"]),
         (["#W 1/订单", 2], ["#W 1/订单", "2"]),
         (True, []),
-        ("a\nb", []),
-        ("x" * 257, []),
+        ("W1\n", ["W1"]),
+        ("x" * 257, [folded("x" * 257)]),
     ],
 )
 def test_ids_are_text(value, ids):

@@ -8,6 +8,7 @@ from authz.errors import Conflict
 from foureyes.service.actions import Act
 from projections.control import PolicyApplied
 from projections.erasures import PayloadsErased
+from projections.event_keys import search_keys
 from tests.evidence.story import problem
 from tests.support.site import POLICY
 
@@ -142,7 +143,7 @@ def test_an_action_cannot_be_proposed_again_to_run_again(story):
             transaction.now,
             None,
         )
-        transaction.head.append(again, None, again.on_behalf_of)
+        transaction.head.append(again, None, search_keys(again))
         return again.seq
 
     seq = story.site.write(record)

@@ -58,7 +58,7 @@ def test_an_interrupt_or_a_failed_write_changes_nothing(busy, monkeypatch):
             raise KeyboardInterrupt
 
     def fail_from_now_on(done, total):
-        if done == total:
+        if done > total // 2:
             monkeypatch.setattr(bulk, "write", lambda *_: 1 / 0)
 
     with pytest.raises(KeyboardInterrupt):

@@ -19,6 +19,7 @@ from tests.evidence.story import Story, parsed
 from tests.support.site import Site
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite"))
+UNRELEASED_TYPES = {"action.facts_changed", "action.held"}
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
@@ -59,7 +60,7 @@ def types_of(kind):
 def test_every_type_of_event_is_stored(dialect):
     found = {each["type"] for version in VERSIONS for each in envelopes(version / dialect)}
 
-    assert {*types_of(Event), *NOTE_TYPES} - found == set()
+    assert {*types_of(Event), *NOTE_TYPES} - found == UNRELEASED_TYPES
 
 
 @pytest.mark.parametrize(("name", "complete"), [("bundle", True), ("selection", False)])

@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import Any
 
 from approvals.action import Action
-from approvals.evolve import as_of
 from foureyes.service.session import Reader
 from foureyes.service.views import payload_seqs
 from foureyes.visible_text import visible
@@ -51,7 +50,7 @@ def lines(reader: Reader, wanted: Criteria, progress: Progress) -> Iterator[byte
             page = [decode_action(record) for _, record in rows[first : first + ACTIONS_AT_ONCE]]
             seqs = sorted({seq for each in page for seq in payload_seqs(each) if seq is not None})
             texts = {seq: _texts(body) for seq, _, body, _ in entries(reader.log, seqs) if body}
-            yield from (_line(_row(as_of(action, reader.now), texts)) for action in page)
+            yield from (_line(_row(reader.current(action), texts)) for action in page)
         progress(rows[-1][0], size)
 
 

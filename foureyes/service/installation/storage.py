@@ -5,19 +5,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from sqlalchemy import URL, Connection, exc, inspect, make_url, text
 
 from authz.errors import Invalid
 from foureyes.service.committer import unavailable
 from foureyes.settings import Settings
 from ledger.database import Database, DatabaseUnavailable
+from projections.projector import DamagedLog
+from projections.replay import Progress, quietly
+from projections.upgrade import derive_all
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 MIGRATION_WAIT_SECONDS = 600
 _MIGRATION_LOCK = int.from_bytes(b"foureyes") >> 1
 
 
-def open_database(settings: Settings) -> Database:
+def open_database(settings: Settings, progress: Progress = quietly) -> Database:
+    """`progress` hears of an upgrade, which goes through every event."""
     url = _url(settings)
     with explained():
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -39,7 +44,7 @@ def open_database(settings: Settings) -> Database:
         with database.connect() as connection:
             current = _revision(connection)
         if current != SCHEMA_REVISION:
-            _migrate(database)
+            _migrate(database, progress)
     except (DatabaseUnavailable, exc.DatabaseError) as error:
         database.close()
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
@@ -110,7 +115,7 @@ def _revision(connection: Connection) -> str | None:
     return revision
 
 
-def _migrate(database: Database) -> None:
+def _migrate(database: Database, progress: Progress) -> None:
     # Imported here because it is slow to import, and seldom needed.
     from alembic import command
     from alembic.config import Config
@@ -132,3 +137,12 @@ def _migrate(database: Database) -> None:
             )
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        if found not in ("", SCHEMA_REVISION):
+            try:
+                derive_all(connection, progress)
+            except (DamagedLog, msgspec.DecodeError) as error:
+                raise Invalid(
+                    "damaged_log",
+                    f"The log is damaged, so nothing was upgraded: {error}. Run `foureyes verify` "
+                    "with the version that you had, and restore a sound backup.",
+                ) from None

@@ -10,7 +10,6 @@ from typing_extensions import TypedDict
 
 from approvals import commands
 from approvals.action import Action
-from approvals.evolve import as_of
 from authz.errors import Conflict, NotFound, Unavailable
 from authz.tokens import Caller
 from foureyes.service.actions import act
@@ -164,7 +163,7 @@ def _survey(reader: Reader, target: Target) -> _Survey:
     held = _held_ids(reader, list(legal_holds(reader.workspace)), set(seqs))
     blockers = [f"{each} is under a legal hold, which must be lifted first." for each in held]
     for action in covered.actions:
-        if (status := as_of(action, reader.now).status) in ("running", "unknown"):
+        if (status := reader.current(action).status) in ("running", "unknown"):
             blockers.append(f"{action.id} is {status}, and must be reported or resolved first.")
     plan: Plan = {
         "requests": len(set(covered.requests.values())),
@@ -190,7 +189,7 @@ def _held_ids(reader: Reader, ids: list[str], seqs: set[int]) -> list[str]:
 
 
 def _is_unclaimed(action: Action, reader: Reader) -> bool:
-    return as_of(action, reader.now).status in ("pending", "approved")
+    return reader.current(action).status in ("pending", "approved")
 
 
 def _require_unblocked(survey: _Survey) -> None:

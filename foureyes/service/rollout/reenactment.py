@@ -18,7 +18,7 @@ from authz.assess import Call, assess, identify
 from authz.policy import Policy
 from authz.reasons import Reason
 from authz.terms import BUILT_IN_TOOLS
-from foureyes.service.holds import DEMOTION
+from foureyes.service.demotion import DEMOTION
 from foureyes.service.rollout.sandbox import Sandbox
 from foureyes.service.rollout.simulation_report import Findings
 from ledger.envelope import Envelope

@@ -2,18 +2,19 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, StaticPool, create_engine, delete
+from sqlalchemy import Connection, StaticPool, create_engine
 from sqlalchemy.schema import CreateTable
 
 from approvals import commands, events
 from approvals.action import Action, Outcome
 from approvals.decide import propose
 from approvals.evolve import Subject
+from approvals.guards import looks_for_duplicates
 from authz.assess import Call
 from foureyes.service.actions import record_steps
 from foureyes.service.policies import apply_policy
@@ -24,7 +25,7 @@ from ledger.appender import Appender, Head
 from ledger.envelope import EPOCH, Envelope
 from projections import rollups
 from projections import schema as derived_schema
-from projections.history import StoredHistory, want_history
+from projections.history import want_history
 
 MAX_CACHED = 20_000
 _CALLER = system("sandbox", "sandbox")
@@ -76,9 +77,8 @@ class Sandbox:
         if call is not None:
             want_history(transaction.workspace, call)
             tool = self.policy.tools.get(call.tool)
-            if tool is not None and tool.risk != "read":
-                digest = transaction.history.fingerprint(call.tool, call.arguments)
-                transaction.workspace.want_fingerprint(digest)
+            if tool is not None and looks_for_duplicates(tool):
+                transaction.history.want_near_calls(call)
 
     def action(self, action_id: str) -> Action | None:
         return self.transaction.workspace.action(action_id)
@@ -129,7 +129,6 @@ class Sandbox:
 class _Transaction(Transaction):
     def __init__(self, connection: Connection, head: Appender, cache: Cache) -> None:
         super().__init__(connection, _CALLER, head, cache)
-        self.history = _History(self.workspace)
 
     def record(
         self,
@@ -142,16 +141,3 @@ class _Transaction(Transaction):
         return super().record(
             event, {} if fields.get("fingerprint") else None, about=about, **fields
         )
-
-
-class _History(StoredHistory):
-    def live_twins(self, tool: str, arguments: object, since: datetime) -> Sequence[Action]:
-        """Keeps only the last success of a call, or a recording of repeats would cost n squared."""
-        twins = super().live_twins(tool, arguments, since)
-        successes = sorted((twin.succeeded_at, twin.seq) for twin in twins if twin.succeeded_at)
-        if len(successes) > 4:
-            payloads = ledger_schema.payloads
-            older = payloads.c.seq.in_([seq for _, seq in successes[:-1]])
-            mine = payloads.c.fingerprint == self.fingerprint(tool, arguments)
-            self._workspace.connection.execute(delete(payloads).where(mine, older))
-        return twins

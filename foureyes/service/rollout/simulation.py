@@ -12,7 +12,7 @@ from approvals import events
 from authz.policy_reader import read_policy
 from authz.tokens import Caller
 from foureyes.service.child import run_in_child
-from foureyes.service.holds import DEMOTION
+from foureyes.service.demotion import DEMOTION
 from foureyes.service.inputs import Input
 from foureyes.service.rollout import reenactment
 from foureyes.service.rollout.reenactment import Recorded

@@ -1,0 +1,65 @@
+"""Facts that change between a proposal and its claim. They are judged too, and only tighten."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from approvals import events
+from approvals.action import Action
+from approvals.context import Context
+from approvals.events import Step
+from approvals.same_call import business_ids
+from authz.assess import Assessment, Call, assess, identify
+from authz.autonomy import Hold
+from authz.errors import Conflict
+from authz.policy import Policy
+from authz.values import same
+
+MAX_EVENTS_WITH_ALL_FACTS = 100
+"""Past this many events of an action, only facts that change its assessment are recorded."""
+
+
+def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> Call:
+    """The call with the facts that the runtime now states. One that it leaves out stands."""
+    known = call.newer_facts or call.facts
+    if not stated or same(known, newer := known | stated):
+        return call
+    first, second = (
+        identify(context.policy, replace(call, facts=each, more_business_ids=0), context.now)
+        for each in (call.facts, newer)
+    )
+    if set(business_ids(first)) != set(business_ids(second)):
+        raise Conflict(
+            "facts_differ",
+            "These facts give another business id than the action's. Propose it as a new call.",
+        )
+    return replace(call, newer_facts=newer)
+
+
+def change_of_facts(action: Action, before: Call, after: Call, context: Context) -> Step | None:
+    """The step that records newer facts, if the action may yet be claimed."""
+    if after is before or action.status not in ("pending", "approved"):
+        return None
+    if len(action.seqs) > MAX_EVENTS_WITH_ALL_FACTS:
+        old, new = (assess_all_facts(context.policy, c, (), context.now) for c in (before, after))
+        if (old.reasons, old.charges) == (new.reasons, new.charges):
+            return None
+    return Step(events.FactsChanged(), {"facts": after.newer_facts})
+
+
+def assess_all_facts(
+    policy: Policy, call: Call, holds: Sequence[Hold], now: datetime
+) -> Assessment:
+    """Every reason that the first or the newer facts give, and the larger of each two amounts."""
+    found = assess(policy, call, holds, now)
+    if call.newer_facts is not None:
+        newer = assess(policy, replace(call, facts=call.newer_facts), holds, now)
+        found.reasons += [reason for reason in newer.reasons if reason not in found.reasons]
+        for charge, other in zip(found.charges, newer.charges, strict=True):
+            if charge.amount is not None:
+                charge.amount = (
+                    other.amount if other.amount is None else max(charge.amount, other.amount)
+                )
+    return found

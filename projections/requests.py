@@ -1,0 +1,94 @@
+"""What is kept about a request, apart for each end user that it serves.
+
+Nearly every request has one end user, so the first one's part is stored in the request's own row.
+"""
+
+import msgspec
+
+from approvals.evolve import Subject
+from approvals.tallies import RequestTally, request_scope
+from authz.ids import folded, person, request_joins
+from projections.workspace import SEPARATOR, Workspace
+
+SEVERAL_USERS = "several_users"
+"""The kind of link that marks a request with more than one end user."""
+
+
+class Part(msgspec.Struct, omit_defaults=True, gc=False):
+    """The events of a request that name one end user, or those that name none."""
+
+    intents: tuple[int, ...] = ()
+    ids: tuple[str, ...] = ()
+    guards: dict[str, RequestTally] = {}
+    """By agent."""
+
+
+class Request(msgspec.Struct, omit_defaults=True, gc=False):
+    first_user: str | None = None
+    several_users: bool = False
+    first: Part | None = None
+    unnamed: Part | None = None
+    first_hour: int = 0
+    needed_person: dict[str, bool] = {}
+    """For each agent and tool that the request has used."""
+
+    @property
+    def only_user(self) -> str | None:
+        return None if self.several_users else self.first_user
+
+
+class RequestView:
+    """A request, as far as its id leads from the events of one end user."""
+
+    def __init__(self, workspace: Workspace, subject: Subject) -> None:
+        self._workspace, self._user = workspace, subject.on_behalf_of
+        self._id, self._key = subject.request_id or "", request_key(subject)
+        self.request = request = workspace.tally(self._key, Request)
+        self._own_key = _key_of_later_user(request, subject)
+        if self._own_key:
+            self.own = workspace.tally(self._own_key, Part)
+        else:
+            self.own = (request.first if self._user else request.unnamed) or Part()
+
+    def others(self) -> dict[str | None, Part]:
+        """By end user, the parts besides its own that the request id leads to."""
+        request = self.request
+        user, part = (None, request.unnamed) if self._user else (request.first_user, request.first)
+        joined = part and request_joins(self._user, user, several_users=request.several_users)
+        return {user: part} if part and joined else {}
+
+    def save(self, seq: int, *, changed: bool) -> None:
+        """Note that the event `seq` is this end user's, and keep any change to the request."""
+        request, workspace = self.request, self._workspace
+        if self._own_key:
+            if changed:
+                workspace.put_tally(self._own_key, self.own)
+            if not request.several_users:
+                request.several_users = changed = True
+                workspace.links.add((workspace.tenant, SEVERAL_USERS, folded(self._id), seq))
+        elif self._user:
+            changed |= request.first_user is None
+            request.first_user, request.first = request.first_user or self._user, self.own
+        elif changed:
+            request.unnamed = self.own
+        if changed:
+            workspace.put_tally(self._key, request)
+
+
+def request_key(subject: Subject) -> str:
+    return f"request{SEPARATOR}{folded(subject.request_id or '')}"
+
+
+def want_request(workspace: Workspace, subject: Subject) -> Request | None:
+    """Ask for what a `RequestView` reads. Gives the request, if it is loaded already."""
+    request = workspace.want_tally(request_key(subject), Request)
+    if request and (key := _key_of_later_user(request, subject)):
+        workspace.want_tallies([key])
+    return request
+
+
+def _key_of_later_user(request: Request, subject: Subject) -> str | None:
+    user, first = subject.on_behalf_of, request.first_user
+    if user is None or first is None or person(user) == person(first):
+        return None
+    return f"part{SEPARATOR}{request_scope(subject.request_id or '', user)}"
