@@ -21,6 +21,7 @@ from sqlalchemy import Connection
 
 from authz.errors import Unavailable
 from foureyes.service.batch import Command, Job, run_batch
+from foureyes.service.evidence.witness import Witness
 from foureyes.service.feed import Feed
 from foureyes.service.session import Cache, Transaction
 from foureyes.service.views import ActionView, action_view
@@ -82,7 +83,9 @@ class Committer:
         observers: list[Callable[[Committed], None]],
         threads: Executor,
         drafts: Drafts,
+        witness: Witness,
     ) -> None:
+        self._witness = witness
         self._drafts = drafts
         self._threads = threads
         self._observers = observers
@@ -135,7 +138,11 @@ class Committer:
     async def _draft(self, jobs: list[Job]) -> _Decided | None:
         def decide(connection: Connection) -> _Decided | None:
             with held(self._lock, 0):
-                if self._head is None or self._cache is None:
+                if (
+                    self._head is None
+                    or self._cache is None
+                    or self._head.size < self._witness.size
+                ):
                     return None
                 decided = self._decide(connection, self._head, jobs, locked=False)
                 self._keep(decided.transaction)
@@ -182,6 +189,8 @@ class Committer:
         cache, self._cache = self._cache or Cache(connection, self._tenant), None
         appender = Appender(head, self._clock())
         transaction = Transaction(connection, jobs[0].caller, appender, cache, locked=locked)
+        if locked:
+            self._witness.guard(transaction)
         outcomes = run_batch(transaction, jobs)
         awaited = [
             action_view(transaction, action)
@@ -202,6 +211,7 @@ class Committer:
     def _announce(self, decided: _Decided) -> list[Any]:
         transaction, seconds = decided.transaction, time.monotonic() - decided.started
         try:
+            self._witness.committed(decided.base, transaction)
             if decided.awaited:
                 self._feed.deliver(decided.awaited)
             for observe in self._observers:

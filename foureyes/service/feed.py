@@ -13,6 +13,7 @@ from sqlalchemy import select
 from approvals import events as action_events
 from authz.errors import Unavailable
 from authz.tokens import Caller
+from foureyes.service.evidence.witness import Witnesses
 from foureyes.service.views import ActionView
 from ledger import log
 from ledger.database import Database, DatabaseUnavailable
@@ -52,7 +53,7 @@ class Feed:
     That poll is also the process's watch on the database.
     """
 
-    def __init__(self, database: Database, drafts: Drafts) -> None:
+    def __init__(self, database: Database, drafts: Drafts, witnesses: Witnesses) -> None:
         self.sizes: dict[str, int] = {}
         """How many events each tenant had at the last poll."""
         self.closing = False
@@ -60,7 +61,7 @@ class Feed:
         """Whether the database answered the last poll."""
         self.first_poll = asyncio.Event()
         """Set once `connected` and `sizes` mean something."""
-        self._database, self._drafts = database, drafts
+        self._database, self._drafts, self._witnesses = database, drafts, witnesses
         self._waiters: dict[str, dict[Wake, Caller]] = {}
         self._claims: set[Wake] = set()
         self._waiting: Counter[str] = Counter()
@@ -176,6 +177,8 @@ class Feed:
         with self._database.probe() as connection:
             sizes = log.sizes(connection)
             for tenant, size in sizes.items():
+                if size != self.sizes.get(tenant) and size != self._witnesses[tenant].size:
+                    self._witnesses[tenant].look(connection)
                 if self._waiters and size > (seen := self.sizes.get(tenant, 0)):
                     query = select(events.c.envelope).where(
                         events.c.tenant == tenant,

@@ -14,6 +14,7 @@ from authz.errors import Invalid, Unavailable
 from authz.tokens import Caller, TokenKind, check_tenant, read_token
 from foureyes.service.batch import Command, Job
 from foureyes.service.committer import Committed, Committer, unavailable
+from foureyes.service.evidence.witness import Witnesses
 from foureyes.service.feed import Feed
 from foureyes.service.installation import keys
 from foureyes.service.installation.storage import explained, open_database
@@ -77,7 +78,8 @@ class Service:
         except Invalid as refusal:
             self._token_secret = refusal
         self._drafts = _drafts(self.database)
-        self.feed = Feed(self.database, self._drafts)
+        self.witnesses = Witnesses(settings.home)
+        self.feed = Feed(self.database, self._drafts, self.witnesses)
         self.authenticate = lru_cache(maxsize=16384)(self._authenticate)
         self._committers: dict[str, Committer] = {}
         self._writers: dict[str, Writer[Job]] = {}
@@ -178,6 +180,7 @@ class Service:
                 self.observers,
                 self._threads,
                 self._drafts,
+                self.witnesses[tenant],
             )
             self._committers.setdefault(tenant, new)
         return self._committers[tenant]

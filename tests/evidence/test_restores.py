@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -12,6 +13,7 @@ from foureyes.service.evidence.signing_keys import retire_keys, rotate_key
 from foureyes.service.holds import lift_hold, list_holds
 from ledger.checkpoint import Checkpoint
 from tests.evidence.story import Story, parsed, problem
+from tests.support.desk import Desk
 from tests.support.pages import shell, snippets
 from tests.support.postgres import binaries
 from tests.support.site import Site, wait_until
@@ -89,9 +91,10 @@ def test_a_server_stops_a_restored_tenant_before_its_first_request(restored):
     assert ada.post("/v1/checkpoints").http == 201
 
 
-def test_a_forked_log_is_never_signed_and_is_stopped_once(restored):
-    for number in range(3):
-        restored.run("add_tag", {"n": number})
+def test_a_forked_log_is_never_signed_and_is_stopped_once(restored, tmp_path):
+    with closing(restored.site.elsewhere(tmp_path / "home")) as unaware:
+        for number in range(3):
+            Desk(unaware).call("add_tag", {"n": number})
 
     with ThreadPoolExecutor(4) as servers:
         list(servers.map(check_for_restore, [restored.service] * 4))
@@ -133,7 +136,7 @@ def test_an_empty_database_under_an_old_home_is_stopped(new_site):
 
     check_for_restore(fresh.service)
 
-    assert "has 0 events, and 18 were signed" in fresh.ask(list_holds)[0]["reason"]
+    assert "has 0 events, and 18 were committed" in fresh.ask(list_holds)[0]["reason"]
     fresh.site.close()
 
 

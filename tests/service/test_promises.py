@@ -1,6 +1,7 @@
 """Random commands, policies, holds and clock jumps, checked against the product's promises."""
 
 import uuid
+from copy import deepcopy
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from hypothesis.stateful import (
     initialize,
     invariant,
     multiple,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -17,6 +19,7 @@ from hypothesis.stateful import (
 from authz.terms import CAPS, TIERS
 from foureyes.service.rebuild import rebuild
 from tests.support.desk import Desk, derived_tables
+from tests.support.time_travel import Moment
 
 LIMIT = 250
 LIVE = {"pending", "approved", "running", "unknown", "succeeded"}
@@ -27,6 +30,8 @@ NEXT = {
     "running": {"succeeded", "failed", "unknown"},
     "unknown": {"succeeded", "failed"},
 }
+MODEL = {"known", "grants", "approvals", "tier", "quorum", "approvers"}
+"""What this test believes of the database, and so must go back in time with it."""
 
 
 def policy(tier="low_risk", quorum=1, approvers=PEOPLE, canary=0):
@@ -45,12 +50,13 @@ rollout: {{bot: {{tier: {tier}, tools: {{high: {{tier: medium_risk, percent: {ca
 
 class Promises(RuleBasedStateMachine):
     actions = Bundle("actions")
+    backup = None
 
     def __init__(self, site, seen):
         super().__init__()
         self.desk, self.seen = Desk(site.for_tenant(f"t{uuid.uuid4().hex[:12]}")), seen
         self.desk.clock.offset *= 0
-        self.known, self.grants, self.approvals = {}, {}, {}
+        self.known, self.forgotten, self.grants, self.approvals = {}, {}, {}, {}
         self.change_policy("low_risk", 1, PEOPLE, 0)
 
     def note(self, answer):
@@ -100,7 +106,7 @@ class Promises(RuleBasedStateMachine):
     )
     def approve(self, action, voters, amount, then_claim):
         for voter in voters:
-            current = self.known[action]
+            current = self.latest(action)
             edit = amount and current["arguments"] | {"amount": amount}
             answer = self.desk.vote(current, voter, arguments=edit)
             if "refused" not in answer:
@@ -111,18 +117,18 @@ class Promises(RuleBasedStateMachine):
 
     @rule(action=actions, tamper=st.sampled_from([False, False, True]))
     def claim(self, action, tamper):
-        answer = self.desk.claim(self.known[action], {"amount": 1} if tamper else None)
+        answer = self.desk.claim(self.latest(action), {"amount": 1} if tamper else None)
         assert not (tamper and answer.get("execute"))
         self.note(answer)
 
     @rule(action=actions, how=st.sampled_from(["reject", "cancel", "succeeded", "failed"]))
     def end(self, action, how):
         if how == "reject":
-            self.desk.vote(self.known[action], "user:mei", "reject")
+            self.desk.vote(self.latest(action), "user:mei", "reject")
         elif how == "cancel":
-            self.desk.cancel(self.known[action])
+            self.desk.cancel(self.latest(action))
         else:
-            self.desk.resolve(self.known[action], "succeeded", "user:omar")
+            self.desk.resolve(self.latest(action), "succeeded", "user:omar")
 
     @rule(action=actions, outcome=st.sampled_from(["succeeded", "failed", "unknown"]))
     def report(self, action, outcome):
@@ -149,6 +155,36 @@ class Promises(RuleBasedStateMachine):
             self.desk.lift(holds[0])
         else:
             self.desk.hold(cap)
+
+    @rule(action=actions)
+    def back_up_just_before_a_claim(self, action):
+        self.approve(action, PEOPLE, None, then_claim=False)
+        model = {k: v for k, v in vars(self).items() if k in MODEL}
+        self.backup = Moment(self.desk.site), deepcopy(model)
+        self.claim(action, tamper=False)
+
+    @precondition(lambda self: self.backup)
+    @rule()
+    def go_back_in_time(self):
+        """No lost grant is given again. Then the operator follows the docs, and work goes on."""
+        (moment, model), self.backup = self.backup, None
+        lost = [grant for id, grant in self.grants.items() if id not in model["grants"]]
+        moment.go_back()
+        for grant in lost:
+            assert not self.desk.claim(grant).get("execute"), "granted twice"
+            self.seen.add("a grant was lost")
+        for grant in lost:
+            self.desk.cancel(grant)
+        self.desk.site.write(lambda transaction: None)
+        for hold in self.desk.holds():
+            if hold["placed_by"] == "system:restore":
+                self.desk.lift(hold)
+        # The log has forgotten the newer actions, but the bundle still offers their ids.
+        self.forgotten = self.forgotten | self.known
+        vars(self).update(model)
+
+    def latest(self, action):
+        return self.known.get(action) or self.forgotten[action]
 
     @invariant()
     def every_step_is_allowed(self):
@@ -181,4 +217,4 @@ def test_no_sequence_of_commands_breaks_a_promise(serverless_site):
         ),
     )
 
-    assert seen >= {"high ran", "low ran", "unknown", "expired"}
+    assert seen >= {"high ran", "low ran", "unknown", "expired", "a grant was lost"}

@@ -27,7 +27,7 @@ def binaries():
 
 
 class Postgres:
-    def __init__(self, *settings):
+    def __init__(self, *settings, standby_of=None):
         self.bin = binaries()
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="foureyes-postgres-"))
@@ -36,8 +36,12 @@ class Postgres:
         self.user = "nobody" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
-        options = ["-U", "foureyes", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
-        self.run("initdb", "-D", "data", *options)
+        if standby_of:
+            source = ["-d", standby_of.url("postgres"), "-R", "--checkpoint=fast", "--no-sync"]
+            self.run("pg_basebackup", "-D", "data", *source)
+        else:
+            options = ["-U", "foureyes", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+            self.run("initdb", "-D", "data", *options)
         self.start()
 
     def run(self, program, *arguments):

@@ -1,6 +1,7 @@
 """An installation under test: its home, its database, and real server processes on it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -84,6 +85,11 @@ class Site:
         self.clock = Clock()
         self.service = Service(Settings(home=home, database_url=database_url), self.clock)
         self.servers = []
+
+    def elsewhere(self, home):
+        """Another machine: the same database and keys, and a home of its own."""
+        shutil.copytree(self.home / "keys", home / "keys")
+        return Site(home, self.database_url or f"sqlite:///{self.home / 'foureyes.db'}")
 
     def for_tenant(self, tenant):
         """The same installation, with another default tenant."""

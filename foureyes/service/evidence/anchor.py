@@ -87,9 +87,23 @@ def binding_checkpoints(
     One from before an accepted restore is dropped. That is how other homes learn of it.
     """
     found = [Checkpoint.parse(anchored)] if anchored else []
-    newest = select(checkpoints.c.note).where(checkpoints.c.tenant == log.tenant)
-    if stored := log.connection.scalar(newest.order_by(checkpoints.c.size.desc()).limit(1)):
+    if stored := _newest_stored(log):
         with suppress(BadNote):
             found.append(Checkpoint.open(stored, keys))
     restores = max((each.restores for each in found), default=0)
     return [each for each in found if each.restores == restores]
+
+
+def latest_origin(anchored: str | None, log: Log) -> str:
+    """The name under which the log was last signed, or the tenant's if it never was."""
+    found = [Checkpoint(log.tenant, 0, b"", restores=0)]
+    for note in filter(None, (_newest_stored(log), anchored)):
+        with suppress(BadNote):
+            found.insert(0, Checkpoint.parse(note))
+    return max(found, key=lambda each: each.restores).origin
+
+
+def _newest_stored(log: Log) -> str | None:
+    notes = select(checkpoints.c.note).where(checkpoints.c.tenant == log.tenant)
+    note: str | None = log.connection.scalar(notes.order_by(checkpoints.c.size.desc()).limit(1))
+    return note

@@ -18,8 +18,8 @@ from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
 from foureyes.service.evidence.restores import (
     Diverged,
     RestoreAccepted,
-    require_extension,
-    stop_tenant,
+    require_nothing_lost,
+    stop_tenant_once,
 )
 from foureyes.service.evidence.settings import EvidenceSettings
 from foureyes.service.evidence.signing_keys import Key, keyring
@@ -35,7 +35,7 @@ from ledger.schema import checkpoints
 from projections.filters import Paging, place_of
 
 ANCHOR_SECONDS = 1
-"""A restore goes unnoticed only if all that it lost was written this soon before a crash."""
+"""How often a log that has changed is signed, and the note synced to the home's disk."""
 
 logger = logging.getLogger("foureyes")
 
@@ -82,19 +82,24 @@ def signed_snapshot(service: Service, tenant: str) -> Iterator[tuple[Reader, str
     """One moment of the log, and its signed checkpoint. Stops the tenant if it has diverged."""
     keys, anchor = keyring(service, tenant), Anchor(service.settings.home, tenant)
     caller = system(tenant, "restore")
+    with service.read(caller) as reader:
+        lost = service.witnesses[tenant].look(reader.connection)
+    if lost:
+        service.write(caller, lambda transaction: None)  # Any write stops the tenant first.
     try:
         with ExitStack() as stack:
             with anchor.locked():
                 anchored = anchor.note()
                 reader = stack.enter_context(service.read(caller, snapshot=True))
-                restores = _check_log(reader, anchored, keys)
+                signed = binding_checkpoints(anchored, reader.log, _verifiers(keys))
+                require_nothing_lost(reader.log, signed)
                 require_events(reader)
-                if (note := _sign(reader, keys, restores)) != anchored:
+                if (note := _sign(reader, keys, _restores(signed))) != anchored:
                     anchor.keep(note)
             yield reader, note
     except Diverged as error:
         diverged = error
-        service.write(caller, lambda transaction: stop_tenant(transaction, diverged))
+        service.write(caller, lambda transaction: stop_tenant_once(transaction, diverged))
         raise
 
 
@@ -106,13 +111,14 @@ def accept_restore(service: Service, caller: Caller, wanted: Acceptance) -> Chec
 
     def accept(transaction: Transaction) -> str:
         transaction.workspace.flush()
+        signed = binding_checkpoints(anchor.note(), transaction.log, _verifiers(keys))
         try:
-            _check_log(transaction, anchor.note(), keys)
+            require_nothing_lost(transaction.log, signed)
         except Diverged as diverged:
-            stop_tenant(transaction, diverged)
+            stop_tenant_once(transaction, diverged)
             transaction.record(RestoreAccepted(*diverged.fields()), {"reason": wanted.reason})
             transaction.workspace.flush()
-            note = _sign(transaction, keys, diverged.signed.restores + 1)
+            note = _sign(transaction, keys, _restores(signed) + 1)
             if not _insert(transaction, note):
                 raise Conflict(
                     "damaged_log",
@@ -202,10 +208,12 @@ def _sign_head(service: Service, tenant: str) -> str:
         return note
 
 
-def _check_log(reader: Reader, anchored: str | None, keys: list[Key]) -> int:
-    """Raises `Diverged`, or gives the number of restores that have been accepted."""
-    signed = binding_checkpoints(anchored, reader.log, [key.verifier for key in keys])
-    require_extension(reader.log, reader.log.head(), signed)
+def _verifiers(keys: list[Key]) -> list[signed_note.VerifierKey]:
+    return [key.verifier for key in keys]
+
+
+def _restores(signed: list[Checkpoint]) -> int:
+    """How many restores have been accepted."""
     return signed[0].restores if signed else 0
 
 

@@ -1,10 +1,10 @@
-"""Noticing that the database is behind or apart from what was signed, and stopping the tenant."""
+"""Stopping a tenant whose database has lost events, as after a restore or a failover."""
 
 import logging
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from approvals.events import Event
 from authz.errors import Conflict
@@ -13,39 +13,53 @@ from foureyes.service.inputs import HoldInput
 from foureyes.service.session import Transaction
 from ledger import merkle
 from ledger.checkpoint import Checkpoint
-from ledger.envelope import decode_envelope
+from ledger.envelope import Envelope, decode_envelope
 from ledger.log import Log
 from ledger.schema import events
+
+ACTOR = "system:restore"
 
 logger = logging.getLogger("foureyes")
 
 
 class RestoreDetected(Event, frozen=True):
-    """The fields are those of the checkpoint that the log does not extend."""
+    """`size` and `root` are those of the head that the log does not extend."""
 
     TYPE = "restore.detected"
     origin: str
     size: int
     root: str
+    number: int = 1
+    """Greater than that of every earlier stop, including any that was itself lost."""
 
 
-class RestoreAccepted(RestoreDetected, frozen=True):
+class RestoreAccepted(Event, frozen=True):
     TYPE = "restore.accepted"
+    origin: str
+    size: int
+    root: str
+
+
+_RESTORE_EVENTS = select(events.c.envelope).where(
+    events.c.tenant == bindparam("tenant"),
+    events.c.type.in_([RestoreDetected.TYPE, RestoreAccepted.TYPE]),
+)
 
 
 class Diverged(Conflict):
     def __init__(self, signed: Checkpoint, size: int) -> None:
         state = (
-            f"has {size:,} events, and {signed.size:,} were signed"
+            f"has {size:,} events, and {signed.size:,} were committed"
             if size < signed.size
-            else f"does not hold the {signed.size:,} events that were signed"
+            else f"does not hold the {signed.size:,} events that were committed"
         )
         super().__init__(
             "log_diverged",
-            f"The database {state}: it was restored from a backup, or changed. An action that it "
-            "shows as approved or pending may already have run. Check those against your other "
-            "systems, and cancel any that ran. Then run `foureyes checkpoint --accept-restore "
-            "REASON`, and lift the hold. No checkpoint is signed until then.",
+            f"The database {state}: it was restored from a backup, replaced by a standby, or "
+            "changed. An action that it shows as approved or pending may already have run. Check "
+            "those against your other systems, and cancel any that ran. Then run `foureyes "
+            "checkpoint --accept-restore REASON`, and lift the hold. No checkpoint is signed "
+            "until then.",
         )
         self.signed = signed
 
@@ -53,29 +67,53 @@ class Diverged(Conflict):
         return self.signed.origin, self.signed.size, b64encode(self.signed.root).decode()
 
 
-def require_extension(log: Log, head: merkle.Frontier, signed: Sequence[Checkpoint]) -> None:
+def extends(log: Log, head: merkle.Frontier, size: int, root: bytes) -> bool:
+    """Whether the log up to `head` begins with the `size` events that have this root."""
+    if size == 0 or size > head.size:
+        return size == 0
+    try:
+        proof = log.span_hashes(merkle.consistency_spans(size, head.size))
+        merkle.check_consistency(size, head.size, proof, root, head.root())
+    except (merkle.BadProof, LookupError, ValueError):
+        return False
+    return True
+
+
+def require_nothing_lost(log: Log, signed: Sequence[Checkpoint]) -> None:
+    """Raises `Diverged` if the log lacks signed events, or has a stop that nobody accepted."""
+    head = log.head()
     for checkpoint in signed:
-        if checkpoint.size > head.size:
+        if not extends(log, head, checkpoint.size, checkpoint.root):
             raise Diverged(checkpoint, head.size)
-        try:
-            proof = log.span_hashes(merkle.consistency_spans(checkpoint.size, head.size))
-            merkle.check_consistency(
-                checkpoint.size, head.size, proof, checkpoint.root, head.root()
-            )
-        except (merkle.BadProof, LookupError, ValueError):
-            raise Diverged(checkpoint, head.size) from None
+    for last in _restore_events(log)[-1:]:
+        if last.type == RestoreDetected.TYPE:
+            lost = Checkpoint(last.data["origin"], last.data["size"], b64decode(last.data["root"]))
+            raise Diverged(lost, last.seq)
 
 
-def stop_tenant(transaction: Transaction, diverged: Diverged) -> None:
-    """Once for each restore, however many servers notice it, so that a person can lift the hold."""
+def stops_before(log: Log, size: int) -> int:
+    """The number of the last stop among the first `size` events, or 0."""
+    stops = (each for each in _restore_events(log) if each.type == RestoreDetected.TYPE)
+    return max((each.data.get("number", 1) for each in stops if each.seq < size), default=0)
+
+
+def stop_tenant(transaction: Transaction, diverged: Diverged, lost_stops: int = 0) -> None:
+    """Record the loss, and place a hold. `lost_stops` is `stops_before` of the log as it was."""
+    number = max(lost_stops, stops_before(transaction.log, transaction.head.tree.size)) + 1
+    transaction.record(RestoreDetected(*diverged.fields(), number), actor=ACTOR)
+    record_hold(transaction, HoldInput(cap="stopped", reason=diverged.detail), ACTOR)
+    details = {"tenant": transaction.tenant, "cause": diverged.detail}
+    logger.error("a tenant is stopped", extra=details)
+
+
+def stop_tenant_once(transaction: Transaction, diverged: Diverged) -> None:
+    """Once for each origin, however many signers notice it, so that a person can lift the hold."""
     transaction.workspace.flush()
-    query = select(events.c.envelope).where(
-        events.c.tenant == transaction.tenant, events.c.type == RestoreDetected.TYPE
-    )
-    known = map(decode_envelope, transaction.connection.scalars(query).all())
-    if all(each.data["origin"] != diverged.signed.origin for each in known):
-        transaction.record(RestoreDetected(*diverged.fields()))
-        hold = HoldInput(cap="stopped", reason=diverged.detail)
-        record_hold(transaction, hold, transaction.caller.principal)
-        details = {"tenant": transaction.tenant, "cause": diverged.detail}
-        logger.error("a tenant is stopped", extra=details)
+    origins = {each.data["origin"] for each in _restore_events(transaction.log)}
+    if diverged.signed.origin not in origins:
+        stop_tenant(transaction, diverged)
+
+
+def _restore_events(log: Log) -> list[Envelope]:
+    found = log.connection.scalars(_RESTORE_EVENTS, {"tenant": log.tenant})
+    return sorted(map(decode_envelope, found), key=lambda envelope: envelope.seq)
