@@ -1,20 +1,24 @@
-"""Which events are about an id: what an erasure removes, and what a legal hold protects."""
+"""What an erasure of an id takes and leaves, and what a legal hold on it protects."""
 
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, get_args
 
-from sqlalchemy import select
-
-from approvals.action import Action
-from authz.ids import folded, person
+from authz.ids import folded, person, request_joins
 from authz.terms import BUILT_IN_TOOLS
-from ledger.bulk import among, json_list
-from ledger.envelope import decode_envelope
-from ledger.schema import events
-from projections.erasures import PayloadsErased
-from projections.notes import NOTE_TYPES
-from projections.schema import actions, links
-from projections.workspace import Workspace, decode_action
+from projections.entries import Entries, Entry
+
+Rest = Literal["spellings", "related", "unnamed", "other_ids", "other_users"]
+"""The kinds of entry that an erasure leaves unless it is told to include them.
+
+- `spellings`: the id, or its requests or end users, in another spelling.
+- `related`: what others did with an end user's business ids, such as a refund by staff.
+- `unnamed`: notes and look-ups that name nobody, in a request that also serves someone else.
+- `other_ids`: actions and notes in the same requests that are about something else.
+- `other_users`: what names another end user. Only the erasure of a request can include it.
+"""
+REST: tuple[Rest, ...] = get_args(Rest)
 
 
 class Ids(NamedTuple):
@@ -25,82 +29,150 @@ class Ids(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    requests: dict[int, str]
-    """By each covered event, its request."""
-    actions: list[Action]
-    notes: int
-    other_actions: int
-    """Actions in the same requests that are about something else."""
+    taken: set[Entry]
+    left: dict[Rest, set[Entry]]
 
 
-def coverage(workspace: Workspace, ids: Ids) -> Coverage:
-    """The matching actions and notes, and their requests' notes and look-ups.
-
-    A look-up is a read with no business id, such as finding a customer by their email.
-    """
-    workspace.flush()
-    matched, requests, covered = set(ids.action_ids), set(map(folded, ids.request_ids)), {}
-    requests.update(
-        folded(action.request_id) for action in _actions(workspace, actions.c.id, matched)
-    )
-    for row in _matching_events(workspace, ids):
-        if row.type != PayloadsErased.TYPE:
-            requests.add(row.request_id)
-            matched.add(row.action_id)
-    # An erasure's reason outlasts later erasures. Only the erasure's own id reaches it.
-    own = [each for each in ids.business_ids if each.startswith("erasure_")]
-    for row in _matching_events(workspace, Ids(business_ids=own)):
-        covered[row.seq] = row.request_id
-
-    notes = [row for row in _events(workspace, "request_id", requests) if row.type in NOTE_TYPES]
-    covered.update({row.seq: row.request_id for row in notes})
-    found, others = [], 0
-    for action in _actions(workspace, actions.c.request_id, requests):
-        is_look_up = action.business_id is None and action.decision.risk in ("read", None)
-        if action.id in matched or action.request_id in ids.request_ids or is_look_up:
-            found.append(action)
-            covered.update(dict.fromkeys(action.seqs, action.request_id))
-        else:
-            others += 1
-    return Coverage(covered, found, len(notes), others)
+def coverage(entries: Entries, ids: Ids, include: Collection[Rest]) -> Coverage:
+    """What an erasure takes, and for each kind that it leaves, what including it would add."""
+    taken = _Rules(entries, ids, frozenset(include)).taken()
+    left: dict[Rest, set[Entry]] = {}
+    seen = set(taken)
+    for kind in REST:
+        left[kind] = _Rules(entries, ids, frozenset({*include, kind})).taken() - seen
+        seen |= left[kind]
+    requests = {entry.request_id for entry in taken if entry.request_id and entry.owner}
+    neighbours = entries.in_requests(requests) - seen
+    left["other_users"] |= {each for each in neighbours if each.request_id in requests}
+    return Coverage(taken, left)
 
 
-def is_end_user(workspace: Workspace, name: str) -> bool:
-    query = select(events.c.seq).where(events.c.tenant == workspace.tenant)
-    query = query.where(events.c.on_behalf_of == person(name)).limit(1)
-    return workspace.connection.scalar(query) is not None
+def held(entries: Entries, ids: Collection[str]) -> set[int]:
+    """The events that holds on these ids protect. Whatever may belong to an id is held."""
+    every_meaning = Ids(ids, ids, ids, ids)
+    rules = _Rules(entries, every_meaning, frozenset(REST) - {"other_ids"}, every_note=True)
+    return {seq for entry in rules.taken() for seq in entry.seqs}
 
 
-def _matching_events(workspace: Workspace, ids: Ids) -> Iterator[Any]:
-    yield from _events(workspace, "seq", _linked(workspace, ids.business_ids))
-    if not ids.users:
-        return
-    # Agents spell these names, so every spelling of one counts.
-    named = _events(workspace, "on_behalf_of", set(map(person, ids.users)), events.c.envelope)
-    spellings = {decode_envelope(row.envelope).on_behalf_of or "" for row in named}
-    own = [row for row in named if row.tool not in BUILT_IN_TOOLS]
-    yield from own
-    # User 7 need not be order 7. But if their own calls are about that id, it is their account.
-    about = _linked(workspace, spellings)
-    if any(row.seq in about for row in own):
-        yield from _events(workspace, "seq", about)
+@dataclass(frozen=True)
+class _Rules:
+    """First find the entries that name an id, then what goes with them in their requests."""
+
+    entries: Entries
+    ids: Ids
+    include: frozenset[Rest]
+    every_note: bool = False
+    """Also take the notes on other ids, in a request that has one end user at most."""
+    folds: bool = False
+    """Compare ids in their folded form, and not as they were sent."""
+
+    def taken(self) -> set[Entry]:
+        exact = self._found()
+        return exact | replace(self, folds=True)._found() if "spellings" in self.include else exact
+
+    def _found(self) -> set[Entry]:
+        named = self._about(self.ids.business_ids) | self._of_users()
+        named |= self.entries.of_actions(set(map(self._id, self.ids.action_ids)))
+        reasons = self.entries.reasons(map(self._id, self.ids.business_ids))
+        whole = self._whole_requests()
+        named_by_request = self._by_request(named)
+        requests = self._by_request(self.entries.in_requests(_requests_of(named)))
+        for request_id, leads in named_by_request.items():
+            named.update(self._neighbours(leads, requests[request_id]))
+        return named | reasons | whole
+
+    def _about(self, business_ids: Collection[str]) -> set[Entry]:
+        wanted = set(map(self._id, business_ids))
+        found = self.entries.about(business_ids)
+        return {each for each in found if not wanted.isdisjoint(map(self._id, each.all_ids))}
+
+    def _of_users(self) -> set[Entry]:
+        wanted = set(map(self._user, self.ids.users))
+        own = {
+            entry
+            for entry in self.entries.of_users(self.ids.users)
+            if self._user(entry.user or "") in wanted
+            and not (entry.action and entry.action.tool in BUILT_IN_TOOLS)
+        }
+        theirs = {each for entry in own for each in entry.all_ids}
+        if "related" in self.include:
+            return own | self._about({*theirs, *self.ids.users})
+        # User 7 need not be order 7. But if their own calls are about that id, it is their account.
+        return own | self._about({each for each in theirs if self._user(each) in wanted})
+
+    def _whole_requests(self) -> set[Entry]:
+        """The requests that were named, unless they serve several end users."""
+        wanted, by_spelling = set(map(self._id, self.ids.request_ids)), defaultdict(list)
+        for entry in self.entries.in_requests(self.ids.request_ids):
+            if self._id(entry.request_id or "") in wanted:
+                by_spelling[entry.request_id].append(entry)
+        return {
+            entry
+            for request in by_spelling.values()
+            if "other_users" in self.include or len(set(map(person, _users_of(request)))) < 2
+            for entry in request
+        }
+
+    def _neighbours(self, leads: list[Entry], request: list[Entry]) -> Iterator[Entry]:
+        """The notes and look-ups of a request that go with `leads`, which name the id."""
+        lead_users = {entry.user for entry in leads}
+        if self.ids.users and "related" not in self.include:
+            # Another's call may name this customer. That does not make the rest of it theirs.
+            lead_users = set(self.ids.users)
+        users = _users_of(request) | set(filter(None, lead_users))
+        several = len(set(map(self._user, users))) > 1
+        spelt = {self._user(user) for user in lead_users if user}
+        joined = {
+            user
+            for user in users
+            if self._user(user) in spelt
+            or (None in lead_users and request_joins(None, user, several_users=several))
+        }
+        # Only an end user's own calls vouch for more ids. A nightly call names many customers'.
+        own = set(map(self._user, self.ids.users))
+        own_ids = {
+            self._id(each)
+            for entry in leads
+            if entry.user and self._user(entry.user) in own
+            for each in entry.all_ids
+        }
+        # An agent with business of its own here may have the same request id only by accident.
+        strangers = {entry.owner for entry in request if entry.all_ids}
+        strangers -= {entry.owner for entry in leads}
+        for entry in request:
+            if entry.user is not None and entry.user not in joined:
+                continue
+            if action := entry.action:
+                # A look-up is a read with no business id, such as finding a customer by email.
+                belongs = action.business_id is None and action.decision.risk in ("read", None)
+            else:
+                belongs = own_ids.issuperset(map(self._id, entry.all_ids))
+                belongs |= self.every_note and not several
+            if not belongs:
+                is_taken = "other_ids" in self.include
+            elif entry.user is None and (several or entry.owner in strangers):
+                is_taken = "unnamed" in self.include
+            else:
+                is_taken = True
+            if is_taken:
+                yield entry
+
+    def _by_request(self, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+        requests = defaultdict(list)
+        for entry in entries:
+            requests[self._id(entry.request_id or "")].append(entry)
+        return requests
+
+    def _id(self, any_id: str) -> str:
+        return folded(any_id) if self.folds else any_id
+
+    def _user(self, name: str) -> str:
+        return person(name) if self.folds else name
 
 
-def _linked(workspace: Workspace, ids: Collection[str]) -> set[int]:
-    query = select(links.c.seq).where(links.c.tenant == workspace.tenant, links.c.kind == "id")
-    query = query.where(among(links.c.value, "values"))
-    return set(workspace.connection.scalars(query, {"values": json_list(set(map(folded, ids)))}))
+def _requests_of(entries: Iterable[Entry]) -> set[str]:
+    return {entry.request_id for entry in entries if entry.request_id}
 
 
-def _events(workspace: Workspace, column: str, values: set[Any], *more: Any) -> list[Any]:
-    query = select(*events.c["seq", "type", "request_id", "action_id", "tool"], *more)
-    query = query.where(events.c.tenant == workspace.tenant, among(events.c[column], "values"))
-    return list(workspace.connection.execute(query, {"values": json_list(values)}))
-
-
-def _actions(workspace: Workspace, column: Any, values: set[Any]) -> Iterator[Action]:
-    # Ids need no tenant to find them, and naming it would offer a worse index.
-    tenant = actions.c.tenant.concat("") if column is actions.c.id else actions.c.tenant
-    query = select(actions.c.record).where(tenant == workspace.tenant, among(column, "values"))
-    records = workspace.connection.scalars(query, {"values": json_list(values)})
-    return map(decode_action, records.all())
+def _users_of(entries: Iterable[Entry]) -> set[str]:
+    return {entry.user for entry in entries if entry.user}

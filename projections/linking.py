@@ -16,6 +16,9 @@ MAX_KEPT_IDS = 16
 MAX_KEPT_INTENTS = 32
 MAX_INTENT_LINKS = 132
 """For one event, each of whose ids is linked to each intent."""
+CUT_IDS = "cut_ids"
+"""The kind of link that marks a call whose ids 0.1.0 may have cut short, at one of these counts."""
+CUT_OF_ACTION, CUT_OF_IMPORT = 64, 32
 
 
 def ids_of(subject: Subject) -> Sequence[str]:
@@ -34,6 +37,8 @@ def link_action(
     if before is not None and len(before.related_ids) == len(after.related_ids):
         _link(workspace, "id", _folded_ids(after), after.seqs[-1:])
         return False
+    if len(after.related_ids) - len(before.related_ids if before else ()) == CUT_OF_ACTION:
+        _link(workspace, CUT_IDS, [""], [after.seq])
     return _link_in_request(workspace, view, _folded_ids(after), after.seqs)
 
 
@@ -47,6 +52,8 @@ def link_event(workspace: Workspace, action: Action) -> None:
 def link_note(workspace: Workspace, view: RequestView, envelope: Envelope) -> bool:
     """Returns whether the request changed."""
     changed = _link_in_request(workspace, view, _folded_ids(envelope), [envelope.seq])
+    if envelope.type == "tool_call" and len(envelope.related_ids) == CUT_OF_IMPORT:
+        _link(workspace, CUT_IDS, [""], [envelope.seq])
     if envelope.type != "intent":
         return changed
     own, several_users = view.own, view.request.several_users

@@ -123,7 +123,7 @@ def heartbeat(sender: From, body: inputs.HeartbeatInput, id: str) -> Awaitable[A
 @router.post("/actions/{id}/cancel", **_action_route)
 def cancel(sender: From, body: inputs.CancelInput, id: str) -> Awaitable[Any]:
     """Withdraw an action that has not been claimed."""
-    return sender.submit(Act(id, commands.Cancel(sender.caller, body.comment)))
+    return sender.submit(Decide(id, commands.Cancel(sender.caller, body.comment)))
 
 
 @router.post("/actions/{id}/resolve", **_action_route)

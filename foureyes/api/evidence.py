@@ -24,6 +24,7 @@ from foureyes.service.evidence.signing_keys import KeyView
 from foureyes.service.inputs import Input
 from foureyes.service.paging import page_of
 from foureyes.service.privacy import erasure, legal_holds
+from foureyes.service.privacy.dry_run import Plan, Target, dry_run
 from foureyes.service.privacy.legal_holds import LegalHoldInput, LegalHoldView
 from foureyes.service.views import ActionView, Page
 from foureyes.verifier.report import Report
@@ -124,9 +125,9 @@ async def verify(
     return await unless_abandoned(request, jobs.verify(service, caller, body.checkpoint))
 
 
-@router.post("/erasures/dry-run", response_model=erasure.Plan)
-async def plan_erasure(service: TheService, caller: TheCaller, body: erasure.Target) -> Json:
-    return Json(await service.query(caller, lambda reader: erasure.dry_run(reader, body)))
+@router.post("/erasures/dry-run", response_model=Plan)
+async def plan_erasure(service: TheService, caller: TheCaller, body: Target) -> Json:
+    return Json(await service.query(caller, lambda reader: dry_run(reader, body)))
 
 
 @router.post("/erasures", status_code=201, response_model=ActionView)

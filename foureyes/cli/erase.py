@@ -1,13 +1,28 @@
 """`foureyes erase` and `foureyes legal-hold`."""
 
-from typing import Annotated
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from authz.errors import Invalid
+from authz.errors import Conflict, Invalid
 from foureyes.cli.audit import BusinessId, RequestId, User
-from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list, tell
+from foureyes.cli.terminal import (
+    AsJson,
+    Tenant,
+    connected,
+    reading,
+    say,
+    say_json,
+    say_list,
+    table,
+    tell,
+)
 from foureyes.verifier.report import counted
+
+if TYPE_CHECKING:
+    from foureyes.service.privacy.dry_run import Left, Plan, RequestPart
 
 app = typer.Typer()
 legal_hold = typer.Typer(no_args_is_help=True, help="Keep an id's payloads from being erased.")
@@ -16,6 +31,15 @@ app.add_typer(legal_hold, name="legal-hold")
 HeldId = Annotated[
     str, typer.Argument(metavar="ID", help="A business, request or action id, or an end user.")
 ]
+
+
+_LEFT = {
+    "spellings": "under another spelling",
+    "related": "by others on this end user's business ids",
+    "unnamed": "that name nobody, in requests that also serve others",
+    "other_ids": "on other ids in the same requests",
+    "other_users": "for other end users",
+}
 
 
 @app.command()
@@ -27,45 +51,91 @@ def erase(
         str | None, typer.Option(help="Why. It stays in traces, so name a ticket, not the person.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    include: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help=f"Also erase what a dry run leaves: {', '.join(_LEFT)}."),
+    ] = None,
+    digest: Annotated[
+        str | None, typer.Option(help="A dry run's. Erase only if just that would go.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="At a terminal, do not ask first.")] = False,
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
     """Erase the payloads about an id, for good. That is arguments, results, comments and notes."""
     from foureyes.service.inputs import validate
-    from foureyes.service.privacy import erasure
+    from foureyes.service.privacy import dry_run as planning
+    from foureyes.service.privacy.erasure import ErasureInput, erase_now
 
-    target = {"business_id": business_id, "request_id": request_id, "user": user}
-    if sum(each is not None for each in target.values()) != 1:
+    named = {"business_id": business_id, "request_id": request_id, "user": user}
+    if sum(each is not None for each in named.values()) != 1:
         raise Invalid("invalid_input", "Give one of --business-id, --request-id and --user.")
     if not (dry_run or reason):
         raise Invalid("invalid_input", "Give a --reason, or try it with --dry-run.")
+    target = validate(planning.Target, {**named, "include": list(dict.fromkeys(include or ()))})
+    asks = not (dry_run or digest or yes or as_json) and sys.stdin.isatty() and sys.stdout.isatty()
     with connected(tenant) as (service, caller):
-        if dry_run:
+        if dry_run or asks:
             with service.read(caller, snapshot=True) as reader:
-                plan = erasure.dry_run(reader, validate(erasure.Target, target))
-        else:
-            wanted = validate(erasure.ErasureInput, target | {"reason": reason})
-            plan = erasure.erase_now(service, caller, wanted)
-            if plan["payloads"] and not service.database.is_sqlite:
-                tell("PostgreSQL keeps old row versions until you run `VACUUM FULL payloads`.")
+                plan = planning.dry_run(reader, target)
+            _show(plan, as_json, done=False)
+            if dry_run or plan["blockers"]:
+                raise typer.Exit(1 if plan["blockers"] else 0)
+            if not typer.confirm("Erase this, for good?"):
+                raise typer.Exit(1)
+            digest = plan["digest"]
+        wanted = validate(ErasureInput, target.arguments() | {"reason": reason, "digest": digest})
+        try:
+            _show(erase_now(service, caller, wanted), as_json, done=True)
+        except Conflict as conflict:
+            if "dry_run" in conflict.extra:
+                _show(conflict.extra["dry_run"], as_json, done=False)
+            raise
+
+
+def _show(plan: "Plan", as_json: bool, *, done: bool) -> None:
     if as_json:
         say_json(plan)
     else:
-        erased, cancelled = ("Would erase", "cancel") if dry_run else ("Erased", "cancelled")
-        say(
-            f"{erased} {counted(plan['payloads'], 'payload')} of "
-            f"{counted(plan['actions'], 'action')} and {counted(plan['notes'], 'note')} in "
-            f"{counted(plan['requests'], 'request')}, and {cancelled} "
-            f"{counted(plan['to_cancel'], 'action')}."
-        )
-        if others := plan["other_actions"]:
-            say(f"Those requests keep {counted(others, 'action')} on other ids: see --request-id.")
-        if plan["also_a_user"]:
-            say("That id is an end user too. To cover all their requests, use --user.")
-        for blocker in plan["blockers"]:
-            say(f"Blocked: {blocker}")
-    if plan["blockers"]:
-        raise typer.Exit(1)
+        say("\n".join(_lines(plan, done)))
+    if plan["payloads"] and plan["needs_vacuum"]:
+        tell("PostgreSQL keeps old row versions until you run `VACUUM FULL payloads`.")
+
+
+def _lines(plan: "Plan", done: bool) -> Iterator[str]:
+    erased, cancelled = ("Erased", "cancelled") if done else ("Would erase", "cancel")
+    yield (
+        f"{erased} {counted(plan['payloads'], 'payload')} of {_amount(plan)} in "
+        f"{counted(plan['requests'], 'request')}, and {cancelled} "
+        f"{counted(plan['to_cancel'], 'action')}."
+    )
+    yield from _requests(plan["takes"])
+    for left in plan["leaves"]:
+        offer = f" To erase them too, add --include {left['kind']}." * left["offered"]
+        yield f"{'Left' if done else 'Would leave'} {_amount(left)} {_LEFT[left['kind']]}.{offer}"
+        yield from _requests(left["parts"])
+        if unlisted := left["requests"] - len(left["parts"]):
+            yield f"  and {counted(unlisted, 'other request')}"
+    if plan["spellings"]:
+        yield f"Other spellings: {', '.join(map(repr, plan['spellings']))}."
+    if plan["also_a_user"]:
+        yield "That id is an end user too. To cover all their requests, use --user."
+    for blocker in plan["blockers"]:
+        yield f"Blocked: {blocker}"
+    if not (done or plan["blockers"]):
+        yield "`foureyes trace ID` shows any of these."
+        yield f"To erase just this, give --reason and --digest {plan['digest']}."
+
+
+def _requests(parts: "list[RequestPart]") -> Iterator[str]:
+    rows = (
+        [part["request_id"] or "-", _amount(part), " ".join(part["business_ids"])] for part in parts
+    )
+    return (f"  {line}" for line in table(rows))
+
+
+def _amount(of: "Plan | Left | RequestPart") -> str:
+    return f"{counted(of['actions'], 'action')} and {counted(of['notes'], 'note')}"
 
 
 @legal_hold.command()
@@ -90,11 +160,8 @@ def place(
     else:
         covered = counted(hold["events"], "event")
         say(f"{held_id} is under a legal hold, which covers {covered} so far.")
-    if not hold["events"]:
-        tell(
-            f"{'warning' if ahead else 'error'}: no action or note has that id yet, so nothing is "
-            "protected. If it is misspelt, place another and lift this one."
-        )
+    if hold["warning"]:
+        tell(f"{'warning' if ahead else 'error'}: {hold['warning']}")
         raise typer.Exit(0 if ahead else 1)
 
 
@@ -106,10 +173,17 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     with reading(tenant) as reader:
         holds = list_legal_holds(reader)
     rows = (
-        [each["id"], f"{each['placed_at']:%Y-%m-%d} by {each['placed_by']}: {each['reason']}"]
+        [
+            each["id"],
+            each["reason_id"],
+            f"{each['placed_at']:%Y-%m-%d} by {each['placed_by']}: {each['reason'] or '(erased)'}",
+        ]
         for each in holds
     )
     say_list(holds, rows, as_json, "No legal hold is on.")
+    for each in holds:
+        if each["warning"]:
+            tell(f"warning: {each['id']}: {each['warning']}")
 
 
 @legal_hold.command()

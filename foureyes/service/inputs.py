@@ -16,6 +16,7 @@ from pydantic import (
 from approvals.action import Outcome, Verdict
 from authz.errors import Invalid
 from authz.terms import MAX_RELATED_IDS, Cap
+from foureyes.service.privacy.masking import without_addresses
 from projections.filters import Id, Time
 from projections.notes import NoteType
 
@@ -47,6 +48,11 @@ BusinessId = Annotated[Id, BeforeValidator(_number_as_text)]
 RelatedIds = Annotated[list[BusinessId], Field(max_length=MAX_RELATED_IDS)]
 Comment = Annotated[str, *_text(0)]
 Explanation = Annotated[str, *_text(1)]
+KeptReason = Annotated[
+    Explanation,
+    AfterValidator(without_addresses),
+    Field(description="It outlasts erasures, so email addresses in it are masked."),
+]
 Milliseconds = Annotated[float, Field(strict=False, ge=0, le=1e12)]
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
 JsonObject = dict[str, Any]
@@ -147,7 +153,7 @@ class Notes(Input):
 
 class HoldInput(Input):
     cap: Cap
-    reason: Explanation
+    reason: KeptReason
     agent: Id | None = Field(None, description="The agent's bare name. Every agent if absent.")
     tool: Id | None = Field(None, description="Every tool if absent.")
     ahead: bool = Field(False, description="Accept a name that a later policy will bring.")

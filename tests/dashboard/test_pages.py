@@ -280,21 +280,6 @@ def test_the_banner_calls_nothing_stopped_that_still_runs(sqlite_tenant, session
     assert "add_tags: Supervised" in queue and "Stopped" not in queue
 
 
-def test_a_legal_hold_on_an_unknown_id_says_that_it_protects_nothing(sqlite_tenant, session):
-    sqlite_tenant.client("agent:bot").propose("get_order", {"order_id": "A1"})
-    ada = session(sqlite_tenant, "ada")
-
-    known, misspelt = (
-        ada.post("/audit/legal-holds", id=each, reason="Case 4").headers["location"]
-        for each in ("A1", "a1")
-    )
-
-    assert known == "/audit/privacy#recorded"
-    assert misspelt == "/audit/privacy?unmatched=a1"
-    assert "Nothing has the id a1 yet" in words(ada.get("/audit/privacy", unmatched="a1"))
-    assert "Nothing has the id" not in words(ada.get("/audit/privacy", unmatched="never held"))
-
-
 def test_an_empty_search_points_at_what_may_be_misspelt(sqlite_tenant, session):
     sqlite_tenant.client("agent:bot").propose("add_tag", {})
 

@@ -15,7 +15,7 @@ from authz.errors import Conflict, Invalid, NotFound
 from foureyes.service.evidence.checkpoints import check_for_restore
 from foureyes.service.inputs import Note
 from foureyes.service.notes import RecordNotes
-from foureyes.service.privacy.erasure import Target, dry_run
+from foureyes.service.privacy.dry_run import Target, dry_run
 from foureyes.service.privacy.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
 from foureyes.service.privacy.retention import retain
 from foureyes.service.rebuild import rebuild
@@ -33,8 +33,8 @@ def alone(new_site):
     site.close()
 
 
-def hold(story, held_id):
-    story.site.write(lambda t: place_legal_hold(t, LegalHoldInput(id=held_id, reason="Case 4")))
+def hold(story, held_id, reason="Case 4"):
+    story.site.write(lambda t: place_legal_hold(t, LegalHoldInput(id=held_id, reason=reason)))
 
 
 def retained(story, days):
@@ -42,7 +42,7 @@ def retained(story, days):
 
 
 @pytest.mark.parametrize(
-    "target", [{"business_id": "A1"}, {"request_id": "r1"}, {"user": "ann"}], ids=str
+    "target", [{"business_id": "A1"}, {"request_id": "r1"}, {"user": "Ann"}], ids=str
 )
 def test_an_erasure_removes_its_payloads_and_breaks_no_proof(story, target):
     story.run("get_order", {"order_id": "A1"}, "r1", result="ann@example.com", on_behalf_of="Ann")

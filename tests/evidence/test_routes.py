@@ -106,6 +106,29 @@ def test_an_erasure_needs_a_second_admin(tenant):
     assert story.verify()["ok"]
 
 
+def test_a_proposal_or_a_vote_on_an_old_dry_run_gets_the_new_one(tenant):
+    bot, ada, alan = map(tenant.client, ("agent:bot", "user:ada", "user:alan"))
+
+    def ask_for_a_refund(order):
+        return bot.propose("refund_order", {"order_id": order, "amount": 5}, on_behalf_of="kim")
+
+    def propose(shown):
+        return ada.post("/v1/erasures", user="kim", reason="Ticket 12", digest=shown["digest"])
+
+    ask_for_a_refund("A1")
+    planned = ada.post("/v1/erasures/dry-run", user="kim")
+    ask_for_a_refund("B2")
+    refused = propose(planned)
+    assert (refused.http, refused["dry_run"]["to_cancel"]) == (409, 2)
+    change, refund = propose(refused["dry_run"]), ask_for_a_refund("C3")
+
+    refused = alan.vote(change)
+
+    assert (refused.http, refused["code"]) == (409, "dry_run_changed")
+    assert (refused["action"]["facts"]["to_cancel"], bot.read(refund)["status"]) == (3, "pending")
+    assert alan.vote(refused["action"])["result"]["to_cancel"] == 3
+
+
 def test_a_legal_hold_on_an_awkward_id_can_be_lifted(sqlite_tenant):
     ada = sqlite_tenant.client("user:ada")
     assert ada.post("/v1/legal-holds", id="#订单/1", reason="Case 4")["events"] == 0

@@ -11,7 +11,7 @@ from authz.errors import Conflict, Invalid
 from foureyes.service.privacy import legal_holds
 from foureyes.service.privacy.erasure import ErasureInput, erase_now
 from foureyes.service.queries import all_events
-from foureyes.service.rollout import importing, recordings
+from foureyes.service.rollout import conversations, importing, recordings
 from foureyes.service.rollout.importing import import_conversations
 from foureyes.service.rollout.recordings import pieces
 from foureyes.service.rollout.simulation import Candidate, simulate
@@ -90,6 +90,23 @@ def test_ids_that_a_later_policy_takes_are_held_and_erased(any_shop, late_id):
 
     assert (plan["payloads"], plan["notes"], plan["other_actions"]) == (3, 3, 1)
     assert [each["erased"] for each in trace(any_shop, type="tool_call")] == [True, False]
+
+
+@pytest.mark.parametrize("as_0_1_0_stored_it", [False, True])
+def test_each_of_an_imported_calls_100_orders_finds_it(any_shop, monkeypatch, as_0_1_0_stored_it):
+    site, ids_of_call = any_shop.site, conversations.ids_of_call
+    site.apply("tools: {ship: {risk: low, business_id: args.orders}}")
+    if as_0_1_0_stored_it:
+        monkeypatch.setattr(
+            conversations, "ids_of_call", lambda *given: ("N0", ids_of_call(*given)[1][:32])
+        )
+    orders = json.dumps({"orders": [f"N{number}" for number in range(100)]})
+    load(any_shop, lines(chat(asks(call("ship", orders)), answers("ok"))))
+    assert bool(trace(any_shop, business_id="N99")) != as_0_1_0_stored_it
+
+    erase_now(site.service, site.operator, ErasureInput(business_id="N99", reason="Ticket 12"))
+
+    assert [each["erased"] for each in trace(any_shop, type="tool_call")] == [True]
 
 
 def test_a_second_run_adds_only_what_is_new(any_shop):

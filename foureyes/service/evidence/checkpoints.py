@@ -23,7 +23,7 @@ from foureyes.service.evidence.restores import (
 )
 from foureyes.service.evidence.settings import EvidenceSettings
 from foureyes.service.evidence.signing_keys import Key, keyring
-from foureyes.service.inputs import Explanation, Input
+from foureyes.service.inputs import Input, KeptReason
 from foureyes.service.installation.tenants import require_events
 from foureyes.service.service import Service, system
 from foureyes.service.session import Reader, Transaction
@@ -41,7 +41,7 @@ logger = logging.getLogger("foureyes")
 
 
 class Acceptance(Input):
-    reason: Explanation
+    reason: KeptReason
 
 
 class CheckpointView(TypedDict):

@@ -18,12 +18,13 @@ class ErasureView(TypedDict):
 
 
 def erasure_of(reader: Reader, seq: int) -> ErasureView | None:
-    """None if no erasure names the event."""
+    """None if no erasure names the event. Only admins and auditors are told its reason."""
     if (by := erased_by(reader.workspace, [seq]).get(seq)) is None:
         return None
     envelope = reader.log.envelopes([by])[by]
     days = envelope.data.get("older_than_days")
-    given = (reader.payload(by) or {}).get("reason")
+    may_know = not {"admin", "audit"}.isdisjoint(reader.scope.grants)
+    given = (reader.payload(by) or {}).get("reason") if may_know else None
     return {
         "id": envelope.data["id"],
         "seq": by,

@@ -7,30 +7,39 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from authz.errors import Conflict, NotFound
-from foureyes.service.inputs import BusinessId, Explanation, Input
+from authz.ids import folded
+from foureyes.service.inputs import BusinessId, Input, KeptReason
 from foureyes.service.installation.tenants import require_events
-from foureyes.service.privacy.imported import coverage_with_imports
+from foureyes.service.privacy.late_ids import entries_of
 from foureyes.service.session import Reader, Transaction
-from projections.coverage import Ids
+from projections.coverage import held
 from projections.erasures import LegalHoldLifted, LegalHoldPlaced, legal_holds
 
 MAX_LEGAL_HOLDS = 1000
+PROTECTS_NOTHING = (
+    "No action or note has that id yet, so nothing is protected. "
+    "If it is misspelt, place another and lift this one."
+)
 
 
 class LegalHoldInput(Input):
     id: BusinessId = Field(description="A business, related, request or action id, or an end user.")
-    reason: Explanation
+    reason: KeptReason
 
 
 class LegalHoldView(TypedDict):
+    """Erasing `reason_id` as a business id removes the reason. `warning` says what is amiss."""
+
     id: str
     reason: str | None
+    reason_id: str
     placed_by: str
     placed_at: datetime
+    warning: str | None
 
 
 class PlacedLegalHold(LegalHoldView):
-    """`events` is how many it covers so far. If that is 0, check the id's spelling."""
+    """`events` is how many it covers so far."""
 
     events: int
 
@@ -38,22 +47,26 @@ class PlacedLegalHold(LegalHoldView):
 def place_legal_hold(transaction: Transaction, wanted: LegalHoldInput) -> PlacedLegalHold:
     transaction.scope.require("admin")
     require_events(transaction)
-    held = legal_holds(transaction.workspace)
-    if wanted.id in held:
+    holds = legal_holds(transaction.workspace)
+    if wanted.id in holds:
         raise Conflict("already_held", "That id is under a legal hold already. Leave it on.")
-    if len(held) >= MAX_LEGAL_HOLDS:
-        raise Conflict("too_many_holds", f"{len(held):,} legal holds are on. Lift some first.")
+    if len(holds) >= MAX_LEGAL_HOLDS:
+        raise Conflict("too_many_holds", f"{len(holds):,} legal holds are on. Lift some first.")
     placed = transaction.record(LegalHoldPlaced(wanted.id), {"reason": wanted.reason})
     [view] = _views(transaction, {wanted.id: placed.seq})
     return {**view, "events": len(protected(transaction, [wanted.id]))}
 
 
 def lift_legal_hold(transaction: Transaction, held_id: str) -> LegalHoldView:
+    """Only as it was spelt: a hold on another spelling may be for another customer's case."""
     transaction.scope.require("admin")
-    if (seq := legal_holds(transaction.workspace).get(held_id)) is None:
-        raise NotFound("not_found", "That id is under no legal hold. Check the list of them.")
+    holds = legal_holds(transaction.workspace)
+    if held_id not in holds:
+        alike = " or ".join(repr(each) for each in holds if folded(each) == folded(held_id))
+        remedy = f"Did you mean {alike}?" if alike else "Check the list of them."
+        raise NotFound("not_found", f"No legal hold was placed on that id. {remedy}")
     transaction.record(LegalHoldLifted(held_id))
-    return _views(transaction, {held_id: seq})[0]
+    return _views(transaction, {held_id: holds[held_id]})[0]
 
 
 def list_legal_holds(reader: Reader) -> list[LegalHoldView]:
@@ -62,20 +75,24 @@ def list_legal_holds(reader: Reader) -> list[LegalHoldView]:
 
 
 def protected(reader: Reader, ids: Collection[str]) -> Collection[int]:
-    """The events that holds on these ids protect: all that erasing one could remove."""
-    return coverage_with_imports(reader, Ids(ids, ids, ids, ids)).requests.keys() if ids else ()
+    """The events that holds on these ids protect."""
+    return held(entries_of(reader), ids) if ids else ()
 
 
-def _views(reader: Reader, held: dict[str, int]) -> list[LegalHoldView]:
-    reader.workspace.flush()
-    reader.want_payloads(held.values())
-    envelopes = reader.log.envelopes(held.values())
+def _views(reader: Reader, holds: dict[str, int]) -> list[LegalHoldView]:
+    if not holds:
+        return []
+    unused = entries_of(reader).unused(holds)
+    reader.want_payloads(holds.values())
+    envelopes = reader.log.envelopes(holds.values())
     return [
         {
             "id": held_id,
             "reason": (reader.payload(seq) or {}).get("reason"),
+            "reason_id": f"legal_hold_{seq}",
             "placed_by": envelopes[seq].actor,
             "placed_at": envelopes[seq].time,
+            "warning": PROTECTS_NOTHING if held_id in unused else None,
         }
-        for held_id, seq in sorted(held.items(), key=lambda pair: pair[1])
+        for held_id, seq in sorted(holds.items(), key=lambda pair: pair[1])
     ]

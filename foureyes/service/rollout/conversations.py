@@ -13,7 +13,6 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_vali
 from authz.assess import Call, identify, ids_in_result
 from authz.errors import TooLarge
 from authz.policy import Policy
-from authz.terms import MAX_RELATED_IDS
 from authz.values import fingerprint
 from foureyes.service.inputs import BusinessId, Note, validate
 from ledger import codec
@@ -188,7 +187,7 @@ def ids_of_call(
     call = Call(owner, tool, arguments, note.request_id or "", facts, note.on_behalf_of)
     call = identify(policy, call, time)
     related = (*call.related_ids, *ids_in_result(policy, call, result, time))
-    return call.business_id, list(related[:MAX_RELATED_IDS])
+    return call.business_id, list(related)
 
 
 def _entries(conversation: Conversation) -> list[_Entry]:

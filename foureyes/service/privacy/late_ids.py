@@ -1,0 +1,98 @@
+"""Business ids that a call's payload holds and its envelope lacks.
+
+An envelope can never gain ids, so erasures and legal holds read them from the payload. That is so
+for a call that was imported before the policy took ids from it, and for one with more ids than
+0.1.0 kept.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from sqlalchemy import select
+
+from approvals.action import Action
+from authz.assess import identify, ids_in_result
+from authz.policy import Policy
+from authz.policy_reader import stored_policy
+from foureyes.service.actions import current_call
+from foureyes.service.rollout.conversations import ID_PREFIX, ids_of_call
+from foureyes.service.session import Reader
+from ledger import codec
+from ledger.envelope import Envelope, decode_envelope
+from ledger.schema import events
+from projections.control import PolicyVersion, policy_key
+from projections.entries import Entries
+from projections.linking import CUT_IDS, ids_of
+from projections.planning import Search
+from projections.schema import links
+
+
+def entries_of(reader: Reader) -> Entries:
+    """The tenant's actions, notes and reasons, which their late ids find too."""
+    reader.workspace.flush()
+    return Entries(reader.workspace, dict(chain(_of_cut_calls(reader), _of_imports(reader))))
+
+
+def _of_cut_calls(reader: Reader) -> Iterator[tuple[int, Sequence[str]]]:
+    cut = select(links.c.seq).where(links.c.tenant == reader.tenant, links.c.kind == CUT_IDS)
+    for seq in reader.connection.scalars(cut).all():
+        envelope, policy = reader.log.envelopes([seq])[seq], reader.policy_before(seq)
+        if envelope.action_id is None:
+            for _, payload in reader.log.payloads([seq]):
+                yield seq, _ids_of_import(policy, envelope, payload)
+        elif action := reader.workspace.action(envelope.action_id):
+            yield seq, list(_ids_of_action(reader, policy, action))
+
+
+def _ids_of_action(reader: Reader, policy: Policy, action: Action) -> Iterator[str]:
+    if call := current_call(reader, action):
+        yield from ids_of(identify(policy, call, action.created_at))
+        result = (reader.payload(action.result_seq) or {}).get("result")
+        yield from ids_in_result(policy, call, result, action.updated_at)
+
+
+def _of_imports(reader: Reader) -> Iterator[tuple[int, Sequence[str]]]:
+    policy = reader.policy
+    if not _imports(reader, reader.control.policy_seq).page(1):
+        return
+    for tool, end in _identified_since(reader).items():
+        for rows in _imports(reader, end, tool).pages():
+            envelopes = dict(rows)
+            for seq, payload in reader.log.payloads(envelopes):
+                yield seq, _ids_of_import(policy, decode_envelope(envelopes[seq]), payload)
+
+
+def _ids_of_import(policy: Policy, note: Envelope, payload: str) -> list[str]:
+    body = codec.loads(payload).get("body")
+    first, rest = ids_of_call(policy, note.owner or "", note.tool or "", note, body, note.time)
+    return [*filter(None, [first]), *rest]
+
+
+def _imports(reader: Reader, end: int, tool: str | None = None) -> Search:
+    search = Search(reader.workspace, events)
+    search.equal(type="tool_call", tool=tool)
+    search.checks.append(events.c.envelope.contains(f'"id":"{ID_PREFIX}', autoescape=True))
+    search.within(0, end)
+    return search
+
+
+def _identified_since(reader: Reader) -> dict[str, int]:
+    """For each tool that has ids, the seq since which every policy took the same ones."""
+    since: dict[str, int] = {}
+    same = _id_sources(reader.policy)
+    for version in range(reader.control.policy_version, 0, -1):
+        seq = reader.workspace.tally(policy_key(version), PolicyVersion).seq
+        if seq is None or not same:
+            break
+        then = _id_sources(stored_policy(reader.log.envelopes([seq])[seq].data["text"]))
+        same = {tool: sources for tool, sources in same.items() if then.get(tool) == sources}
+        since.update(dict.fromkeys(same, seq))
+    return since
+
+
+def _id_sources(policy: Policy) -> dict[str, set[str]]:
+    return {
+        name: sources
+        for name, tool in policy.file.tools.items()
+        if (sources := set(filter(None, [tool.business_id, *tool.related_ids])))
+    }
