@@ -22,8 +22,10 @@ from uvicorn.supervisors import Multiprocess
 from authz.errors import Invalid, Refusal
 from foureyes import logs, metrics
 from foureyes.api.app import create_app
+from foureyes.api.lane import Lane
 from foureyes.api.settings import ServerSettings
 from foureyes.api.shortcut import ShortcutProtocol
+from foureyes.dashboard.app import mount_dashboard
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.evidence.checkpoints import check_for_restore, checkpoint_forever
 from foureyes.service.installation.key_check import check_keys
@@ -32,6 +34,7 @@ from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
 from foureyes.settings import Settings
+from foureyes.web import request_log
 from foureyes.worker import STALL_SECONDS
 
 SHUTDOWN_SECONDS = 15
@@ -114,7 +117,11 @@ def _application(service: Service) -> ASGIApp:
         service.close()
         logging.shutdown()
 
-    return create_app(service, lifespan)
+    app = create_app(service, lifespan)
+    mount_dashboard(app, service)
+    if request_log.logger.isEnabledFor(logging.DEBUG):
+        return request_log.log_every_request(Lane(app, offers_shortcut=False))
+    return Lane(app, offers_shortcut=True)
 
 
 def _config(app: ASGIApp | str, workers: int = 1) -> uvicorn.Config:

@@ -1,6 +1,5 @@
 """The application: every route, and how errors become answers."""
 
-import logging
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
 
 from authz.errors import Refusal
 from foureyes.api import (
@@ -19,9 +17,7 @@ from foureyes.api import (
     lane,
     openapi,
     policy,
-    problems,
     queries,
-    request_log,
     stats,
     stream,
     webhooks,
@@ -29,12 +25,12 @@ from foureyes.api import (
 from foureyes.api.rate_limit import RateLimit
 from foureyes.api.routing import problem_response
 from foureyes.api.settings import ServerSettings
-from foureyes.dashboard.app import mount_dashboard
 from foureyes.service.inputs import invalid_input
 from foureyes.service.service import Service
+from foureyes.web import problems, request_log
 
 
-def create_app(service: Service, lifespan: Any = None) -> ASGIApp:
+def create_app(service: Service, lifespan: Any = None) -> FastAPI:
     app = FastAPI(
         title="foureyes",
         summary="Audit and approval for the tool calls of AI agents.",
@@ -52,13 +48,10 @@ def create_app(service: Service, lifespan: Any = None) -> ASGIApp:
     parts = (queries, commands, lane, controls, policy, stats, evidence, webhooks, health, stream)
     for part in parts:
         app.include_router(part.router)
-    mount_dashboard(app, service)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_problem)
-    if request_log.logger.isEnabledFor(logging.DEBUG):
-        return request_log.log_every_request(lane.Lane(app, offers_shortcut=False))
-    return lane.Lane(app, offers_shortcut=True)
+    return app
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

@@ -8,8 +8,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from authz.errors import Unauthenticated, Unavailable
 from foureyes import metrics
-from foureyes.api import problems
 from foureyes.api.routing import Json, TheService
+from foureyes.web import problems
 
 router = APIRouter(tags=["health"])
 

@@ -14,13 +14,14 @@ from starlette.types import Receive, Scope, Send
 
 from authz.errors import Invalid, NotFound
 from authz.tokens import Caller
-from foureyes.api import commands, problems, queries, request_log
+from foureyes.api import commands, queries
 from foureyes.api.commands import Batch, BatchAnswers, Sender
-from foureyes.api.reading import Headers, bearer, parse_body, parsed_size, read_body
 from foureyes.api.routing import v1_router
 from foureyes.service.inputs import MAX_WAIT_SECONDS, validate
 from foureyes.service.long_poll import wait_for_action
 from foureyes.service.service import Service
+from foureyes.web import problems, request_log
+from foureyes.web.reading import Headers, bearer, parse_body, parsed_size, read_body
 from ledger import codec
 
 Reply = tuple[int, list[tuple[bytes, bytes]], bytes]

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
-from foureyes.api.problems import Problem
+from foureyes.web.problems import Problem
 
 _REFERENCE = "#/components/schemas/"
 _NULL = {"type": "null"}

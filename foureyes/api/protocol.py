@@ -7,7 +7,7 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from foureyes.api import problems
+from foureyes.web import problems
 from ledger import codec
 
 MAX_HEAD_BYTES = 64 << 10

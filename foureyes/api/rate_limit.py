@@ -3,7 +3,7 @@
 from time import monotonic
 
 from authz.tokens import Caller
-from foureyes.api.problems import RateLimited
+from foureyes.web.problems import RateLimited
 
 MAX_DEAD_TOKENS = 16_384
 

@@ -11,9 +11,9 @@ from fastapi.routing import APIRoute
 from authz.errors import Invalid
 from authz.terms import ID_PATTERN
 from authz.tokens import Caller
-from foureyes.api import problems
-from foureyes.api.reading import bearer, parse_body, read_body
 from foureyes.service.service import Service
+from foureyes.web import problems
+from foureyes.web.reading import bearer, parse_body, read_body
 from ledger import codec
 from projections.filters import Paging
 

@@ -4,29 +4,20 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
 from fastapi import Header, Query
-from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, ConfigDict, Field
 
 from authz.errors import Refusal
-from foureyes.api.problems import problem_for
 from foureyes.api.routing import TheCaller, TheService, v1_router
 from foureyes.service.inputs import validate
 from foureyes.service.session import Reader
 from foureyes.service.stream import Batch, check_cursor, follow, log_size
+from foureyes.web.event_stream import EventStream
+from foureyes.web.problems import problem_for
 from ledger import codec
 from projections.filters import EventFilter, Id
 
 router = v1_router("queries")
-
-
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-    def __init__(self, content: AsyncIterator[bytes], status_code: int = 200) -> None:
-        # The second header keeps nginx from holding events back until its buffer is full.
-        headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-        super().__init__(content, status_code, headers)
 
 
 class StreamFilter(BaseModel):

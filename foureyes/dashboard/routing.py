@@ -11,12 +11,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from authz.errors import Forbidden, Invalid, Refusal, Unauthenticated
-from foureyes.api import request_log
-from foureyes.api.problems import problem_for
-from foureyes.api.reading import read_body
 from foureyes.dashboard.settings import DashboardSettings
 from foureyes.dashboard.visit import Visit, redirect
 from foureyes.service.service import Service
+from foureyes.web import request_log
+from foureyes.web.problems import problem_for
+from foureyes.web.reading import read_body
 
 MAX_FORM_FIELDS = 1000
 HEADERS = {

@@ -4,8 +4,8 @@ import pytest
 
 from authz.tokens import Caller
 from foureyes.api import rate_limit
-from foureyes.api.problems import RateLimited
 from foureyes.api.settings import ServerSettings
+from foureyes.web.problems import RateLimited
 from tests.support.site import wait_until
 
 BOT = Caller("shop", "agent:bot", token_id="first")

@@ -7,10 +7,10 @@ from fastapi.sse import format_sse_event
 from starlette.responses import Response
 
 from authz.errors import Unauthenticated, Unavailable
-from foureyes.api.stream import EventStream
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
 from foureyes.service.stream import log_size, wait_for_growth
+from foureyes.web.event_stream import EventStream
 
 PAUSE_SECONDS = 0.5
 

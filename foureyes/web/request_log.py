@@ -9,7 +9,7 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from foureyes import metrics
-from foureyes.api import problems
+from foureyes.web import problems
 
 ID_HEADER = "x-request-id"
 _ID = re.compile(rb"[\w.:-]{1,128}")

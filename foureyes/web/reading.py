@@ -7,8 +7,8 @@ from starlette.types import Message, Receive, Scope
 
 from authz.errors import Invalid, TooLarge, Unauthenticated, Unavailable
 from authz.tokens import Caller
-from foureyes.api.problems import BodyTimeout
 from foureyes.service.service import Service
+from foureyes.web.problems import BodyTimeout
 from ledger import codec
 
 MAX_BODY_BYTES = 8 << 20
