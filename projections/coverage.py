@@ -14,7 +14,7 @@ Rest = Literal["spellings", "related", "unnamed", "other_ids", "other_users"]
 
 - `spellings`: the id, or its requests or end users, in another spelling.
 - `related`: what others did with an end user's business ids, such as a refund by staff.
-- `unnamed`: notes and look-ups that name nobody, in a request that also serves someone else.
+- `unnamed`: notes and look-ups that name no customer, in a request that also serves someone else.
 - `other_ids`: actions and notes in the same requests that are about something else.
 - `other_users`: what names another end user. Only the erasure of a request can include it.
 """
@@ -114,7 +114,37 @@ class _Rules:
         }
 
     def _neighbours(self, leads: list[Entry], request: list[Entry]) -> Iterator[Entry]:
-        """The notes and look-ups of a request that go with `leads`, which name the id."""
+        """The other entries of a request that go with `leads`, which name the id."""
+        joined, several = self._joined_users(leads, request)
+        wanted = set(map(self._user, self.ids.users))
+        own = [entry for entry in leads if entry.user and self._user(entry.user) in wanted]
+        # Only an end user's own calls vouch for more ids. A nightly call names many customers'.
+        own_ids = {self._id(each) for entry in own for each in entry.all_ids}
+        other_business = {entry for entry in request if entry.all_ids}.difference(leads)
+        # Staff who serve this end user may serve others in the same request.
+        is_shared = bool(wanted and not own and other_business)
+        # An agent with business of its own here may have the same request id only by accident.
+        strangers = {entry.owner for entry in other_business} - {entry.owner for entry in leads}
+        for entry in request:
+            if entry.user is not None and entry.user not in joined:
+                continue
+            if action := entry.action:
+                # A look-up is a read with no business id, such as finding a customer by email.
+                belongs = action.business_id is None and action.decision.risk in ("read", None)
+            else:
+                belongs = own_ids.issuperset(map(self._id, entry.all_ids))
+                belongs |= self.every_note and not several
+            if not belongs:
+                is_taken = "other_ids" in self.include
+            elif is_shared or (entry.user is None and (several or entry.owner in strangers)):
+                is_taken = "unnamed" in self.include
+            else:
+                is_taken = True
+            if is_taken:
+                yield entry
+
+    def _joined_users(self, leads: list[Entry], request: list[Entry]) -> tuple[set[str], bool]:
+        """The end users that the request id leads to from `leads`, and whether it has several."""
         lead_users = {entry.user for entry in leads}
         if self.ids.users and "related" not in self.include:
             # Another's call may name this customer. That does not make the rest of it theirs.
@@ -128,34 +158,7 @@ class _Rules:
             if self._user(user) in spelt
             or (None in lead_users and request_joins(None, user, several_users=several))
         }
-        # Only an end user's own calls vouch for more ids. A nightly call names many customers'.
-        own = set(map(self._user, self.ids.users))
-        own_ids = {
-            self._id(each)
-            for entry in leads
-            if entry.user and self._user(entry.user) in own
-            for each in entry.all_ids
-        }
-        # An agent with business of its own here may have the same request id only by accident.
-        strangers = {entry.owner for entry in request if entry.all_ids}
-        strangers -= {entry.owner for entry in leads}
-        for entry in request:
-            if entry.user is not None and entry.user not in joined:
-                continue
-            if action := entry.action:
-                # A look-up is a read with no business id, such as finding a customer by email.
-                belongs = action.business_id is None and action.decision.risk in ("read", None)
-            else:
-                belongs = own_ids.issuperset(map(self._id, entry.all_ids))
-                belongs |= self.every_note and not several
-            if not belongs:
-                is_taken = "other_ids" in self.include
-            elif entry.user is None and (several or entry.owner in strangers):
-                is_taken = "unnamed" in self.include
-            else:
-                is_taken = True
-            if is_taken:
-                yield entry
+        return joined, several
 
     def _by_request(self, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
         requests = defaultdict(list)

@@ -36,7 +36,7 @@ HeldId = Annotated[
 _LEFT = {
     "spellings": "under another spelling",
     "related": "by others on this end user's business ids",
-    "unnamed": "that name nobody, in requests that also serve others",
+    "unnamed": "that name no customer, in requests that also serve others",
     "other_ids": "on other ids in the same requests",
     "other_users": "for other end users",
 }

@@ -101,6 +101,19 @@ def test_what_staff_did_with_a_customers_order_is_listed_offered_and_held(story,
     assert kept(story, *words) == []
 
 
+@pytest.mark.parametrize("staff", ["sam", None])
+def test_a_staff_request_for_several_customers_keeps_what_may_be_anothers(story, staff):
+    serve(story, "kim", "K1", "chat")
+    story.run("get_order", {"email": "lee-found"}, "desk", on_behalf_of=staff)
+    for order in ("K1", "L1"):
+        story.run("add_tag", {"a": f"on-{order}"}, "desk", business_id=order, on_behalf_of=staff)
+
+    done = story.erase(user="kim", include=["related"])
+
+    assert kept(story, "on-K1", "on-L1", "lee-found") == ["on-L1", "lee-found"]
+    assert left(done) == {"unnamed": ["desk"], "other_ids": ["desk"]}
+
+
 SPELLINGS = [
     ("business_id", "K1", "k1 "),
     ("business_id", "K1", "\uff2b\u200b1"),
