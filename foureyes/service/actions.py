@@ -113,6 +113,7 @@ class Propose(Command[tuple[ActionView, bool]]):
                 "idempotency_key_reused",
                 f"This key was used for a call that differs in {', '.join(differing)}. "
                 "Give each call a key of its own.",
+                differing=differing,
             )
         # After an edit the caller is about to run arguments that nobody approved.
         claim_id = None if action.edited else self._claim_id

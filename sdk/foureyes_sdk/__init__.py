@@ -23,8 +23,7 @@ from foureyes_sdk.errors import (
     Unknown,
     UsageError,
 )
-from foureyes_sdk.lifecycle import current_action
-from foureyes_sdk.request import Request
+from foureyes_sdk.request import Request, current_action
 from foureyes_sdk.tools import ToolOptions
 
 __all__ = [

@@ -26,6 +26,7 @@ class Action(msgspec.Struct, frozen=True, kw_only=True):
     result: Any = None
     edited: bool = False
     erased: bool = False
+    resolved_by: str | None = None
     updated_at: datetime | None = None
     expires_at: datetime | None = None
     lease_seconds: float | None = None

@@ -3,17 +3,24 @@
 import functools
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from foureyes_sdk import lifecycle, values, wire
+from foureyes_sdk import admission, execution, values, wire
 from foureyes_sdk.action import Action
+from foureyes_sdk.call import Call, ErrorTypes
 from foureyes_sdk.channel import BlockingChannel, Channel
 from foureyes_sdk.client import Client, NoteFields
-from foureyes_sdk.errors import UsageError
-from foureyes_sdk.lifecycle import Call, ErrorTypes, Ran, Runner
-from foureyes_sdk.request import Request, current_request
+from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Unknown, UsageError
+from foureyes_sdk.execution import Ran, Runner
+from foureyes_sdk.request import Request, Scope
 from foureyes_sdk.signatures import Lookup
 from foureyes_sdk.tools import error_types, seconds
+
+STOPPED_MIDWAY = (
+    "The tool stopped midway and may have taken effect. A person will check: do not retry it. "
+    "A call that it made was told:"
+)
 
 
 class AdapterOptions(TypedDict, total=False):
@@ -23,6 +30,15 @@ class AdapterOptions(TypedDict, total=False):
     facts: Mapping[str, Callable[..., Any]]
     no_effect: type[BaseException] | ErrorTypes
     prompt_version: str
+
+
+class Place(NamedTuple):
+    """Where in a conversation the model made a call. Some providers use an id again each turn."""
+
+    prompt: str
+    call_id: str | None
+    uses: int
+    """How often the history that the framework kept has this id."""
 
 
 class Outcome(NamedTuple):
@@ -60,43 +76,67 @@ class Adapter:
 
     def request(self, conversation: object = None) -> Request:
         """The open `gate.request`, or else one named after the framework's conversation."""
-        request = current_request.get()
-        if request is not None:
-            return request
+        if scope := Scope.current():
+            return scope.request
         if conversation is None:
             raise UsageError("This run has no id. Start and resume it in `with gate.request(ID)`.")
         return self._conversation(str(conversation))
 
+    def key(self, request: Request, *parts: Any) -> str:
+        """The key for the call that these values single out among those of its conversation."""
+        key = self.gate.key(*parts)
+        if outer := Scope.innermost_tool():  # Each run of a sub-agent may number its calls anew.
+            key = self.gate.key(outer.key, key)
+        while key in request.spent_keys:
+            key = self.gate.key(key)
+        return key
+
     async def call(
-        self, channel: Channel, request: Request, tool: str, arguments: dict[str, Any], key: str
+        self,
+        channel: Channel,
+        request: Request,
+        tool: str,
+        arguments: dict[str, Any],
+        key: str,
+        approved: Callable[[Action], Mapping[str, Any]] = lambda action: action.arguments or {},
     ) -> Call:
+        """`approved` gives an action's arguments in the types that `arguments` have."""
         data = {name: values.exact(value, name) for name, value in arguments.items()}
-        details = {}
+        call = Call(request, tool, data, key, {}, self._no_effect)
         if lookup := self._facts.get(tool):
             can_await = not isinstance(channel, BlockingChannel)
-            details["facts"] = await lookup(arguments, "facts", can_await)
-        return Call(request, tool, data, key, details, self._no_effect)
 
-    async def govern(self, channel: Channel, call: Call, run: Runner) -> Outcome:
+            async def facts_now(action: Action) -> Any:
+                try:
+                    named = approved(action) if action.edited else arguments
+                except NoEffect:
+                    return None  # The tool will not start, and the claim lets us report why.
+                return await lookup(named, "facts", can_await)
+
+            call.details["facts"] = await lookup(arguments, "facts", can_await)
+            call.facts_now = facts_now
+        return call
+
+    async def govern(
+        self, channel: Channel, call: Call, run: Runner, place: Place | None = None
+    ) -> Outcome:
         """Run the call if it may run and has not yet. Raises ActionError if there is no result."""
-        action = await lifecycle.admit(channel, call, self.wait_seconds)
+        request, key = call.request, call.key
+        action = await admission.admit(channel, call, self.wait_seconds)
+        if place is not None:
+            _note_answer(request, place, key)
         if not action.execute:
-            return Outcome(action, None, lifecycle.stored_result(action))
-        request = call.request
+            return Outcome(action, None, execution.stored_result(action))
         # Governed calls inside the tool are counted from zero each time that it runs.
-        token = current_request.set(
-            Request(
-                request.id,
-                request.on_behalf_of,
-                request.business_id,
-                request.related_ids,
-                request.callback_url,
-            )
-        )
+        ids = (request.on_behalf_of, request.business_id, request.related_ids)
+        call = replace(call, request=Request(request.id, *ids, request.callback_url))
         try:
-            ran, action = await lifecycle.perform(self.gate.link, channel, call, action, run)
-        finally:
-            current_request.reset(token)
+            ran, action = await execution.perform(self.gate.link, channel, call, action, run)
+        except (ActionError, InvalidCall) as error:
+            if action.risk == "read":
+                raise
+            # It came from a call inside the tool. The model would take it to mean that nothing ran.
+            raise Unknown(action, f"{STOPPED_MIDWAY} {error}") from error
         return Outcome(action, ran)
 
     def record_model_call(
@@ -106,6 +146,17 @@ class Adapter:
         fields["duration_ms"] = round((time.perf_counter() - started) * 1000)
         fields["prompt_version"] = self._prompt_version
         self.gate.note("model_call", request=request, **fields)
+
+
+def _note_answer(request: Request, place: Place, key: str) -> None:
+    """Spend the key of an earlier call whose place a later prompt's call has taken.
+
+    Where no history is kept, that is the only sign that the earlier call, made again, is wanted.
+    """
+    prompt, earlier = request.answered.get(place[1:], (place.prompt, key))
+    if prompt != place.prompt and earlier != key:
+        request.spent_keys.add(earlier)
+    request.answered[place[1:]] = (place.prompt, key)
 
 
 def with_defaults(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:

@@ -34,6 +34,11 @@ class Answer(NamedTuple):
     status: int
     body: Any
 
+    @property
+    def code(self) -> str | None:
+        """The problem's code, if the server refused."""
+        return self.body.get("code") if self.status >= 400 and isinstance(self.body, dict) else None
+
     def checked(self) -> Any:
         """The body of a success. Anything else raises ApiError."""
         if 200 <= self.status < 300 and isinstance(self.body, dict):
@@ -120,18 +125,22 @@ class Channel(ABC):
         """Try one POST that may share a request with others."""
         return await self.exchange(path, body)
 
-    async def ask(self, path: str, body: bytes | None = None) -> Answer:
+    async def ask(
+        self, path: str, body: bytes | None = None, extra_seconds: float = 0, *, retry: bool = True
+    ) -> Answer:
         """GET or POST, and resend for a while if the server is away. Every route is repeatable."""
         deadline = time.monotonic() + self.endpoint.retry_seconds
         pauses = backoff()
         while True:
             try:
                 return await (
-                    self.exchange(path, None) if body is None else self.submit(path, body)
+                    self.exchange(path, None, extra_seconds)
+                    if body is None
+                    else self.submit(path, body)
                 )
             except Unavailable as error:
                 left = deadline - time.monotonic()
-                if left <= 0:
+                if left <= 0 or not retry:
                     raise
                 await self.sleep(min(left, max(next(pauses), error.retry_after_seconds)))
 

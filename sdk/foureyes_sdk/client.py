@@ -10,12 +10,12 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, cast, overload
 from urllib.parse import urlencode
 
-from foureyes_sdk import lifecycle, outbox, values, wire
+from foureyes_sdk import admission, outbox, values, wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.channel import Channel, Endpoint, finish
 from foureyes_sdk.errors import UsageError
 from foureyes_sdk.link import Link
-from foureyes_sdk.request import Request, current_request
+from foureyes_sdk.request import Request, Scope
 from foureyes_sdk.tools import Tool, ToolOptions, seconds
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -98,9 +98,7 @@ class Client:
         self, type: NoteType, *, request: Request | None = None, **fields: Unpack[NoteFields]
     ) -> None:
         """Record something that needs no permission. It is sent in the background."""
-        request = request or current_request.get()
-        if request is None:
-            raise UsageError("A note belongs to a request. Put it in `with gate.request(...)`.")
+        request = request or _scope_for("note").request
         if unknown := fields.keys() - NoteFields.__optional_keys__:
             raise UsageError(f"A note has no fields {sorted(unknown)}. Put them in `body`.")
         note = {
@@ -121,15 +119,15 @@ class Client:
     @contextmanager
     def step(self, name: str, body: Any = None) -> Iterator[None]:
         """Record a block as a workflow step, with its duration and whether it raised."""
-        if current_request.get() is None:
-            raise UsageError("A step belongs to a request. Put it in `with gate.request(...)`.")
+        scope = _scope_for("step")
         started, status = time.perf_counter(), "failed"
         try:
             yield
             status = "succeeded"
         finally:
             duration_ms = round((time.perf_counter() - started) * 1000)
-            self.note("step", name=name, status=status, duration_ms=duration_ms, body=body)
+            if not scope.was_forked:
+                self.note("step", name=name, status=status, duration_ms=duration_ms, body=body)
 
     def get(self, action_id: str, *, wait: float = 0) -> Action:
         """Fetch an action. With `wait`, return as soon as it is no longer pending."""
@@ -193,21 +191,24 @@ class Client:
 
     def record_intent(self, request: Request, text: str) -> None:
         """For adapters: record what the user asked for, once however often the request runs."""
-        note_id = self.key("intent", request.id, text)
+        note_id = self.key("intent", request.id, request.on_behalf_of, text)
         self.note("intent", request=request, id=note_id, body={"text": text})
 
     async def _get(self, channel: Channel, action_id: str, wait: float) -> Action:
         deadline = time.monotonic() + seconds(wait, "wait")
-        action = (await channel.ask(lifecycle.action_path(action_id))).action()
-        if wait and action.status == "pending":
-            return await lifecycle.watch(channel, action, deadline)
-        return action
+        return await admission.watch(channel, action_id, deadline)
 
     async def _cancel(self, channel: Channel, action_id: str, comment: str | None) -> Action:
         body = wire.encode({} if comment is None else {"comment": comment})
-        return (await channel.ask(f"{lifecycle.action_path(action_id)}/cancel", body)).action()
+        return (await channel.ask(f"{admission.action_path(action_id)}/cancel", body)).action()
 
     async def _allowed_tools(self, channel: Channel, user: str | None) -> list[dict[str, Any]]:
         query = "" if user is None else "?" + urlencode({"on_behalf_of": user})
         answer = await channel.ask(f"/v1/tools{query}")
         return cast(list[dict[str, Any]], answer.checked()["items"])
+
+
+def _scope_for(what: str) -> Scope:
+    if (scope := Scope.current()) is None:
+        raise UsageError(f"A {what} belongs to a request. Put it in `with gate.request(...)`.")
+    return scope

@@ -88,7 +88,7 @@ class Running(Unknown):
 
 
 class ResultLost(ActionError):
-    """An earlier attempt succeeded, but its result was erased or could not be stored whole."""
+    """An earlier attempt succeeded, but its result is not known, was erased or is not whole."""
 
 
 class Pending(ActionError):

@@ -7,7 +7,7 @@ from foureyes_sdk.batching import LoopChannel
 from foureyes_sdk.channel import Answer, BlockingChannel, Endpoint
 from foureyes_sdk.heartbeats import Heartbeats
 from foureyes_sdk.outbox import LateReports, Notes
-from foureyes_sdk.reports import Report
+from foureyes_sdk.reports import never_started
 
 
 class Link:
@@ -33,5 +33,4 @@ class Link:
         """Settle a claim that was won for a caller who has gone, so that nobody has to."""
         action = answer.body
         if isinstance(action, dict) and action.get("execute"):
-            result = {"error": "CancelledError", "message": "Cancelled before the tool started."}
-            self.late_reports.put(Report(action["id"], action["claim_id"], "failed", result, 0))
+            self.late_reports.put(never_started(action["id"], action["claim_id"]))

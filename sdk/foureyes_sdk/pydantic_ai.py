@@ -26,10 +26,10 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from foureyes_sdk import values, wire
 from foureyes_sdk.action import Action
-from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details
+from foureyes_sdk.adapter import Adapter, AdapterOptions, Place, pause_details
 from foureyes_sdk.client import Client
 from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Pending, UsageError
-from foureyes_sdk.lifecycle import Ran, described
+from foureyes_sdk.execution import Ran, described, result_lost
 from foureyes_sdk.signatures import snapshot
 
 KIND = "$pydantic_ai"
@@ -122,6 +122,9 @@ class _Governed(WrapperToolset[Any]):
         adapter = self.adapter
         channel = adapter.gate.link.on_loop()
 
+        def approved(action: Action) -> dict[str, Any]:
+            return (action.arguments or {}) if fields else _validated(action.arguments, ctx, tool)
+
         async def run(action: Action) -> Ran:
             if action.edited:
                 arguments = _validated(action.arguments, ctx, tool)
@@ -138,18 +141,19 @@ class _Governed(WrapperToolset[Any]):
 
         try:
             taken = snapshot(tool_args)
-            proposed = _fields_of_one_model(taken.arguments, ctx, tool) or tool_args
+            fields = _fields_of_one_model(taken.arguments, ctx, tool)
             request = adapter.request(ctx.conversation_id)
-            key = adapter.gate.key(request.id, name, _place(ctx, name, taken.arguments))
-            call = await adapter.call(channel, request, name, proposed, key)
-            outcome = await adapter.govern(channel, call, run)
+            place, asked = _place(ctx, name, taken.arguments)
+            key = adapter.key(request, request.id, name, [*place, asked])
+            call = await adapter.call(channel, request, name, fields or tool_args, key, approved)
+            outcome = await adapter.govern(channel, call, run, place)
+            value = outcome.ran.value if outcome.ran else _replayed(outcome.stored, outcome.action)
         except Pending as pending:
             raise ApprovalRequired(pause_details(pending.action)) from None
         except (ActionError, InvalidCall, _EditDoesNotFit) as error:
             raise ToolFailed(str(error)) from None
         if outcome.ran and outcome.ran.error:
             raise outcome.ran.value
-        value = outcome.ran.value if outcome.ran else _replayed(outcome.stored)
         if outcome.notice is None:
             return value
         if isinstance(value, ToolReturn):
@@ -196,8 +200,8 @@ def _prompt(message: ModelMessage) -> str:
     return "\n".join(texts)
 
 
-def _place(ctx: RunContext[Any], name: str, arguments: dict[str, Any]) -> list[Any]:
-    """What tells this call from every other in its conversation, even if the model reuses ids."""
+def _place(ctx: RunContext[Any], name: str, arguments: dict[str, Any]) -> tuple[Place, Any]:
+    """The call's place in its conversation, and its arguments as the model wrote them."""
     prompt, latest_prompt, uses, asked = "", "", 0, arguments
     for message in ctx.messages:
         if not isinstance(message, ModelResponse):
@@ -209,7 +213,7 @@ def _place(ctx: RunContext[Any], name: str, arguments: dict[str, Any]) -> list[A
             # The model's own arguments, which `override_args` leaves alone.
             is_ours = len(calls) == 1 and calls[0].tool_name == name
             asked = calls[0].args_as_dict() if is_ours else arguments
-    return [prompt, ctx.tool_call_id, uses, asked]
+    return Place(prompt, ctx.tool_call_id, uses), asked
 
 
 def _record(value: Any) -> Any:
@@ -221,10 +225,10 @@ def _record(value: Any) -> Any:
     return {KIND: "tool_return", **fields, "metadata": value.metadata}
 
 
-def _replayed(stored: Any) -> Any:
+def _replayed(stored: Any, action: Action) -> Any:
     if not isinstance(stored, dict) or stored.get(KIND) != "tool_return":
         return stored
     content = stored["content"]
-    if isinstance(content, list):
-        content = [item for item in content if isinstance(item, str)]
+    if isinstance(content, list) and not all(isinstance(item, str) for item in content):
+        raise result_lost(action)
     return ToolReturn(stored["return_value"], content=content, metadata=stored["metadata"])

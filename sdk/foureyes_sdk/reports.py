@@ -33,3 +33,9 @@ class Report(NamedTuple):
                 "duration_ms": self.duration_ms,
             }
         )
+
+
+def never_started(action_id: str, claim_id: str) -> Report:
+    """The report for a claim that was won, but whose answer did not reach the caller in time."""
+    result = {"error": "NotStarted", "message": "The tool was claimed and never started."}
+    return Report(action_id, claim_id, "failed", result, 0)

@@ -1,11 +1,13 @@
-"""One user request or agent run, which gives its calls their retry keys."""
+"""A request, and the rule for which request the running code belongs to."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from typing import Any, ParamSpec, Self, TypeVar
 
+from foureyes_sdk.action import Action
 from foureyes_sdk.errors import UsageError
 
 P = ParamSpec("P")
@@ -13,12 +15,12 @@ T = TypeVar("T")
 
 MAX_ID_CHARS = 256
 
-current_request: ContextVar["Request | None"] = ContextVar("foureyes_request", default=None)
 open_requests: set["Request"] = set()
+_current: ContextVar["Scope | None"] = ContextVar("foureyes_scope", default=None)
 
 
 class Request:
-    """Made by `Client.request`. Use it with `with` or `async with`."""
+    """One user request or agent run. Made by `Client.request`, and used with `with`."""
 
     def __init__(
         self,
@@ -36,21 +38,21 @@ class Request:
         self.related_ids = related_ids
         self.callback_url = callback_url
         self.notes_sent: Future[None] | None = None
+        self.answered: dict[object, tuple[str, str]] = {}
+        """For each id that a model gave a call: the prompt and key of the last call answered."""
+        self.spent_keys: set[str] = set()
         self._lock = threading.Lock()
-        self._counts: dict[str, int] = {}
-        self._unfinished: dict[str, set[int]] = {}
-        self._token: Token[Request | None] | None = None
+        self._counts: dict[object, int] = {}
+        self._unfinished: dict[object, set[int]] = {}
+        self._scope: Scope | None = None
 
     def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a function as part of this request: `pool.submit(request.run, refund, "A1")`."""
-        token = current_request.set(self)
-        try:
+        with Scope(self):
             return function(*args, **kwargs)
-        finally:
-            current_request.reset(token)
 
-    def take_turn(self, call: str, turn: int | None = None) -> int:
-        """Number a call among the identical calls of this run, or take up a given number again."""
+    def take_turn(self, call: object, turn: int | None = None) -> int:
+        """Number a call among the same calls of this run, or take up a given number again."""
         with self._lock:
             unfinished = self._unfinished.get(call)
             if unfinished:
@@ -61,26 +63,93 @@ class Request:
                 self._counts[call] = turn + 1
             return turn
 
-    def give_back_turn(self, call: str, turn: int) -> None:
-        """The call has no answer yet, so the next identical one carries on with its action."""
+    def give_back_turn(self, call: object, turn: int) -> None:
+        """The call has no answer yet, so the next one like it carries on with its action."""
         with self._lock:
             self._unfinished.setdefault(call, set()).add(turn)
 
     def __enter__(self) -> Self:
-        if self._token is not None:
+        if self._scope is not None:
             raise UsageError("This request is already open. In another thread, use `request.run`.")
-        self._token = current_request.set(self)
+        self._scope = Scope(self).__enter__()
         open_requests.add(self)
         return self
 
     def __exit__(self, *_: Any) -> None:
         open_requests.discard(self)
-        token, self._token = self._token, None
-        if token is not None:
-            current_request.reset(token)
+        scope, self._scope = self._scope, None
+        if scope is not None:
+            scope.__exit__()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, *_: Any) -> None:
         self.__exit__()
+
+
+class RunningTool:
+    """A governed tool at work, as the code inside it sees it."""
+
+    def __init__(self, action: Action, key: str) -> None:
+        self.action, self.key = action, key
+        self.wrote = False
+        """Whether a governed call inside it may have changed something."""
+
+
+class Scope:
+    """A block of code that belongs to a request, and perhaps to a running tool.
+
+    Tasks and forked processes that start in the block inherit it, and may outlive it.
+    """
+
+    def __init__(self, request: Request, tool: RunningTool | None = None) -> None:
+        self.request, self.tool = request, tool
+        self._pid, self._ended = os.getpid(), False
+
+    def __enter__(self) -> Self:
+        self.tool = self.tool or self.innermost_tool()
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._ended = True
+        _current.reset(self._token)
+
+    @property
+    def was_forked(self) -> bool:
+        """Whether this is a child of the process that entered the block."""
+        return self._pid != os.getpid()
+
+    @staticmethod
+    def innermost_tool() -> RunningTool | None:
+        """The governed tool that is still at work around this code, if there is one."""
+        scope = _current.get()
+        return None if scope is None or scope._ended or scope.was_forked else scope.tool
+
+    @staticmethod
+    def current() -> "Scope | None":
+        """Raises UsageError in a worker that may be serving another request than it inherited."""
+        scope = _current.get()
+        if scope is None:
+            return None
+        if scope.was_forked:
+            raise UsageError(
+                "This process was forked inside a request, and may now be working for another. "
+                "Open `with gate.request(...)` in the process."
+            )
+        user = scope.request.on_behalf_of
+        if scope._ended and any(other.on_behalf_of != user for other in list(open_requests)):
+            raise UsageError(
+                "This task outlived the request that started it, and another user's is open. "
+                "Open `with gate.request(...)` in the task."
+            )
+        return scope
+
+
+def current_action() -> Action:
+    """The action being run. Pass its `id` downstream as that system's idempotency key."""
+    scope = Scope.current()
+    if scope is None or scope.tool is None:
+        raise UsageError("No action is running. Call current_action() inside a governed tool.")
+    return scope.tool.action

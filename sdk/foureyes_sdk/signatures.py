@@ -80,8 +80,8 @@ class Signature:
             given |= extra
         return snapshot(given, self.ignored)
 
-    def approved(self, call: Snapshot, action: Action) -> tuple[list[Any], dict[str, Any]]:
-        """The positional and keyword arguments to run. Raises NoEffect if an edit does not fit."""
+    def approved(self, call: Snapshot, action: Action) -> dict[str, Any]:
+        """The arguments to run, by name. Raises NoEffect if an edit does not fit."""
         named = dict(action.arguments or {})
         changed = _changed_names(call.arguments, action)
         named |= {name: value for name, value in call.originals.items() if name not in changed}
@@ -93,7 +93,10 @@ class Signature:
                 raise NoEffect(f"The edit added `{name}`, which the tool lacks. Nothing ran.")
             if name in named:
                 named[name] = self._edited(name, named[name], call)
-        named |= {name: call.given[name] for name in self.ignored}
+        return named | {name: call.given[name] for name in self.ignored}
+
+    def spread(self, named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Named arguments as the positional and keyword arguments of a call."""
         args = [named.pop(name) for name in self._positional]
         if self._extra_positional is not None:
             args += named.pop(self._extra_positional)

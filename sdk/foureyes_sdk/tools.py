@@ -6,18 +6,26 @@ import os
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from foureyes_sdk import lifecycle
+from foureyes_sdk import admission, execution, wire
 from foureyes_sdk.action import Action
+from foureyes_sdk.call import Call, ErrorTypes
 from foureyes_sdk.channel import finish
-from foureyes_sdk.errors import ActionError, NoEffect, Pending, Running, UsageError
-from foureyes_sdk.lifecycle import Call, ErrorTypes, Ran
-from foureyes_sdk.request import Request, current_request, open_requests
+from foureyes_sdk.errors import ActionError, NoEffect, Pending, Running, Unavailable, UsageError
+from foureyes_sdk.execution import Ran
+from foureyes_sdk.memory import Memory
+from foureyes_sdk.request import Request, RunningTool, Scope, open_requests
 from foureyes_sdk.signatures import Lookup, Signature, Snapshot
 
 if TYPE_CHECKING:
     from foureyes_sdk.client import Client
 
+Turn = tuple[object, int]
+"""Which calls are the same, and this one's number among them."""
+
 LOOKUPS = ("facts", "business_id", "related_ids", "reason", "compensates", "idempotency_key")
+
+_unanswered_lone_calls = Memory()
+"""The request made for each call outside any request that raised Unavailable."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -80,58 +88,82 @@ class Tool:
         return lookup
 
     async def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        request = current_request.get() or _request_of_its_own()
+        scope = Scope.current()
+        if scope is None and open_requests:
+            # A thread does not inherit the request. Going on would drop the user and the keys.
+            raise UsageError(
+                "This call is outside any request while another is open. Put it in "
+                "`with gate.request(...)`, or in a thread, call it through `request.run`."
+            )
         snapshot = self._signature.bind(args, kwargs)
         details = {}
         for field, lookup in self._lookups.items():
             details[field] = await lookup(snapshot.given, field, self._is_async)
         _ids_as_text(details)
-        call = Call(request, self._name, snapshot.arguments, "", details, self._no_effect)
+        if scope is not None:
+            return await self._start(scope.request, scope.tool, snapshot, details)
+        ids = [details.get(field) for field in ("business_id", "related_ids")]
+        lone = wire.digest(self._name, snapshot.arguments, ids)
+        request = _unanswered_lone_calls.take(lone) or Request(f"call-{os.urandom(12).hex()}")
+        try:
+            return await self._start(request, None, snapshot, details)
+        except Unavailable:
+            _unanswered_lone_calls.put(lone, request)
+            raise
+
+    async def _start(
+        self, request: Request, outer: RunningTool | None, snapshot: Snapshot, details: Any
+    ) -> Any:
         # A replayed tool does not make its inner calls again, so they are counted apart.
-        outer = lifecycle.running.get()
-        name = self._gate.key(request.id, outer and outer[1], self._name, snapshot.arguments)
-        return await self._attempt(call, snapshot, name, None, self._wait)
+        name = self._gate.key(request.id, outer and outer.key, self._name, snapshot.arguments)
+        call = Call(request, self._name, snapshot.arguments, name, details, self._no_effect)
+        if "facts" in details:
+            call.facts_now = functools.partial(self._facts_now, snapshot)
+        same_calls = (name, call.ids)
+        turn = request.take_turn(same_calls)
+        call.key, call.may_join = f"{name}-{turn}", turn == 0
+        return await self._attempt(call, snapshot, (same_calls, turn), self._wait, None)
 
     async def _attempt(
-        self, call: Call, snapshot: Snapshot, name: str, turn: int | None, wait: float
+        self, call: Call, snapshot: Snapshot, turn: Turn, wait: float, action_id: str | None
     ) -> Any:
         link = self._gate.link
         channel = link.on_loop() if self._is_async else link.blocking
-        turn = call.request.take_turn(name, turn)
-        call.key = f"{name}-{turn}"
         try:
-            action = await lifecycle.admit(channel, call, wait)
+            action = await admission.admit(channel, call, wait, action_id)
         except BaseException as error:
             if isinstance(error, Pending | Running) or not isinstance(error, ActionError):
-                call.request.give_back_turn(name, turn)
+                call.request.give_back_turn(*turn)
             if isinstance(error, Pending):
-                error.again = functools.partial(self._resume, call, snapshot, name, turn)
+                error.again = functools.partial(self._resume, call, snapshot, turn, error.action.id)
             raise
         if not action.execute:
-            return self._signature.result(lifecycle.stored_result(action))
-        run = functools.partial(self._run, call.request, snapshot)
-        ran, _ = await lifecycle.perform(link, channel, call, action, run)
+            return self._signature.result(execution.stored_result(action))
+        run = functools.partial(self._run, snapshot)
+        ran, _ = await execution.perform(link, channel, call, action, run)
         return ran.value
 
     def _resume(
-        self, call: Call, snapshot: Snapshot, name: str, turn: int, wait: float | None
+        self, call: Call, snapshot: Snapshot, turn: Turn, action_id: str, wait: float | None
     ) -> Any:
         wait = self._wait if wait is None else seconds(wait, "wait")
-        attempt = self._attempt(call, snapshot, name, turn, wait)
+        call.request.take_turn(*turn)
+        attempt = self._attempt(call, snapshot, turn, wait, action_id)
         return attempt if self._is_async else finish(attempt)
 
-    async def _run(self, request: Request, snapshot: Snapshot, action: Action) -> Ran:
-        args, kwargs = self._signature.approved(snapshot, action)
-        token = current_request.set(request)
+    async def _facts_now(self, snapshot: Snapshot, action: Action) -> Any:
         try:
-            value = self._function(*args, **kwargs)
-            if self._is_async:
-                value = await value
-        finally:
-            current_request.reset(token)
-        if inspect.iscoroutine(value):
-            value.close()
-            raise NoEffect(f"{self._name} returned a coroutine. Declare it with `async def`.")
+            named = self._signature.approved(snapshot, action)
+        except NoEffect:
+            return None  # The tool will not start, and the claim lets us report why.
+        return await self._lookups["facts"](named, "facts", self._is_async)
+
+    async def _run(self, snapshot: Snapshot, action: Action) -> Ran:
+        args, kwargs = self._signature.spread(self._signature.approved(snapshot, action))
+        value = self._function(*args, **kwargs)
+        if self._is_async:
+            value = await value
+        execution.refuse_unstarted(self._function, value)
         return Ran(value, value)
 
 
@@ -146,16 +178,6 @@ def error_types(given: type[BaseException] | Collection[type[BaseException]]) ->
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in types):
         raise UsageError("`no_effect` takes an exception type or a tuple of them.")
     return types
-
-
-def _request_of_its_own() -> Request:
-    # A thread does not inherit the request. Going on would drop `on_behalf_of` and the retry key.
-    if open_requests:
-        raise UsageError(
-            "This call is outside any request while another is open. Put it in "
-            "`with gate.request(...)`, or in a thread, call it through `request.run`."
-        )
-    return Request(f"call-{os.urandom(12).hex()}")
 
 
 def _ids_as_text(details: dict[str, Any]) -> None:

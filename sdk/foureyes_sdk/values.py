@@ -40,10 +40,16 @@ def exact(value: Any, name: str) -> Any:
     return _copy(value, refuse, [])
 
 
-def recorded(value: Any) -> Any:
-    """Copy a value as JSON data that the server will take, whatever the value is."""
+def recorded(value: Any, objects: list[Any] | None = None) -> Any:
+    """Copy any value as JSON data that the server will take. What JSON lacks goes to `objects`."""
+
+    def mark(part: Any, why: str) -> Any:
+        if objects is not None:
+            objects.append(part)
+        return _marked(part, why)
+
     try:
-        data = _copy(value, _marked, [])
+        data = _copy(value, mark, [])
         text = wire.encode(data)
     except Exception:
         return _marked(value, "an unreadable value")
@@ -60,23 +66,20 @@ def truncated(text: bytes) -> dict[str, Any]:
     }
 
 
-def is_lost(data: Any) -> bool:
-    """Whether this record only describes the value that it stands for."""
-    return isinstance(data, dict) and data.get(MARKER) in ("truncated", "object")
-
-
-def unmarked(data: Any) -> Any:
-    """Turn the markers that lose nothing back into their values."""
+def restored(data: Any) -> Any:
+    """Turn markers back into their values. Raises ValueError if one only describes its value."""
     if isinstance(data, list):
-        return [unmarked(item) for item in data]
+        return [restored(item) for item in data]
     if not isinstance(data, dict):
         return data
     match data:
         case {"$foureyes": "bytes", "base64": str(text)}:
             return base64.b64decode(text)
-        case {"$foureyes": "number", "text": "nan" | "inf" | "-inf" as text}:
+        case {"$foureyes": "number", "text": str(text)}:
             return float(text)
-    return {key: unmarked(item) for key, item in data.items()}
+    if data.get(MARKER) in ("truncated", "object") or any(f'"{MARKER}":' in key for key in data):
+        raise ValueError("the record does not hold the whole value")
+    return {key: restored(item) for key, item in data.items()}
 
 
 def is_plain(value: Any) -> bool:

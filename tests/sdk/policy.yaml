@@ -8,6 +8,14 @@ tools:
   hurried: {risk: high, expires_after: 1s}
   held: {risk: high}
   transfer: {risk: high, editable: [amount, due, payee, memo]}
+  transfer_small: {risk: medium}
+  withdraw:
+    risk: high
+    editable: [amount]
+    rules:
+      - {name: frozen, when: facts.frozen, then: deny}
+      - {name: odd, when: facts.odd, then: review}
+  door: {risk: high}
   close_account: {risk: high}
   refund_order:
     risk: medium

@@ -2,9 +2,13 @@
 
 import shutil
 import signal
+import tempfile
+import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
+from agents import UserError
 
 import foureyes_sdk as sdk
 from tests.sdk.desk import eventually
@@ -129,6 +133,74 @@ def test_facts_are_looked_up_once_for_a_call_that_runs_at_once(run, rid):
     run([refund("call-1", rid, 80)], facts={"refund_order": lambda amount: lookups.append(amount)})
 
     assert lookups == [80]
+
+
+@pytest.fixture
+def converse(framework, gate, tmp_path):
+    """Run the agent from the start, with no history, on a prompt and one call numbered 0."""
+
+    def converse(prompt, order_id, amount, **options):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path)) / "chat"
+        folder.mkdir()
+        turns = [[refund("call_0", order_id, amount)]]
+        return runtime(framework).run(gate, folder, turns, prompt=prompt, **options)
+
+    return converse
+
+
+def test_a_call_made_again_after_another_in_its_place_is_reviewed(converse, gate, desk, rid):
+    with gate.request(rid):
+        converse("Open", rid + "a", 80)
+        converse("Close", rid + "b", 80)
+
+        assert converse("Open", rid + "a", 80) is None
+    assert desk.statuses(rid) == ["succeeded", "succeeded", "pending"]
+
+
+def test_a_repeat_after_the_user_writes_again_joins_the_waiting_call(converse, gate, desk, rid):
+    assert gate.request(rid).run(converse, "Refund it", rid, 800) is None
+    assert gate.request(rid + "-2").run(converse, "Any news?", rid, 800) is None
+    desk.approve(desk.pending(rid)[0]["id"])
+
+    [told] = gate.request(rid + "-3").run(converse, "And now?", rid, 800)
+
+    assert f"refund-{rid}" in told
+    assert (desk.statuses(rid), bank.payments()) == (["succeeded"], [(rid, 800)])
+
+
+def test_two_users_with_one_request_id_get_a_review_each(converse, gate, desk, rid):
+    for user in ("raj", "ana", "raj", "ana"):
+        assert gate.request(rid, on_behalf_of=user).run(converse, "Refund it", rid, 800) is None
+
+    assert [action["on_behalf_of"] for action in desk.actions(rid)] == ["raj", "ana"]
+
+
+def test_facts_are_looked_up_again_after_a_wait(run, desk, rid):
+    def look_up(order_id):
+        return {"approved": any(action["votes"] for action in desk.actions(rid))}
+
+    threading.Thread(target=lambda: desk.approve(desk.pending(rid)[0]["id"])).start()
+    run([refund("call-1", rid, 800)], wait=20, facts={"refund_order": look_up})
+
+    assert desk.actions(rid)[0]["facts"] == {"approved": True}
+
+
+@pytest.mark.parametrize("inner", ["has no effect", "is denied", "is a generator"])
+def test_what_happens_inside_a_tool_proves_no_outcome(run, gate, desk, rid, monkeypatch, inner):
+    def pay(order_id, amount):
+        if inner == "is a generator":
+            return (each for each in [amount])
+        return gate.tool(harmless, name="close_account" if inner == "is denied" else "echo")()
+
+    def harmless():
+        raise sdk.NoEffect
+
+    monkeypatch.setattr(bank, "pay", pay)
+    with suppress(sdk.NoEffect, sdk.UsageError, UserError):  # The last is OpenAI's wrapping.
+        [told] = run([refund("call-1", rid, 80)])
+        assert "a person will check" in told.lower()
+
+    assert desk.statuses(rid)[0] == "unknown"
 
 
 def test_the_model_hears_a_denial_and_corrects_itself(run, desk, rid):

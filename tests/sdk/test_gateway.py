@@ -99,7 +99,7 @@ def text(result):
 async def check_the_basics(client, version, desk, order_id):
     assert (client.protocol_version, client.instructions) == (version, "Be kind.")
     listed = {tool.name for tool in (await client.list_tools()).tools}
-    assert listed == {"refund_order", "get_order", "echo"}
+    assert listed == {"refund_order", "get_order", "echo", "door"}
     for name in ("close_account", "invented"):
         refused = await client.call_tool(name)
         assert (refused.is_error, status(refused)) == (True, "denied")
@@ -229,6 +229,41 @@ def test_repeats_timeouts_errors_and_a_crashed_upstream(gateway, desk, rid):
 
     asyncio.run(run())
     assert [amount for _, amount in bank.payments()] == [1, 1, 80, 15, 13, 800]
+
+
+def test_a_stored_answer_does_not_outlast_another_write_and_users_are_apart(gateway, desk, rid):
+    async def reviewed(client, locked, user):
+        call = ("door", {"name": rid, "locked": locked})
+        meta = {"foureyes/on_behalf_of": user}
+        waiting = await client.call_tool(*call, meta=meta)
+        assert status(waiting) == "pending"
+        desk.approve(action_id(waiting))
+        await client.call_tool(*call, meta=meta)
+        await client.call_tool("get_order")
+        assert "did not run again" in text(await client.call_tool(*call, meta=meta))
+        return desk.action(action_id(waiting))["request_id"]
+
+    async def run():
+        steps = [(True, "raj"), (False, "raj"), (True, "raj"), (False, "ana"), (True, "raj")]
+        async with gateway.over_stdio() as client:
+            return [await reviewed(client, *step) for step in steps]
+
+    requests = asyncio.run(run())
+
+    assert [locked for _, locked in bank.payments()] == [True, False, True, False, True]
+    assert [requests.count(each) for each in requests] == [4, 4, 4, 1, 4]
+
+
+def test_another_users_write_does_not_cost_a_host_the_result_it_gave_up_on(gateway, rid):
+    async def run():
+        async with gateway.over_stdio("--hold", "10") as client:
+            with pytest.raises(mcp.RequestTimeoutError):
+                await refund(client, rid, 15, read_timeout_seconds=0.4)
+            await asyncio.to_thread(eventually, bank.payments)
+            await refund(client, rid + "a", 80, meta={"foureyes/on_behalf_of": "ana"})
+            return await refund(client, rid, 15)
+
+    assert status(asyncio.run(run())) == "succeeded"
 
 
 def test_an_upstream_that_asks_for_the_call_again_gets_it_once(gateway, desk, rid):

@@ -4,7 +4,16 @@ import asyncio
 import dataclasses
 
 import pytest
-from agents import Agent, ModelBehaviorError, Runner, WebSearchTool, function_tool, tool_namespace
+from agents import (
+    Agent,
+    ModelBehaviorError,
+    Runner,
+    RunState,
+    SQLiteSession,
+    WebSearchTool,
+    function_tool,
+    tool_namespace,
+)
 from agents.testing import ScriptedModel, assistant_message, function_call
 from pydantic import BaseModel
 
@@ -56,6 +65,29 @@ def test_a_streamed_run_resumes_once_it_is_settled(gate, guard, desk, rid):
         asyncio.run(stream(state))
 
     assert bank.payments() == [(rid, 800)]
+
+
+@pytest.mark.parametrize("kept_by", ["the caller", "a session"])
+def test_a_provider_that_numbers_calls_anew_each_turn(gate, guard, desk, rid, kept_by):
+    session, history = SQLiteSession(rid) if kept_by == "a session" else None, []
+
+    async def turn(order):
+        call = function_call("refund_order", {"order_id": order, "amount": 800}, call_id="call_0")
+        model = ScriptedModel([[call], [assistant_message("Done.")]])
+        agent = Agent(name="support", model=model, tools=guard.tools([refund_order]))
+        with gate.request(rid):
+            prompt = order if session else [*history, {"role": "user", "content": order}]
+            saved = (await Runner.run(agent, prompt, session=session)).to_state().to_string()
+        desk.approve(desk.pending(rid)[0]["id"])
+        with gate.request(rid):
+            state = await RunState.from_string(agent, saved)
+            assert await guard.settle(state) == []
+            history[:] = (await Runner.run(agent, state, session=session)).to_input_list()
+
+    for order in "ababa":
+        asyncio.run(turn(rid + order))
+
+    assert (desk.statuses(rid), len(bank.payments())) == (["succeeded"] * 5, 5)
 
 
 def test_a_tools_own_need_for_approval_stands(gate, guard, rid):

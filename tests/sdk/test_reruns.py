@@ -133,5 +133,5 @@ def test_a_process_that_dies_after_paying_leaves_a_question_for_a_person(
         "POST", f"/actions/{action['id']}/resolve", {"outcome": "succeeded", "comment": "Paid"}
     )
 
-    with gate.request(rid):
-        assert again({rid, "b", "c", "d"}) is None
+    with gate.request(rid), pytest.raises(sdk.ResultLost):
+        again({rid, "b", "c", "d"})

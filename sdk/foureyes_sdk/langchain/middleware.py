@@ -13,13 +13,13 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 
 from foureyes_sdk.action import Action
-from foureyes_sdk.adapter import Adapter, AdapterOptions, pause_details, with_defaults
+from foureyes_sdk.adapter import Adapter, AdapterOptions, Place, pause_details, with_defaults
 from foureyes_sdk.channel import Channel, finish
 from foureyes_sdk.client import Client
 from foureyes_sdk.errors import ActionError, InvalidCall, Pending
+from foureyes_sdk.execution import Ran
 from foureyes_sdk.langchain.once import Once, argument_model
 from foureyes_sdk.langchain.outputs import Output, record, replayed, tell, tool_message
-from foureyes_sdk.lifecycle import Ran
 from foureyes_sdk.request import Request
 
 
@@ -107,9 +107,11 @@ class FourEyes(AgentMiddleware[Any, Any]):
             return Ran(output, record(output), once.error_behind(output))
 
         try:
-            key = self._adapter.gate.key(_thread_id() or context.id, _place(request))
+            place, twin = _place(request)
+            parts = [*place, twin, asked["name"], asked["args"]]
+            key = self._adapter.key(context, _thread_id() or context.id, parts)
             call = await self._adapter.call(channel, context, asked["name"], arguments, key)
-            outcome = await self._adapter.govern(channel, call, run)
+            outcome = await self._adapter.govern(channel, call, run, place)
         except Pending as pending:
             # A resume value is only a wake-up. Use up those already given, then pause.
             while True:
@@ -127,8 +129,8 @@ def _thread_id() -> str | None:
     return None if thread_id is None else str(thread_id)
 
 
-def _place(request: ToolCallRequest) -> list[Any]:
-    """What tells this call from every other in its thread, even if the model reuses ids."""
+def _place(request: ToolCallRequest) -> tuple[Place, Any]:
+    """The call's place in its thread, and what tells it from a twin in the same message."""
     state, asked = request.state, request.tool_call
     messages = state.get("messages") if isinstance(state, Mapping) else state
     messages = getattr(messages, "messages", messages)
@@ -146,4 +148,4 @@ def _place(request: ToolCallRequest) -> list[Any]:
         path = request.runtime.config.get("metadata", {}).get("langgraph_path", ("", 0))
         same = [index for index, call in enumerate(twins) if call["args"] is asked["args"]]
         twin = path[1] if path[0] == "__pregel_push" else same
-    return [prompt, asked["id"], uses, twin, asked["name"], asked["args"]]
+    return Place(prompt, asked["id"], uses), twin

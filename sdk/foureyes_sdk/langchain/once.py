@@ -1,6 +1,7 @@
 """A guard around the tool itself, below every other middleware."""
 
 import copy
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from foureyes_sdk.errors import NoEffect
 from foureyes_sdk.langchain.outputs import Output
+
+# LangChain hands on only the text of what a tool returned.
+_UNFINISHED = re.compile(r"<((async_)?generator|coroutine|map|filter) object |<(Future|Task) ")
 
 
 class Once:
@@ -42,6 +46,8 @@ class Once:
 
     def error_behind(self, output: Output) -> BaseException | None:
         """The error that LangChain turned into this output, if it stands for one."""
+        if isinstance(output, ToolMessage) and _UNFINISHED.match(str(output.content).lstrip("[(")):
+            return ToolException("The tool returned before its work was done.")
         if self._error is None and not (
             isinstance(output, ToolMessage) and output.status == "error"
         ):

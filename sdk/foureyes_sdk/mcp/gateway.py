@@ -1,6 +1,7 @@
 """The MCP server that the agent sees: it lists what policy allows and governs each call."""
 
 import asyncio
+import functools
 import json
 import logging
 import os
@@ -26,11 +27,11 @@ from foureyes_sdk.errors import (
     InvalidCall,
     NoEffect,
     Pending,
-    Rejected,
+    ResultLost,
     Running,
     Unknown,
 )
-from foureyes_sdk.lifecycle import Ran, described
+from foureyes_sdk.execution import Ran, described
 from foureyes_sdk.mcp.journal import Entry, Journal
 from foureyes_sdk.mcp.upstream import Upstream, UpstreamDown, cause
 from foureyes_sdk.request import Request
@@ -60,6 +61,7 @@ class Settings:
 class _Reply(NamedTuple):
     result: CallToolResult
     close_after_seconds: float | None  # How long a repeat still joins this action; None: for good.
+    succeeded_earlier: Action | None = None
 
 
 class Gateway:
@@ -104,7 +106,7 @@ class Gateway:
             digest = self._gate.key(
                 self._settings.scope, named, user, params.name, params.arguments or {}
             )
-            entry = self._journal.open(digest, named or self._current_period())
+            entry = self._journal.open(digest, named or self._request_id(user))
             request = Request(entry.request_id, user)
             if intent := _meta(context, "intent"):
                 self._gate.record_intent(request, intent)
@@ -115,9 +117,16 @@ class Gateway:
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
         reply = await asyncio.shield(task)
-        if reply.close_after_seconds is not None:
-            with suppress(sqlite3.Error):  # Left open, it costs a repeat this same answer.
-                self._journal.close(entry, reply.close_after_seconds)
+        try:
+            earlier = reply.succeeded_earlier
+            if earlier and self._journal.is_outdated(entry, earlier.id, self._caller(user)):
+                self._journal.close(entry)
+                return await self._call_tool(context, params)
+            if reply.close_after_seconds is not None:
+                action_id = (reply.result.meta or {}).get("foureyes/action_id")
+                self._journal.close(entry, reply.close_after_seconds, action_id)
+        except sqlite3.Error as error:  # Left open, it costs a repeat this same answer.
+            log.warning("Cannot use the journal: %s", error)
         return reply.result
 
     async def _reply(
@@ -128,14 +137,16 @@ class Gateway:
             await self._upstream.ready()
             arguments = params.arguments or {}
             call = await self._adapter.call(channel, request, params.name, arguments, entry.key)
-            outcome = await self._adapter.govern(channel, call, lambda a: self._forward(context, a))
+            forward = functools.partial(self._forward, context, entry)
+            outcome = await self._adapter.govern(channel, call, forward)
         except (Pending, Running) as error:
             return _Reply(_error(f"{error} {CALL_AGAIN}", error.action), None)
         except Unknown as error:
             return _Reply(_error(str(error), error.action), None)
         except ActionError as error:
-            keep_seconds = REJECTED_SECONDS if isinstance(error, Rejected) else 0
-            return _Reply(_error(str(error), error.action), keep_seconds)
+            action = error.action
+            earlier = action if isinstance(error, ResultLost) else None
+            return _Reply(_error(str(error), action), _keep_seconds(action), earlier)
         except (InvalidCall, NoEffect) as error:
             return _Reply(_error(str(error)), 0)
         except (FourEyesError, UpstreamDown) as error:
@@ -144,10 +155,9 @@ class Gateway:
         action = outcome.action
         if action.status == "unknown" or action.execute:  # The second: its report is still due.
             return _Reply(_result(outcome), None)
-        is_reviewed = action.status == "succeeded" and action.votes and action.risk != "read"
-        return _Reply(_result(outcome), REVIEWED_SECONDS if is_reviewed else 0)
+        return _Reply(_result(outcome), _keep_seconds(action), None if outcome.ran else action)
 
-    async def _forward(self, context: Context, action: Action) -> Ran:
+    async def _forward(self, context: Context, entry: Entry, action: Action) -> Ran:
         try:
             client = await self._upstream.ready()
         except UpstreamDown as error:
@@ -157,6 +167,11 @@ class Gateway:
         arguments = json.loads(wire.encode(action.arguments))
         if action.edited and wire.canonical(arguments) != wire.canonical(action.arguments):
             raise NoEffect("A reviewer's edit has more digits than MCP can carry. Nothing ran.")
+        if action.risk != "read":
+            try:
+                self._journal.note_write(entry, action.id, self._caller(action.on_behalf_of))
+            except sqlite3.Error as error:
+                raise NoEffect(f"Nothing ran. The journal cannot be written: {error}") from None
 
         async def progress(progress: float, total: float | None, message: str | None) -> None:
             with suppress(Exception):  # The host may have stopped listening.
@@ -187,10 +202,21 @@ class Gateway:
     def _user(self, context: Context) -> str | None:
         return self._settings.on_behalf_of or _meta(context, "on_behalf_of")
 
-    def _current_period(self) -> str:
+    def _caller(self, user: str | None) -> str:
+        return self._gate.key(self._settings.scope, user)
+
+    def _request_id(self, user: str | None) -> str:
+        """For calls that name no request: one for each end user and period."""
         if time.monotonic() >= self._period[1]:
-            self._period = (f"mcp-{os.urandom(8).hex()}", time.monotonic() + REQUEST_SECONDS)
-        return self._period[0]
+            self._period = (os.urandom(8).hex(), time.monotonic() + REQUEST_SECONDS)
+        return f"mcp-{self._gate.key(self._period[0], user)[:16]}"
+
+
+def _keep_seconds(action: Action) -> float:
+    """How long after its answer the same call still gets that answer."""
+    if action.status == "succeeded" and action.votes and action.risk != "read":
+        return REVIEWED_SECONDS
+    return REJECTED_SECONDS if action.status == "rejected" else 0
 
 
 def _meta(context: Context, name: str) -> str | None:

@@ -21,6 +21,11 @@ CREATE TABLE IF NOT EXISTS calls (
     digest TEXT PRIMARY KEY, key TEXT NOT NULL, request_id TEXT NOT NULL, keep_until REAL NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS calls_by_age ON calls (keep_until);
+CREATE TABLE IF NOT EXISTS writes (
+    action_id TEXT PRIMARY KEY, caller TEXT NOT NULL,
+    asked_at REAL NOT NULL, sent_at REAL NOT NULL, answered INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS writes_by_age ON writes (asked_at);
 """
 
 
@@ -28,6 +33,7 @@ class Entry(NamedTuple):
     digest: str
     key: str
     request_id: str
+    asked_at: float
 
 
 class Journal:
@@ -52,12 +58,37 @@ class Journal:
                 (digest, f"mcp-{os.urandom(16).hex()}", request_id, now + KEEP_SECONDS),
             )
             query = "SELECT digest, key, request_id FROM calls WHERE digest = ?"
-            return Entry(*self._db.execute(query, (digest,)).fetchone())
+            return Entry._make((*self._db.execute(query, (digest,)).fetchone(), now))
 
-    def close(self, entry: Entry, after_seconds: float = 0) -> None:
-        """From then on, the same call is a new action."""
+    def close(self, entry: Entry, after_seconds: float = 0, action_id: str | None = None) -> None:
+        """The model has its answer. After this long, the same call is a new action."""
         with self._db:
             self._db.execute(
                 "UPDATE calls SET keep_until = min(keep_until, ?) WHERE digest = ? AND key = ?",
                 (time.time() + after_seconds, entry.digest, entry.key),
             )
+            self._db.execute("UPDATE writes SET answered = 1 WHERE action_id = ?", (action_id,))
+
+    def note_write(self, entry: Entry, action_id: str, caller: str) -> None:
+        """Record that a write is about to go upstream."""
+        now = time.time()
+        with self._db:
+            self._db.execute("DELETE FROM writes WHERE asked_at < ?", (now - KEEP_SECONDS,))
+            self._db.execute(
+                "INSERT OR REPLACE INTO writes VALUES (?, ?, ?, ?, 0)",
+                (action_id, caller, entry.asked_at, now),
+            )
+
+    def is_outdated(self, entry: Entry, action_id: str, caller: str) -> bool:
+        """Whether a write that may have undone this action came between it and the entry's call.
+
+        While the model lacks the action's answer, its repeat is most likely a retry, and only its
+        own later writes count.
+        """
+        query = "SELECT sent_at, answered FROM writes WHERE action_id = ?"
+        sent_at, answered = self._db.execute(query, (action_id,)).fetchone() or (0, True)
+        later = self._db.execute(
+            "SELECT 1 FROM writes WHERE asked_at > ? AND sent_at < ? AND (? OR caller = ?) LIMIT 1",
+            (sent_at, entry.asked_at, answered, caller),
+        )
+        return later.fetchone() is not None

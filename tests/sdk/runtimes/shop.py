@@ -47,6 +47,11 @@ def echo(order_id: str) -> dict[str, Any]:
 
 
 @shop.tool()
+def door(name: str, locked: bool) -> dict[str, Any]:
+    return bank.pay(f"{name}-{len(bank.payments())}", locked)
+
+
+@shop.tool()
 def close_account() -> dict[str, Any]:
     return bank.pay("everything", 0)
 

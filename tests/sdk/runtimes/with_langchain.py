@@ -44,7 +44,7 @@ def told(state):
     return [message.text for message in state["messages"] if isinstance(message, ToolMessage)]
 
 
-def run(gate, folder, turns, **options):
+def run(gate, folder, turns, prompt="Refund my orders", **options):
     config = {"configurable": {"thread_id": folder.name}}
     with SqliteSaver.from_conn_string(str(folder / "checkpoints")) as saver:
         agent = create_agent(
@@ -53,5 +53,5 @@ def run(gate, folder, turns, **options):
             middleware=[FourEyes(gate, **options)],
             checkpointer=saver,
         )
-        start = None if saver.get(config) else {"messages": [("user", "Refund my orders")]}
+        start = None if saver.get(config) else {"messages": [("user", prompt)]}
         return told(agent.invoke(start, config, durability="sync"))

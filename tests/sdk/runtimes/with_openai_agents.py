@@ -34,13 +34,13 @@ def told(result):
     return [outputs[id] for id in sorted(outputs)]
 
 
-def run(gate, folder, turns, **options):
+def run(gate, folder, turns, prompt="Refund my orders", **options):
     guard = FourEyes(gate, **options)
     agent = Agent(name="support", model=scripted(turns), tools=guard.tools([refund_order]))
     saved = folder / "state.json"
 
     async def go():
-        start = "Refund my orders"
+        start = prompt
         if saved.exists():
             start = await RunState.from_string(agent, saved.read_text())
             await guard.settle(start)

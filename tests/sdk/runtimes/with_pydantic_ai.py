@@ -51,14 +51,14 @@ def told(result):
     return [str(part.content) for part in sorted(answers, key=lambda part: part.tool_call_id)]
 
 
-def run(gate, folder, turns, **options):
+def run(gate, folder, turns, prompt="Refund my orders", **options):
     agent = agent_for(gate, turns, **options)
     saved = folder / "state.json"
     if saved.exists():
         messages, requests = State.validate_json(saved.read_bytes())
         steps = agent.run(message_history=messages, deferred_tool_results=FourEyes.wake(requests))
     else:
-        steps = agent.run("Refund my orders", conversation_id=folder.name)
+        steps = agent.run(prompt, conversation_id=folder.name)
     result = asyncio.run(steps)
     if not isinstance(result.output, DeferredToolRequests):
         return told(result)

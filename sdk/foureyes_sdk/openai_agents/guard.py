@@ -1,6 +1,5 @@
-"""OpenAI Agents: `Agent(tools=guard.tools(...))` and `Runner.run(..., hooks=guard)`."""
+"""Governed copies of function tools, and the hooks that record a run."""
 
-import copy
 import inspect
 import json
 import time
@@ -11,6 +10,7 @@ from typing import Any, Unpack
 from agents import (
     Agent,
     FunctionTool,
+    ItemHelpers,
     ModelBehaviorError,
     ModelResponse,
     RunContextWrapper,
@@ -19,21 +19,17 @@ from agents import (
     Tool,
     TResponseInputItem,
 )
-from agents.items import ItemHelpers
-from agents.tool import (
-    maybe_invoke_function_tool_failure_error_function,
-    set_function_tool_failure_error_function,
-)
 from agents.tool_context import ToolContext
 
-from foureyes_sdk import lifecycle, wire
+from foureyes_sdk import admission, wire
 from foureyes_sdk.action import Action
-from foureyes_sdk.adapter import Adapter, AdapterOptions, as_text, with_defaults
+from foureyes_sdk.adapter import Adapter, AdapterOptions, Place, as_text, with_defaults
+from foureyes_sdk.call import Call
 from foureyes_sdk.client import Client
 from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, UsageError
-from foureyes_sdk.lifecycle import Call, Ran
-
-MAX_REMEMBERED = 1000
+from foureyes_sdk.execution import Ran, described
+from foureyes_sdk.memory import Memory
+from foureyes_sdk.openai_agents import internals
 
 
 class FourEyes(RunHooks[Any]):
@@ -41,7 +37,7 @@ class FourEyes(RunHooks[Any]):
 
     def __init__(self, gate: Client, **options: Unpack[AdapterOptions]) -> None:
         self._adapter = Adapter(gate, **options)
-        self._started: dict[tuple[int, int], float] = {}
+        self._started = Memory()
 
     def tools(self, tools: Iterable[Tool]) -> list[Tool]:
         """Governed copies of function tools. A call that waits for a person interrupts the run."""
@@ -69,7 +65,9 @@ class FourEyes(RunHooks[Any]):
             if governed is None:
                 continue
             try:
-                action = await governed.look(item.arguments or "", item.call_id or "")
+                history = internals.run_input(state, item)
+                call, _, _ = await governed.call(item.arguments or "", item.call_id or "", history)
+                action = await admission.propose(self._adapter.gate.link.on_loop(), call)
             except InvalidCall as error:
                 state.reject(item, rejection_message=str(error))
                 continue
@@ -89,13 +87,9 @@ class FourEyes(RunHooks[Any]):
         input_items: list[TResponseInputItem],
     ) -> None:
         request = self._adapter.request()
-        last: Any = input_items[-1] if input_items else {}
-        if last.get("role") == "user":
-            content = last["content"]
-            if not isinstance(content, str):
-                content = "\n".join(part["text"] for part in content if "text" in part)
-            self._adapter.gate.record_intent(request, content)
-        _remember(self._started, (id(context), id(agent)), time.perf_counter())
+        for prompt in _prompts(input_items[-1:]):
+            self._adapter.gate.record_intent(request, prompt)
+        self._started.put((id(context), id(agent)), time.perf_counter())
 
     async def on_llm_end(
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
@@ -104,7 +98,7 @@ class FourEyes(RunHooks[Any]):
         usage = response.usage
         self._adapter.record_model_call(
             self._adapter.request(),
-            self._started.pop((id(context), id(agent)), time.perf_counter()),
+            self._started.take((id(context), id(agent))) or time.perf_counter(),
             name=agent.name,
             status="succeeded",
             model=model if isinstance(model, str | None) else type(model).__name__,
@@ -120,28 +114,17 @@ class _Governed:
     def __init__(self, adapter: Adapter, original: FunctionTool) -> None:
         self._adapter = adapter
         self.original = original
-        self._decided: dict[str, tuple[Call, Action]] = {}
-        # The original turns an exception into a sentence, which would pass for a success.
-        self._raising = set_function_tool_failure_error_function(copy.copy(original), None)
-        self.tool = copy.copy(original)
+        self._just_decided = Memory()
+        self._raising = internals.raising_copy(original)
+        # A denial is a sentence, whatever the tool returns. The original still checks its output.
+        self.tool = internals.untyped_copy(original)
         self.tool.needs_approval = self._needs_approval
         self.tool.on_invoke_tool = self._invoke
-        # A denial is a sentence, whatever the tool returns. The original still checks its output.
-        self.tool.output_json_schema = self.tool._output_type_adapter = None
 
-    async def look(self, arguments: str, call_id: str, wait_seconds: float = 0) -> Action:
-        """Propose the call without claiming it."""
-        channel = self._adapter.gate.link.on_loop()
-        deadline = time.monotonic() + wait_seconds
-        call = await self._call(arguments, call_id)
-        action = await lifecycle.propose(channel, call)
-        if wait_seconds and action.status == "pending":
-            action = await lifecycle.watch(channel, action, deadline)
-        if action.status != "pending":
-            _remember(self._decided, call.key, (call, action))
-        return action
-
-    async def _call(self, text: str, call_id: str) -> Call:
+    async def call(
+        self, text: str, call_id: str, history: list[Any]
+    ) -> tuple[Call, Place, Action | None]:
+        """The call, its place, and its action if `_needs_approval` has only just proposed it."""
         try:
             asked = json.loads(text.strip() or "{}")
         except ValueError:
@@ -149,26 +132,42 @@ class _Governed:
         if not isinstance(asked, dict):
             raise InvalidCall("The arguments are not a JSON object. Correct them and call again.")
         adapter, name = self._adapter, self.original.qualified_name
-        request = adapter.request()
-        key = adapter.gate.key(request.id, call_id, name, asked)
-        if key in self._decided:  # Its facts have been looked up.
-            return replace(self._decided[key][0], request=request)
-        arguments = with_defaults(asked, self.original.params_json_schema)
-        return await adapter.call(adapter.gate.link.on_loop(), request, name, arguments, key)
+        request, prompts = adapter.request(), _prompts(history)
+        parts = [request.id, call_id, name, asked]
+        # The framework refuses an id that comes twice in one run, but not one from an earlier run.
+        is_reused = any(item.get("call_id") == call_id for item in history)
+        if is_reused:
+            parts.append(prompts)
+        key = adapter.key(request, *parts)
+        place = Place("".join(prompts[-1:]), call_id, len(prompts) * is_reused)
+        call, action = self._just_decided.take((request, key)) or (None, None)
+        if call is None:
+            arguments = with_defaults(asked, self.original.params_json_schema)
+            call = await adapter.call(adapter.gate.link.on_loop(), request, name, arguments, key)
+        return call, place, action
 
     async def _needs_approval(
         self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
     ) -> bool:
+        channel, wait_seconds = self._adapter.gate.link.on_loop(), self._adapter.wait_seconds
         try:
-            action = await self.look(json.dumps(arguments), call_id, self._adapter.wait_seconds)
+            call, _, _ = await self.call(json.dumps(arguments), call_id, context.turn_input)
+            action = first = await admission.propose(channel, replace(call))
         except InvalidCall:
             return False  # _invoke meets the same error and tells the model.
-        if action.status != "approved":
-            return action.status == "pending"
-        own: Any = self.original.needs_approval
-        if callable(own):
-            own = own(context, with_defaults(arguments, self.original.params_json_schema), call_id)
-        return bool(await own if inspect.isawaitable(own) else own)
+        if wait_seconds and action.status == "pending":
+            deadline = time.monotonic() + wait_seconds
+            action = await admission.watch(channel, action.id, deadline, action)
+        pauses: Any = action.status == "pending"
+        if action.status == "approved":
+            pauses = self.original.needs_approval
+            if callable(pauses):
+                given = with_defaults(arguments, self.original.params_json_schema)
+                pauses = pauses(context, given, call_id)
+            pauses = await pauses if inspect.isawaitable(pauses) else pauses
+        if action is first and not pauses:  # Its facts are fresh enough for `_invoke`.
+            self._just_decided.put((call.request, call.key), (call, action))
+        return bool(pauses)
 
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         async def run(action: Action) -> Ran:
@@ -177,22 +176,21 @@ class _Governed:
                 value = await self._raising.on_invoke_tool(context, approved)
             except Exception as error:
                 cause = NoEffect() if _is_bad_input(error, context.tool_name) else error
-                return Ran(error, lifecycle.described(error), cause)
+                return Ran(error, described(error), cause)
             return Ran(value, value)
 
         try:
-            call = await self._call(arguments, context.tool_call_id)
-            _, decided = self._decided.pop(call.key, (None, None))
+            history = context.turn_input
+            call, place, decided = await self.call(arguments, context.tool_call_id, history)
             if decided is not None and decided.status == "denied":
                 return decided.message
-            outcome = await self._adapter.govern(self._adapter.gate.link.on_loop(), call, run)
+            channel = self._adapter.gate.link.on_loop()
+            outcome = await self._adapter.govern(channel, call, run, place)
         except (ActionError, InvalidCall) as error:
             return str(error)
         value = outcome.ran.value if outcome.ran else outcome.stored
         if outcome.ran and outcome.ran.error:
-            error_text = await maybe_invoke_function_tool_failure_error_function(
-                function_tool=self.original, context=context, error=value
-            )
+            error_text = await internals.error_text(self.original, context, value)
             if error_text is None:
                 raise value
             value = error_text
@@ -201,11 +199,13 @@ class _Governed:
         return as_text(value) if self.original.output_json_schema else value
 
 
-def _remember(memory: dict[Any, Any], key: Any, value: Any) -> None:
-    """Keep a value between two hooks. The second may never come, so the oldest makes room."""
-    memory[key] = value
-    if len(memory) > MAX_REMEMBERED:
-        memory.pop(next(iter(memory)), None)
+def _prompts(items: list[Any]) -> list[str]:
+    """The text of each of the user's messages."""
+    contents = [item["content"] for item in items if item.get("role") == "user"]
+    return [
+        each if isinstance(each, str) else "\n".join(p["text"] for p in each if "text" in p)
+        for each in contents
+    ]
 
 
 def _is_bad_input(error: Exception, tool: str) -> bool:
