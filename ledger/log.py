@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, case, func, literal_column, select
 
 from ledger import merkle
 from ledger.bulk import json_list, lookup
@@ -14,6 +14,7 @@ from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import IS_KEPT, events, heads, payloads
 
 PAGE_EVENTS = 1000
+SHORT_PAYLOAD_CHARACTERS = 32 << 10
 
 _in_tenant = events.c.tenant == bindparam("tenant")
 _SIZES = select(heads.c.tenant, heads.c.size)
@@ -27,6 +28,10 @@ _TIME = select(events.c.time).where(_in_tenant, events.c.seq == bindparam("seq")
 _NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(_in_tenant)
 _PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
     payloads.c.tenant == bindparam("tenant"), IS_KEPT
+)
+_is_short = func.length(payloads.c.body) <= literal_column(str(SHORT_PAYLOAD_CHARACTERS))
+_SHORT_PAYLOADS = _PAYLOADS.with_only_columns(
+    payloads.c.seq, case((_is_short, payloads.c.body)).label("body")
 )
 _FINGERPRINTS = select(payloads.c.seq, payloads.c.fingerprint).where(
     payloads.c.tenant == bindparam("tenant")
@@ -64,6 +69,10 @@ class Log:
     def payloads(self, seqs: Iterable[int]) -> Sequence[Any]:
         """The seq and JSON text of each payload that exists and is not erased."""
         return self._fetch(_PAYLOADS, seqs)
+
+    def short_payloads(self, seqs: Iterable[int]) -> Sequence[Any]:
+        """As `payloads`, with None in place of a long text, so that many fit in memory."""
+        return self._fetch(_SHORT_PAYLOADS, seqs)
 
     def fingerprints(self, seqs: Iterable[int]) -> Sequence[Any]:
         """The seq and fingerprint, or None, of each payload that exists."""

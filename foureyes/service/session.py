@@ -146,10 +146,16 @@ class Reader:
         known = self.cache.payloads
         if seq not in known:
             wanted, self._wanted_payloads = self._wanted_payloads | {seq}, set()
-            known.update(dict.fromkeys(wanted))
-            for found, body in self.log.payloads(wanted):
-                known[found] = codec.loads(body)
-                self.cache.payload_bytes += len(body)
+            bodies = dict(self.log.short_payloads(wanted))
+            known.update(dict.fromkeys(wanted - bodies.keys()))
+            # A long payload is not read ahead: it is fetched alone, if its turn comes.
+            if seq not in known and bodies[seq] is None:
+                bodies.update(self.log.payloads([seq]))
+                known[seq] = None  # It may have been erased in between.
+            for found, body in bodies.items():
+                if body is not None:
+                    known[found] = codec.loads(body)
+                    self.cache.payload_bytes += len(body)
         return known[seq]
 
 

@@ -225,10 +225,11 @@ def _page(
     """A page ends early once its payloads are large. The cursor leads on from there."""
     items: list[View] = []
     most_bytes = reader.cache.payload_bytes + MAX_PAGE_PAYLOAD_BYTES
-    for start in range(0, min(limit, len(found)), _PAYLOADS_AT_ONCE):
-        chunk = found[start : min(start + _PAYLOADS_AT_ONCE, limit)]
-        reader.want_payloads(seq for each in chunk for seq in seqs(each.item))
-        items += [view(reader, each.item) for each in chunk]
+    for place, each in enumerate(found[:limit]):
+        if place % _PAYLOADS_AT_ONCE == 0:
+            ahead = found[place : min(place + _PAYLOADS_AT_ONCE, limit)]
+            reader.want_payloads(seq for other in ahead for seq in seqs(other.item))
+        items.append(view(reader, each.item))
         if reader.cache.payload_bytes > most_bytes:
             break
     more = len(items) < len(found)

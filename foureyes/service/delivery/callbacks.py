@@ -44,6 +44,8 @@ def callback_urls(reader: Reader, secret: bytes, ends: Sequence[Envelope]) -> di
     urls = {}
     for seq, action in actions:
         url = action and (reader.payload(action.seq) or {}).get("callback_url")
+        if action:
+            reader.cache.payloads.pop(action.seq)  # Many large ones would fill the memory.
         if action and url and _status_before(reader, action.seqs, seq) == "pending":
             try:
                 urls[seq] = unseal(secret, reader.tenant, url)
