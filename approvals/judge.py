@@ -71,7 +71,7 @@ def _requirements(
         *(
             Requirement(reason.name or reason.code, reason.quorum, reason.approvers)
             for reason in reasons
-            if reason.code in ("rule", "limit")
+            if reason.code in ("rule", "limit", "budget")
         ),
     ]
     highest: dict[tuple[str, str | None], int] = {}

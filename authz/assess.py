@@ -1,4 +1,4 @@
-"""Judging one call by the policy alone, and naming the history that a decision also needs."""
+"""Judging one call by the policy alone. `approvals.judge` then adds what depends on history."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
+from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
-from authz.expressions import Unevaluable, Variables, expression
+from authz.expressions import Expression, Unevaluable, Variables, expression
 from authz.policy import Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
-from authz.schemas import schema_errors
 from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
 
 _TIER_MESSAGES: dict[Effect, str] = {
@@ -62,12 +62,10 @@ def identify(policy: Policy, call: Call, now: datetime) -> Call:
     tool = policy.tools.get(call.tool)
     if tool is None or not (tool.business_id or tool.related_ids):
         return call
-    variables = _variables(call, now)
-    found = expression(tool.business_id).ids(variables) if tool.business_id else []
+    compiled, variables = policy.compiled(call.tool), _variables(call, now)
+    found = _ids(compiled.business_id, variables)
     related = [*found, *filter(None, [call.business_id]), *call.related_ids]
-    for source in tool.related_ids:
-        if not (each := expression(source, True)).uses_result:
-            related += each.ids(variables)
+    related += _ids(compiled.call_ids, variables)
     business_id = found[0] if found else call.business_id
     return msgspec.structs.replace(
         call,
@@ -91,9 +89,7 @@ def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tup
     tool = policy.tools.get(call.tool)
     if tool is None or not tool.related_ids:
         return ()
-    variables = _variables(call, now) | {"result": result}
-    expressions = (expression(source, True) for source in tool.related_ids)
-    found = [text for each in expressions if each.uses_result for text in each.ids(variables)]
+    found = _ids(policy.compiled(call.tool).result_ids, _variables(call, now, result=result))
     return _distinct(found, {call.business_id, *call.related_ids})
 
 
@@ -124,25 +120,41 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
             message = _TIER_MESSAGES[held].format(tier=hold.cap, risk=tool.risk)
             reasons.append(Reason("hold", held, f"A hold is on. {message}", hold.id))
 
-    if (validator := policy.validator(call.tool)) is not None:
-        found.details = schema_errors(validator, call.arguments)
+    _run_checks(policy, found, _variables(call, now))
+    return found
+
+
+def _run_checks(policy: Policy, found: Assessment, variables: Variables) -> None:
+    """Adds what the schema, the limits and the rules say, as far as the budget allows."""
+    call, reasons, budget = found.call, found.reasons, Budget()
+    tool = policy.compiled(call.tool)
+    for sources in (tool.business_id, tool.call_ids):
+        if sum([each.steps(variables) for each in sources]) > MAX_ID_STEPS:
+            budget.skip("business_id" if sources is tool.business_id else "related_ids")
+
+    if tool.schema and budget.allows("schema", tool.schema.steps(call.arguments)):
+        found.details = tool.schema.errors(call.arguments)
     if found.details:
         reasons.append(Reason("schema", "deny", "The arguments do not fit the tool's schema."))
 
-    variables = _variables(call, now)
-    for rule in tool.rules:
+    # Before the rules, because an amount that is skipped is missing from later calls' totals too.
+    if limits := policy.limits.get(call.tool):
+        sums = [expression(meter.sum) if meter.sum else None for _, meter in limits]
+        for index in budget.choose(limits, [each.steps(variables) if each else 0 for each in sums]):
+            try:
+                amount = summed.amount(variables) if (summed := sums[index]) else Decimal(1)
+            except Unevaluable:
+                amount = None
+            found.charges.append(Charge(*limits[index], amount))
+
+    for index in budget.choose(tool.rules, [when.steps(variables) for _, when in tool.rules]):
+        rule, when = tool.rules[index]
         try:
-            if expression(rule.when).is_true(variables):
+            if when.is_true(variables):
                 reasons.append(matched("rule", rule, f"The rule {rule.name} applies."))
         except Unevaluable:
             reasons.append(matched("rule", rule, "", unevaluable=True))
-    for limit, meter in policy.limits.get(call.tool, ()):
-        try:
-            amount = expression(meter.sum).amount(variables) if meter.sum else Decimal(1)
-        except Unevaluable:
-            amount = None
-        found.charges.append(Charge(limit, meter, amount))
-    return found
+    reasons += budget.reasons()
 
 
 def _assess_change(policy: Policy, call: Call) -> Assessment:
@@ -165,14 +177,19 @@ def _permission_reasons(policy: Policy, call: Call) -> list[Reason]:
     return reasons
 
 
-def _variables(call: Call, now: datetime) -> Variables:
-    return {
-        "args": call.arguments,
-        "facts": call.facts,
-        "user": call.on_behalf_of or "",
-        "agent": bare_name(call.owner),
-        "now": now,
-    }
+def _variables(call: Call, now: datetime, **more: Any) -> Variables:
+    user, agent = call.on_behalf_of or "", bare_name(call.owner)
+    return Variables(args=call.arguments, facts=call.facts, user=user, agent=agent, now=now, **more)
+
+
+def _ids(sources: Iterable[Expression], variables: Variables) -> list[str]:
+    """The ids that the expressions give, but for any expression that the budget has no room for."""
+    ids, steps_left = [], MAX_ID_STEPS
+    for source in sources:
+        if (steps := source.steps(variables)) <= steps_left:
+            steps_left -= steps
+            ids += source.ids(variables)
+    return ids
 
 
 def _distinct(ids: Iterable[str], known: set[str | None]) -> tuple[str, ...]:

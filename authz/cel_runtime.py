@@ -13,6 +13,9 @@ from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
+from google.protobuf.message import DecodeError
+
+from authz.cel_syntax import read_tree
 
 _T = cel.Type
 _OBJECT = _T.Map(_T.STRING, _T.DYN)
@@ -34,21 +37,17 @@ _COMPARABLE = [
 ]
 _CONTAINED = [*((kind, _T.LIST) for kind in _SCALARS), (_T.STRING, _T.MAP)]
 
-# The library cannot replace an operator, so calls are renamed in the parsed form. The names keep
-# their length, and the framing bytes around them cannot belong to a string literal.
-_RENAMED = {"_==_": "_eq_", "_!=_": "_ne_", "@in": "@is", "_/_": "_:_"}
+# The library cannot replace an operator, so the syntax tree calls ours by other names.
+_RENAMED = {"_==_": "strict_eq", "_!=_": "strict_ne", "@in": "strict_in", "_/_": "exact_div"}
 _CAUSE = re.compile(r"<input>:\d+:\d+: (.*?)(?: \(in container ''\))?$", re.MULTILINE)
 
 
 def _contains(item: Any, container: Any) -> bool:
-    kinds = {_kind(member) for member in container}
-    if kinds and _kind(item) not in kinds:
+    kinds = (int, float) if type(item) in (int, float) else (type(item),)
+    alike = [member for member in container if type(member) in kinds]
+    if container and not alike:
         raise TypeError("the value and the list are of different types")
-    return any(_kind(member) is _kind(item) and member == item for member in container)
-
-
-def _kind(value: Any) -> type:
-    return float if type(value) is int else type(value)
+    return item in alike
 
 
 def _in_decimal(operation: Callable[[Decimal, Decimal], Decimal]) -> Callable[..., float]:
@@ -74,10 +73,10 @@ _runtime = cel.NewEnv(
     variables={**_VARIABLES, "result": _T.DYN},
     extensions=_EXTENSIONS,
     functions=[
-        _declare("_eq_", _T.BOOL, _COMPARABLE, operator.eq),
-        _declare("_ne_", _T.BOOL, _COMPARABLE, operator.ne),
-        _declare("@is", _T.BOOL, _CONTAINED, _contains),
-        _declare("_:_", _T.DOUBLE, _NUMBERS, _in_decimal(operator.truediv)),
+        _declare("strict_eq", _T.BOOL, _COMPARABLE, operator.eq),
+        _declare("strict_ne", _T.BOOL, _COMPARABLE, operator.ne),
+        _declare("strict_in", _T.BOOL, _CONTAINED, _contains),
+        _declare("exact_div", _T.DOUBLE, _NUMBERS, _in_decimal(operator.truediv)),
         _declare("_+_", _T.DOUBLE, _MIXED, _in_decimal(operator.add)),
         _declare("_-_", _T.DOUBLE, _MIXED, _in_decimal(operator.sub)),
         _declare("_*_", _T.DOUBLE, _MIXED, _in_decimal(operator.mul)),
@@ -98,10 +97,11 @@ class Program:
                 if not cause.endswith(("'(int, double)'", "'(double, int)'")):
                     raise ValueError(f"not a valid expression: {cause}") from None
         parsed = checker.compile(source, disable_check=True).serialize()
-        for old, new in _RENAMED.items():
-            frame = b"\x12" + bytes([len(old)]) + b"%s\x1a"
-            parsed = parsed.replace(frame % old.encode(), frame % new.encode())
-        self._program = _runtime.deserialize(parsed)
+        try:
+            self.tree, strict = read_tree(parsed, _RENAMED)
+        except DecodeError:
+            raise ValueError("not a valid expression: it is too deep") from None
+        self._program = _runtime.deserialize(strict)
 
     def run(self, variables: dict[str, Any]) -> Any:
         """The value, or `ValueError`. The library returns its errors as truthy values."""

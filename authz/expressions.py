@@ -2,48 +2,90 @@
 
 import math
 import re
-from collections.abc import Iterator
 from decimal import Decimal
-from functools import lru_cache
-from heapq import nlargest
+from functools import cached_property, lru_cache
 from typing import Any
 
+from authz.cel_cost import Shape, most_steps, shape_of
 from authz.cel_runtime import Program
 from authz.ids import storable
 from authz.terms import is_id
 
 MAX_AMOUNT_DIGITS = 40
-MAX_COMPARISONS = 1_000_000
 
 _PLAIN_PATH = re.compile(r"(args|facts|result)(\.[A-Za-z_]\w*)+", re.ASCII)
 _MENTION = re.compile(r"\b(args|facts|result|user|agent|now)\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
 _UNHOLDABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _NOT_A_NUMBER = re.compile(r"\s*[+-]?nan(\(\w*\))?\s*", re.IGNORECASE)
 _CONVERSION = re.compile(r"\bdouble\s*\(")
-_SEARCH_IN_LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map)\s*\(.*\bin\b", re.DOTALL)
-
-Variables = dict[str, Any]
+_ABSENT = object()
 
 
 class Unevaluable(Exception):
     """A field is missing, has the wrong type, or holds a value that CEL cannot."""
 
 
+class _Input:
+    """A variable or a field of one, measured and converted once for all the rules that read it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.shape = shape_of(value)
+        self._converted: Any = _ABSENT
+
+    def for_cel(self) -> Any:
+        if self._converted is _ABSENT:
+            try:
+                self._converted = _for_cel(self.value)
+            except ValueError:
+                self._converted = Unevaluable
+        if self._converted is Unevaluable:
+            raise Unevaluable
+        return self._converted
+
+    @cached_property
+    def spells_nan(self) -> bool:
+        return _spells_nan(self.value)
+
+
+class Variables:
+    """What the expressions of one call read, by name."""
+
+    def __init__(self, **values: Any) -> None:
+        self.values = values
+        self._inputs: dict[tuple[str, str], _Input] = {}
+
+    def input(self, key: tuple[str, str]) -> _Input:
+        """`key` is a variable and one of its fields, or "" for the whole variable."""
+        if (found := self._inputs.get(key)) is None:
+            name, field = key
+            value = self.values.get(name, _ABSENT)
+            if field:
+                value = value.get(field, _ABSENT) if isinstance(value, dict) else _ABSENT
+            found = self._inputs[key] = _Input(value)
+        return found
+
+
 class Expression:
+    """A compiled expression. A plain field, such as `args.amount`, is read without CEL."""
+
     def __init__(self, source: str, with_result: bool) -> None:
         self.source = source
         self.program = Program(source, with_result=with_result)
         self._path = source.split(".") if _PLAIN_PATH.fullmatch(source) else None
-        mentions = _MENTION.findall(source)
+        mentions = dict.fromkeys(_MENTION.findall(source))
         # Only the fields that are named go to CEL, so that an odd value elsewhere changes nothing.
-        self._whole = {name for name, field in mentions if not field}
-        self._fields: dict[str, set[str]] = {}
-        for name, field in mentions:
-            if name not in self._whole:
-                self._fields.setdefault(name, set()).add(field)
+        self.reads: list[tuple[str, str]] = [
+            (name, field) for name, field in mentions if not field or (name, "") not in mentions
+        ]
         self._converts = _CONVERSION.search(source) is not None
-        self._searches_in_loop = _SEARCH_IN_LOOP.search(source) is not None
         self.uses_result = any(name == "result" for name, _ in mentions)
+
+    def steps(self, variables: Variables) -> int:
+        """The most work that evaluating it can take. A plain field takes none."""
+        if self._path is not None:
+            return 0
+        return _steps(self, *[variables.input(key).shape for key in self.reads])
 
     def is_true(self, variables: Variables) -> bool:
         value = self._value(variables)
@@ -52,7 +94,7 @@ class Expression:
         return value
 
     def amount(self, variables: Variables) -> Decimal:
-        """A term of a sum: an exact number, not negative."""
+        """The value as an amount that a limit adds up: an exact number, not negative."""
         value = self._value(variables)
         if type(value) not in (int, float, Decimal):
             raise Unevaluable
@@ -77,19 +119,19 @@ class Expression:
     def _value(self, variables: Variables) -> Any:
         try:
             if self._path is not None:
-                value: Any = variables
-                for key in self._path:
-                    value = value[key]
+                value: Any = variables.values
+                for part in self._path:
+                    value = value[part]
                 return value
-            data = {name: _for_cel(variables[name]) for name in self._whole if name in variables}
-            for name, fields in self._fields.items():
-                source = variables.get(name)
-                if isinstance(source, dict):
-                    data[name] = {key: _for_cel(source[key]) for key in fields if key in source}
-            if self._converts and _spells_nan(data):
-                raise Unevaluable
-            if self._searches_in_loop and math.prod(nlargest(2, _lengths(data))) > MAX_COMPARISONS:
-                raise Unevaluable
+            data: dict[str, Any] = {}
+            for key in self.reads:
+                (name, field), given = key, variables.input(key)
+                if self._converts and given.spells_nan:
+                    raise Unevaluable
+                if field and isinstance(variables.values.get(name), dict):
+                    data.setdefault(name, {})
+                if given.value is not _ABSENT:
+                    (data[name] if field else data)[field or name] = given.for_cel()
             return self.program.run(data)
         except (KeyError, TypeError, ValueError):
             raise Unevaluable from None
@@ -99,6 +141,11 @@ class Expression:
 def expression(source: str, with_result: bool = False) -> Expression:
     """Compile, or raise `ValueError` with the cause."""
     return Expression(source.strip(), with_result)
+
+
+@lru_cache(maxsize=65536)
+def _steps(priced: Expression, *shapes: Shape) -> int:
+    return most_steps(priced.program.tree, dict(zip(priced.reads, shapes, strict=True)))
 
 
 def _id_text(value: Any) -> str:
@@ -115,14 +162,6 @@ def _spells_nan(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_spells_nan, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and _NOT_A_NUMBER.fullmatch(value) is not None
-
-
-def _lengths(value: Any) -> Iterator[int]:
-    """Of each list and object. CEL bounds its loops, but not a search within one."""
-    if isinstance(value, dict | list):
-        yield len(value)
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _lengths(each)
 
 
 def _for_cel(value: Any) -> Any:

@@ -3,13 +3,14 @@
 from datetime import timedelta
 from functools import cached_property
 from hashlib import sha256
+from typing import NamedTuple
 
-import jsonschema_rs
 import msgspec
 
+from authz.expressions import Expression, expression
 from authz.permissions import Permissions
-from authz.policy_file import Limit, PolicyFile, Tool
-from authz.schemas import compile_schema
+from authz.policy_file import Limit, PolicyFile, Rule, Tool
+from authz.schemas import Schema
 from authz.terms import BUILT_IN_TOOLS, Per, bare_name
 
 _BUILT_IN = Tool.model_validate({"risk": "high", "expires_after": "72h", "breaker": "none"})
@@ -25,6 +26,17 @@ class Meter(msgspec.Struct, frozen=True, omit_defaults=True):
     window_ms: int | None = None
 
 
+class CompiledTool(NamedTuple):
+    """A tool's schema and expressions, ready to run."""
+
+    schema: Schema | None
+    rules: list[tuple[Rule, Expression]]
+    business_id: list[Expression]
+    """One or none."""
+    call_ids: list[Expression]
+    result_ids: list[Expression]
+
+
 class Policy:
     def __init__(self, text: str, file: PolicyFile) -> None:
         self.text = text
@@ -37,7 +49,7 @@ class Policy:
             self.meters[meter.id] = meter
             for tool in meter.tools:
                 self.limits.setdefault(tool, []).append((limit, meter))
-        self._validators: dict[str, jsonschema_rs.Validator] = {}
+        self._compiled: dict[str, CompiledTool] = {}
 
     @cached_property
     def permissions(self) -> Permissions:
@@ -45,16 +57,22 @@ class Policy:
 
     @cached_property
     def agents(self) -> list[str]:
-        """The bare names of those that it names."""
+        """The agents that the policy names, without the `agent:` prefix."""
         members = (bare_name(each) for each in self.file.members if each.startswith("agent:"))
         return sorted({*members, *self.file.rollout} - {"*"})
 
-    def validator(self, tool: str) -> jsonschema_rs.Validator | None:
-        if tool not in self._validators:
-            if (schema := self.tools[tool].arguments_schema) is None:
-                return None
-            self._validators[tool] = compile_schema(schema)
-        return self._validators[tool]
+    def compiled(self, name: str) -> CompiledTool:
+        if name not in self._compiled:
+            tool = self.tools[name]
+            related = [expression(source, True) for source in tool.related_ids]
+            self._compiled[name] = CompiledTool(
+                None if tool.arguments_schema is None else Schema(tool.arguments_schema),
+                [(rule, expression(rule.when)) for rule in tool.rules],
+                [expression(tool.business_id)] if tool.business_id else [],
+                [each for each in related if not each.uses_result],
+                [each for each in related if each.uses_result],
+            )
+        return self._compiled[name]
 
 
 def _meter(limit: Limit) -> Meter:

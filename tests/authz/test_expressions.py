@@ -3,14 +3,14 @@ from decimal import Decimal
 
 import pytest
 
-from authz.expressions import Unevaluable, expression
+from authz.expressions import Unevaluable, Variables, expression
 from authz.ids import folded
 from authz.values import same
 
 
 def variables(**arguments):
     now = datetime(2030, 1, 1, 12, tzinfo=UTC)
-    return {"args": arguments, "facts": {}, "user": "raj", "agent": "bot", "now": now}
+    return Variables(args=arguments, facts={}, user="raj", agent="bot", now=now)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +92,3 @@ def test_text_that_would_become_nan_cannot_be_evaluated(text):
     assert over.is_true(variables(x={"amount": "500.5", "name": "Nancy"}))
     with pytest.raises(Unevaluable):
         over.is_true(variables(x={"amount": text}))
-
-
-def test_a_search_of_one_long_list_for_each_item_of_another_cannot_be_evaluated():
-    foreign, long = expression("args.x.exists(item, !(item in args.y))"), list(range(5000))
-
-    assert not foreign.is_true(variables(x=[1, 4999], y=long))
-    with pytest.raises(Unevaluable):
-        foreign.is_true(variables(x=long, y=long))

@@ -2,11 +2,11 @@ from decimal import Decimal
 
 import pytest
 
-from authz.schemas import compile_schema, schema_errors
+from authz.schemas import Schema
 
 
 def errors(schema, value):
-    return schema_errors(compile_schema({"properties": {"x": schema}}), {"x": value})
+    return Schema({"properties": {"x": schema}}).errors({"x": value})
 
 
 @pytest.mark.parametrize(
