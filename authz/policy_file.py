@@ -75,22 +75,6 @@ def _declared_in(section: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _denied(pattern: str, info: ValidationInfo) -> str:
-    """A misspelt `deny` would let its tool through. One for a tool that is gone does no harm."""
-    if not (info.context and info.context["offered"]):
-        return pattern
-    if not is_name(pattern.replace("*", "x")):
-        raise ValueError("no tool can match this. Remove the spaces around it.")
-    tools = info.context["tools"]
-    if "*" in pattern or pattern in tools:
-        return pattern
-    # A wrong separator makes one name of several.
-    for word in re.split(r"[\s,;，；、]+", pattern):
-        if hint := suggestion(word, tools, 0.8):
-            raise ValueError(f"{pattern!r} is not under `tools`.{hint} Correct it, or remove it.")
-    return pattern
-
-
 def _compiles(*, with_result: bool = False) -> AfterValidator:
     return AfterValidator(lambda source: expression(source, with_result).source)
 
@@ -183,7 +167,7 @@ class Tool(Section):
 
 class Role(Section):
     call: Texts = []
-    deny: Annotated[list[Annotated[str, AfterValidator(_denied)]], empty_as(list)] = []
+    deny: Annotated[list[str], empty_as(list)] = []
     approve: Texts = []
     grants: Annotated[list[Grant], empty_as(list)] = []
     inherits: Annotated[list[RoleName], empty_as(list)] = []

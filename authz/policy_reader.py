@@ -1,14 +1,16 @@
 """From a policy's text to a `Policy`, or to every mistake in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from authz.errors import suggestion
-from authz.permissions import matches
 from authz.policy import Policy
-from authz.policy_file import Check, PolicyFile
+from authz.policy_file import PolicyFile
+from authz.review.people import deny_mistakes, people_remarks
+from authz.review.remarks import Remark
+from authz.review.schemas import schema_mistakes
+from authz.review.tools import missing_business_ids, tool_remarks
 from authz.yaml_document import BadDocument, Document, Finding, Path
 
 MAX_INHERITANCE_DEPTH = 9
@@ -16,25 +18,42 @@ MAX_INHERITANCE_DEPTH = 9
 
 @lru_cache(maxsize=32)
 def read_policy(text: str) -> Policy:
-    """For a text that someone offers. Raises `BadDocument` with every mistake and its line."""
-    return _read(text, offered=True)
+    """For a new text. Raises `BadDocument` with every mistake and its line."""
+    document = Document(text)
+    mistakes = list(_mistakes_in_data(document.data))
+    try:
+        policy = _validated(document, text)
+    except BadDocument as malformed:
+        raise BadDocument([*malformed.findings, *_findings(document, mistakes)]) from None
+    mistakes += [remark for remark in tool_remarks(policy) if remark.is_mistake]
+    if mistakes:
+        raise BadDocument(_findings(document, mistakes))
+    return policy
 
 
 @lru_cache(maxsize=32)
 def stored_policy(text: str) -> Policy:
-    """For a text in the ledger, which cannot be corrected, so no guess at intent may refuse it."""
-    return _read(text, offered=False)
+    """For a text that was accepted once. It cannot be corrected, so no review may refuse it."""
+    return _validated(Document(text), text)
 
 
 def policy_warnings(policy: Policy) -> list[Finding]:
-    """What is valid, but is unlikely to be what the author meant."""
+    """What may not be meant, gravest first. A stored policy's mistakes are among them."""
     document = Document(policy.text)
-    warnings = [*_unreachable_quorums(policy), *_idle_entries(policy)]
-    return sorted({document.finding(path, message) for path, message in warnings})
+    remarks = [
+        *_mistakes_in_data(document.data),
+        *tool_remarks(policy),
+        *people_remarks(policy),
+        *missing_business_ids(policy),
+    ]
+    return _findings(document, sorted(remarks, key=lambda remark: not remark.is_mistake))
 
 
-def _read(text: str, *, offered: bool) -> Policy:
-    document = Document(text)
+def _findings(document: Document, remarks: Iterable[Remark]) -> list[Finding]:
+    return list(dict.fromkeys(document.finding(each.path, each.message) for each in remarks))
+
+
+def _validated(document: Document, text: str) -> Policy:
     if document.data is None:
         raise BadDocument([Finding(1, "the file is empty. Start with `foureyes policy init`.")])
     tools, roles = _mapping(document.data, "tools"), _mapping(document.data, "roles")
@@ -42,8 +61,18 @@ def _read(text: str, *, offered: bool) -> Policy:
     for name, tool in tools.items():
         mistakes += _repeated_names(tool, ("tools", name, "rules"))
     document.findings += [document.finding(path, message) for path, message in mistakes]
-    context = {"tools": tools, "roles": roles, "offered": offered}
-    return Policy(text, document.validate(PolicyFile, context))
+    return Policy(text, document.validate(PolicyFile, {"tools": tools, "roles": roles}))
+
+
+def _mistakes_in_data(data: Any) -> Iterator[Remark]:
+    """Those that can be found before the file is known to be well formed."""
+    tools = _mapping(data, "tools")
+    for name, tool in tools.items():
+        yield from schema_mistakes(_mapping(tool, "schema"), ("tools", name, "schema"))
+    for name, role in _mapping(data, "roles").items():
+        for index, pattern in enumerate(_list(role, "deny")):
+            if isinstance(pattern, str):
+                yield from deny_mistakes(("roles", name, "deny", index), pattern, tools)
 
 
 def _mapping(data: Any, key: str) -> dict[str, Any]:
@@ -78,55 +107,3 @@ def _inheritance_mistakes(roles: dict[str, Any]) -> Iterator[tuple[Path, str]]:
     except CycleError as error:
         circle = error.args[1][::-1]
         yield ("roles", circle[0], "inherits"), f"a circle: {' -> '.join(circle)}. Break it."
-
-
-def _unreachable_quorums(policy: Policy) -> Iterator[tuple[Path, str]]:
-    permissions = policy.permissions
-    headcounts: dict[frozenset[str], int] = {}
-    for member in policy.file.members:
-        if not member.startswith("agent:"):
-            roles = permissions.roles("user:*" if member.startswith("group:") else member)
-            roles |= permissions.roles(member)
-            # A group, or everyone, may be any number of people.
-            people = 100 if member == "user:*" or member.startswith("group:") else 1
-            headcounts[roles] = headcounts.get(roles, 0) + people
-
-    def shortfall(tool: str, role: str | None, quorum: int) -> Iterator[str]:
-        people = sum(
-            count
-            for roles, count in headcounts.items()
-            if permissions.allows(roles, tool, "approve") and (role is None or role in roles)
-        )
-        if people < quorum:
-            among = f" from {role}" if role else ""
-            yield (
-                f"a review of {tool} needs {quorum} vote(s){among}, but {people} member(s) can "
-                "give one. Add members, or lower the quorum."
-            )
-
-    checks: list[tuple[Path, str, Check]] = [
-        (("limits", index), tool, limit)
-        for index, limit in enumerate(policy.file.limits)
-        for tool in limit.tools
-    ]
-    for name, tool in policy.file.tools.items():
-        if tool.risk != "read":
-            for message in shortfall(name, None, tool.quorum):
-                yield ("tools", name, "quorum"), message
-        checks += [(("tools", name, "rules", n), name, rule) for n, rule in enumerate(tool.rules)]
-    for path, name, check in checks:
-        if check.then == "review":
-            yield from ((path, text) for text in shortfall(name, check.approvers, check.quorum))
-
-
-def _idle_entries(policy: Policy) -> Iterator[tuple[Path, str]]:
-    tools = policy.file.tools
-    for name, role in policy.file.roles.items():
-        for key in ("call", "deny", "approve"):
-            for index, pattern in enumerate(getattr(role, key)):
-                if pattern not in tools and not any(matches(tool, pattern) for tool in tools):
-                    message = f"{pattern!r} matches no tool.{suggestion(pattern, tools)}"
-                    yield ("roles", name, key, index), message
-    for agent in policy.file.rollout:
-        if not policy.permissions.roles(f"agent:{agent}"):
-            yield ("rollout", agent), f"has no role. Add `agent:{agent}` to `members`."

@@ -24,12 +24,22 @@ class Scope(NamedTuple):
 
     def require(self, *grants: Grant) -> None:
         """Raise unless the caller has one of `grants`."""
-        if self.grants.isdisjoint(grants):
-            raise Forbidden(
-                "forbidden",
-                f"This needs the {' or '.join(grants)} grant, which {self.principal} lacks. "
-                "An admin can add it to a role in the policy.",
-            )
+        if not self.grants.isdisjoint(grants):
+            return
+        remedy = "An admin can add it to a role in the policy."
+        if self.principal.startswith("agent:") and "admin" in grants:
+            if len(grants) == 1:
+                raise Forbidden(
+                    "forbidden",
+                    f"Only a person may do this, and {self.principal} is an agent. An agent never "
+                    "gets the admin grant, whatever its roles. Use the token of a `user:` admin.",
+                )
+            grants = tuple(grant for grant in grants if grant != "admin")
+            remedy += " The admin grant would do for a person, but an agent never gets it."
+        needed = " or ".join(grants)
+        raise Forbidden(
+            "forbidden", f"This needs the {needed} grant, which {self.principal} lacks. {remedy}"
+        )
 
 
 def scope(policy: Policy, caller: Caller) -> Scope:

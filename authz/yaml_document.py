@@ -177,11 +177,14 @@ def _syntax_finding(error: yaml.MarkedYAMLError, text: str) -> Finding:
     return Finding(line + 1, f"not valid YAML: {error.problem}. {hint}")
 
 
+def retyping_hint(read: object) -> str:
+    """A sentence to append, if a key or value holds punctuation that only looks like YAML's."""
+    return f" {_RETYPE}." if isinstance(read, str) and _LOOKALIKE.search(read) else ""
+
+
 def _explain(error: ErrorDetails) -> str:
-    """Punctuation that YAML does not know becomes part of a key or a value, where none sees it."""
     read = error["loc"][-1] if error["type"] == "extra_forbidden" else error["input"]
-    pasted = isinstance(read, str) and _LOOKALIKE.search(read)
-    return f"{_cause(error)} {_RETYPE}." if pasted else _cause(error)
+    return _cause(error) + retyping_hint(read)
 
 
 def _cause(error: ErrorDetails) -> str:

@@ -23,6 +23,7 @@ members:
   "agent:support-bot": [support]
   "user:*": [support]
   "user:mei": [supervisor, admin]
+  "user:omar": [admin]
 
 rollout:
   support-bot: {tier: medium_risk}

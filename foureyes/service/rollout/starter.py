@@ -3,16 +3,18 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
 from authz.errors import Invalid
 from authz.policy_reader import read_policy
+from authz.review.schemas import schema_mistakes
 from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_PREFIX, NAME_RULE, is_name
 from authz.tokens import check_principal
-from authz.yaml_document import BadDocument
+from authz.yaml_document import BadDocument, Path
 from authz.yaml_edit import flow
 from foureyes.visible_text import visible
 
@@ -134,14 +136,33 @@ def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
     try:
         if not isinstance(tool.schema, dict):
             raise ValueError("not a JSON object")
-        compile_schema(tool.schema)
+        schema, left_out = _enforceable(tool.schema)
     except ValueError as error:
         warnings.append(f"{tool.name} has no schema in the policy, as its own is {error}.")
         yield "    # Its own schema is not valid, so nothing checks its arguments yet."
         return
-    if field := next(filter(_ID_FIELD.fullmatch, tool.schema.get("properties", ())), None):
+    warnings += [f"{tool.name}: {part}, so it was left out of the schema." for part in left_out]
+    if field := next(filter(_ID_FIELD.fullmatch, schema.get("properties", ())), None):
         yield f"    # business_id: args.{field}"
-    yield from _block("schema", _without_prose(tool.schema), 4)
+    yield from _block("schema", _without_prose(schema), 4)
+
+
+def _enforceable(given: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The schema without the parts that would check nothing, and a clause about each."""
+    schema, left_out = deepcopy(given), []
+    # Backwards, so that removing an item of a list moves none that is still to go.
+    while paths := [each.path for each in schema_mistakes(schema)]:
+        for path in reversed(paths):
+            _remove(schema, path)
+        left_out += [f"{'.'.join(map(str, path))} cannot be checked as written" for path in paths]
+    compile_schema(schema)
+    return schema, left_out
+
+
+def _remove(schema: Any, path: Path) -> None:
+    for key in path[:-1]:
+        schema = schema[key]
+    del schema[path[-1]]
 
 
 def _without_prose(schema: Any) -> Any:
