@@ -96,7 +96,7 @@ async def write_starter_policy(
 async def check_policy(service: TheService, caller: TheCaller, body: PolicyText) -> Json:
     """Every mistake and warning, with its line. An invalid policy is still a 200."""
     await service.query(caller, _for_governors)
-    return await service.query(caller, lambda _: Json(policy_changes.check_policy(body.text)))
+    return await service.query(caller, lambda r: Json(policy_changes.check_policy(body.text, r)))
 
 
 @router.post("/policy/test", response_model=CaseResults)

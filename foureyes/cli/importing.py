@@ -53,6 +53,11 @@ def import_(
             f"{done['tool_calls']:,} tool calls. Recorded {done['recorded']:,} notes; "
             f"{done['duplicates']:,} were there already."
         )
+    if done["revised"]:
+        tell(
+            f"{counted(done['revised'], 'note')} had other facts, results, users or times in an "
+            "earlier import. Both forms are now recorded."
+        )
     if done["recorded"] and done["tool_calls"] and not done["with_business_id"]:
         tell(
             "warning: no call has a business id, as the policy in force takes none from them. "

@@ -1,10 +1,10 @@
 """`foureyes policy`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,10 +21,17 @@ from foureyes.cli.terminal import (
     say_list,
     tell,
 )
+from foureyes.verifier.report import counted
+
+if TYPE_CHECKING:
+    from authz.policy import Policy
 
 app = typer.Typer(no_args_is_help=True, help="Write, check, try and apply the policy.")
 
 PolicyPath = Annotated[Path, typer.Argument(metavar="FILE", help="A policy, in YAML.")]
+BaseVersion = Annotated[
+    int | None, typer.Option(min=1, help="Refuse unless this version is still the one in force.")
+]
 Out = Annotated[Path | None, typer.Option(help="A new file to write. Standard output if absent.")]
 
 
@@ -48,8 +55,7 @@ def init(
         raise Invalid("bad_file", f"{tools}: {error} {remedy}") from None
     starter = starter_policy(definitions, agent)
     _write(starter["text"], out)
-    for warning in starter["warnings"]:
-        tell(f"warning: {warning}")
+    _warn(starter["warnings"])
     tell(f"{starter['tools']} tools, each `high`. Lower those that you know, and name your people.")
 
 
@@ -61,8 +67,12 @@ def check(file: PolicyPath, tenant: Tenant = "default", as_json: AsJson = False)
 
         say_json(checked := check_policy(read_text(file)))
         raise typer.Exit(0 if checked["valid"] else 1)
-    text = _checked(file)
-    say(f"{file} is a valid policy, of {len(text.splitlines())} lines.")
+    from authz.policy_reader import policy_warnings
+
+    policy = _read(file)
+    _warn(warnings := policy_warnings(policy))
+    but = f", with {counted(len(warnings), 'warning')}" if warnings else ""
+    say(f"{file} is a valid policy, of {len(policy.text.splitlines())} lines{but}.")
 
 
 @app.command()
@@ -73,12 +83,10 @@ def test(
     as_json: AsJson = False,
 ) -> None:
     """Check that each case gets the decision that it expects. Needs no database."""
-    from authz.policy_reader import read_policy
     from foureyes.cli.policy_reports import case_lines
     from foureyes.service.rollout.policy_cases import run_cases
 
-    with _naming(file):
-        read_policy(text := read_text(file))
+    text = _read(file).text
     with _naming(cases):
         results = run_cases(text, read_text(cases))
     if as_json:
@@ -99,14 +107,19 @@ def simulate(
     """Try a policy on all recorded actions and imported calls. Writes nothing."""
     from foureyes.cli.policy_reports import simulation_lines
     from foureyes.service.inputs import validate
+    from foureyes.service.policies import candidate_policy
+    from foureyes.service.policy_changes import change_warnings
     from foureyes.service.rollout import simulation
     from foureyes.worker import give_way
 
-    wanted = {"text": _checked(file), "agent": agent, "examples": examples}
+    wanted = {"text": read_text(file), "agent": agent, "examples": examples}
     candidate = validate(simulation.Candidate, wanted)
     give_way()
-    with reading(tenant) as reader, progress("Simulating") as report:
-        found = simulation.simulate(reader, candidate, report)
+    with reading(tenant) as reader:
+        with _naming(file):
+            _warn(change_warnings(reader.policy, candidate_policy(reader, candidate.text)))
+        with progress("Simulating") as report:
+            found = simulation.simulate(reader, candidate, report)
     if as_json:
         say_json(found)
     else:
@@ -114,9 +127,14 @@ def simulate(
 
 
 @app.command()
-def apply(file: PolicyPath, tenant: Tenant = "default", as_json: AsJson = False) -> None:
+def apply(
+    file: PolicyPath,
+    base_version: BaseVersion = None,
+    tenant: Tenant = "default",
+    as_json: AsJson = False,
+) -> None:
     """Put a policy in force, on every server at once."""
-    _apply(_checked(file), tenant, as_json)
+    _apply(_read(file), base_version, tenant, as_json)
 
 
 @app.command()
@@ -124,15 +142,17 @@ def rollback(
     version: Annotated[
         int, typer.Argument(metavar="VERSION", min=1, help="From `foureyes policy versions`.")
     ],
+    base_version: BaseVersion = None,
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
     """Apply an earlier version again, as a new one."""
+    from authz.policy_reader import stored_policy
     from foureyes.service.policies import policy_version
 
     with reading(tenant) as reader:
         text = policy_version(reader, version)["text"]
-    _apply(text, tenant, as_json)
+    _apply(stored_policy(text), base_version, tenant, as_json)
 
 
 @app.command()
@@ -223,15 +243,24 @@ def draft(
     tell(drafted["diff"].rstrip() or "That is what the policy says already.")
     if lower := drafted["others_fall_to"]:
         tell(f"warning: the calls outside the canary fall to the agent's own tier, {lower}.")
+    if drafted["diff"]:
+        tell(f"Apply it with --base-version {drafted['base_version']}, to undo no newer change.")
 
 
-def _apply(text: str, tenant: str, as_json: bool) -> None:
-    from foureyes.service.policies import apply_policy
+def _apply(policy: "Policy", base_version: int | None, tenant: str, as_json: bool) -> None:
+    from foureyes.service.policies import put_in_force, require_in_force
+    from foureyes.service.policy_changes import change_warnings
+    from foureyes.service.session import Transaction
+
+    def change(transaction: Transaction) -> tuple["Policy", int, int]:
+        if base_version:
+            require_in_force(transaction, base_version)
+        old, version = transaction.policy, transaction.control.policy_version
+        return old, version, put_in_force(transaction, policy)
 
     with connected(tenant) as (service, caller):
-        before, after = service.write(
-            caller, lambda t: (t.control.policy_version, apply_policy(t, text))
-        )
+        old, before, after = service.write(caller, change)
+        _warn(change_warnings(old, policy))
         if not before:
             # With a misspelt tenant or the wrong home, the policy that was meant stays in force.
             tell(f"This is the first policy of the tenant {tenant}, on {service.database.name}.")
@@ -265,11 +294,13 @@ def _naming(file: Path) -> Iterator[None]:
         raise Invalid(refused.code, f"{file}: {refused.detail}") from None
 
 
-def _checked(file: Path) -> str:
-    from authz.policy_reader import policy_warnings, read_policy
+def _read(file: Path) -> "Policy":
+    from authz.policy_reader import read_policy
 
     with _naming(file):
-        policy = read_policy(read_text(file))
-    for warning in policy_warnings(policy):
+        return read_policy(read_text(file))
+
+
+def _warn(warnings: Iterable[object]) -> None:
+    for warning in warnings:
         tell(f"warning: {warning}")
-    return policy.text

@@ -26,6 +26,7 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
     )
     facts = ", ".join(found["missing_facts"])
     for count, remark in (
+        (total["unevaluable"], "Stopped by a rule or limit that could not be evaluated"),
         (total["lack_facts"], f"Apart, for lack of {facts}"),
         (total["erased"], "Apart, because they were erased"),
         (total["unreadable"], "Apart, because their arguments are no JSON object"),
@@ -43,12 +44,18 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
     if found["reasons"]:
         yield ""
         reasons = [
-            [each["effect"], f"{each['code']} {each['name'] or ''}", f"{each['calls']:,}"]
+            [
+                each["effect"],
+                f"{each['code']} {each['name'] or ''}{' (unevaluable)' * each['unevaluable']}",
+                f"{each['calls']:,}",
+            ]
             for each in found["reasons"]
         ]
         yield from table([["effect", "reason", "calls"], *reasons], numbers=[2])
     yield ""
     yield f"Decisions that change: {found['changed']:,}."
+    if found["base_version"]:
+        yield f"That is against version {found['base_version']}, the policy in force."
     for change in found["changes"]:
         yield from _change_lines(change)
 
@@ -77,7 +84,12 @@ def case_lines(results: CaseResults) -> Iterator[str]:
         if case["passed"]:
             continue
         fault = f"expected {case['expected']}, got {case['got']}"
-        if case["missing_reasons"]:
+        if names := ", ".join(case["unevaluable"]):
+            fault += (
+                f", but {names} could not be evaluated. Correct the policy or the case, or "
+                f"expect that with `unevaluable: [{names}]`"
+            )
+        elif case["missing_reasons"]:
             fault += f", without the reason {', '.join(case['missing_reasons'])}"
         yield f"FAILED line {case['line']}, {case['name']}: {fault}"
         yield from (f"    {reason}" for reason in case["reasons"])
@@ -95,7 +107,7 @@ def _change_lines(change: Change) -> Iterator[str]:
         )
     )
     calls = f"{change['calls']:,} {'imported' if change['source'] == 'imported' else 'recorded'}"
-    calls += " under an older policy" * change["under_older_policy"]
+    calls += ", with a rule or limit that could not be evaluated" * change["unevaluable"]
     yield f"  {change['agent']}, {change['tool']}: {before} -> {after}, {calls}"
     for example in change["examples"]:
         ids = (example["action_id"], example["request_id"], example["business_id"])

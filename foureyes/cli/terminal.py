@@ -1,6 +1,7 @@
 """What the commands share: their options, the database, files, and printing."""
 
 import json
+import os
 import re
 import sys
 import time
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
     from authz.tokens import Caller
     from foureyes.service.service import Service
     from foureyes.service.session import Reader
+    from foureyes.settings import Settings
 
 MAX_TEXT_FILE_BYTES = 16 << 20
+
+_THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)")
 
 Tenant = Annotated[str, typer.Option(envvar="FOUREYES_TENANT", help="The tenant to work on.")]
 Port = Annotated[
@@ -34,9 +38,29 @@ def connected(tenant: str) -> Iterator[tuple["Service", "Caller"]]:
     from foureyes.service.service import Service, operator
     from foureyes.settings import Settings
 
-    caller = operator(tenant)
-    with closing(Service(Settings.load())) as service:
+    caller, settings = operator(tenant), Settings.load()
+    if url := os.environ.get("FOUREYES_URL"):
+        _require_installation(settings, url)
+    with closing(Service(settings)) as service:
         yield service, caller
+
+
+def _require_installation(settings: "Settings", url: str) -> None:
+    """Whoever names a server expects to reach it, and would take a new local file for it."""
+    from foureyes.service.installation.storage import sqlite_file
+
+    if (file := sqlite_file(settings)) is None:
+        return
+    if not file.exists():
+        raise Invalid(
+            "no_installation",
+            "Nothing was done. FOUREYES_URL is set, but this command does not call a server: it "
+            f"works on the database, and there is none at {file}. Run it on the server, set "
+            "FOUREYES_DATABASE_URL to the server's database, or use the HTTP API. To start a new "
+            "installation here, unset FOUREYES_URL.",
+        )
+    if not _THIS_MACHINE.match(url) and url.rstrip("/") != (settings.public_url or "").rstrip("/"):
+        tell(f"warning: this command works on {file}, and does not call FOUREYES_URL.")
 
 
 @contextmanager
@@ -47,7 +71,7 @@ def reading(tenant: str) -> Iterator["Reader"]:
 
 
 def warn_if_empty(reader: "Reader") -> None:
-    """What a misspelt tenant gives could be taken for the answer."""
+    """A misspelt tenant has no events, and its empty answer could be taken for the real one."""
     from foureyes.service.installation.tenants import require_events
 
     try:

@@ -7,9 +7,11 @@ from typing_extensions import TypedDict
 
 from authz.autonomy import binding_hold
 from authz.errors import Conflict, NotFound
+from authz.policy import Policy
 from authz.policy_file import AgentRollout
-from authz.policy_reader import read_policy
+from authz.policy_reader import read_policy, stored_policy
 from authz.terms import Cap, Risk, bare_name
+from authz.yaml_document import BadDocument
 from foureyes.service.session import Reader, Transaction
 from projections.control import PolicyApplied, PolicyVersion, policy_key
 
@@ -30,27 +32,57 @@ class ToolView(TypedDict):
     schema: dict[str, Any] | None
 
 
-def apply_policy(transaction: Transaction, text: str, approved_in: str | None = None) -> int:
-    """Gives the version now in force. The same text again makes no new version."""
-    policy, version = read_policy(text), transaction.control.policy_version
-    if text == transaction.policy.text:
+def apply_policy(transaction: Transaction, text: str) -> int:
+    """Checks a new text and puts it in force. Gives the version that is then in force."""
+    return put_in_force(transaction, read_policy(text))
+
+
+def put_in_force(transaction: Transaction, policy: Policy, approved_in: str | None = None) -> int:
+    """Gives the version that is then in force. The same text again makes no new version."""
+    version = transaction.control.policy_version
+    if policy.text == transaction.policy.text:
         return version
     meters = tuple(policy.meters.values())
-    transaction.record(PolicyApplied(version + 1, text, meters, approved_in))
+    transaction.record(PolicyApplied(version + 1, policy.text, meters, approved_in))
     return version + 1
 
 
-def check_change(reader: Reader, arguments: dict[str, Any]) -> None:
-    if arguments["base_version"] != (version := reader.control.policy_version):
+def require_in_force(reader: Reader, base_version: int) -> None:
+    """Refuses a change that would silently undo one that its author has not seen."""
+    if base_version != (version := reader.control.policy_version):
         raise Conflict(
             "policy_changed",
-            f"This change was written against version {arguments['base_version']}, and version "
-            f"{version} is in force. Propose it again from that one.",
+            f"This change was written against version {base_version}, and version {version} is "
+            "in force. Make it again from that one.",
         )
 
 
+def check_change(reader: Reader, arguments: dict[str, Any]) -> None:
+    require_in_force(reader, arguments["base_version"])
+
+
 def apply_change(transaction: Transaction, arguments: dict[str, Any], action_id: str) -> Any:
-    return {"version": apply_policy(transaction, arguments["text"], action_id)}
+    """Its text was checked when it was proposed."""
+    return {"version": put_in_force(transaction, stored_policy(arguments["text"]), action_id)}
+
+
+def candidate_policy(reader: Reader, text: str) -> Policy:
+    """As `read_policy`, but an earlier version is never refused, so a rollback always works."""
+    try:
+        return read_policy(text)
+    except BadDocument:
+        if version_with(reader, text) is None:
+            raise
+        return stored_policy(text)
+
+
+def version_with(reader: Reader, text: str) -> int | None:
+    """The newest version that has this text, whatever its line endings."""
+    text = text.replace("\r\n", "\n")
+    for version in range(reader.control.policy_version, 0, -1):
+        if policy_version(reader, version)["text"].replace("\r\n", "\n") == text:
+            return version
+    return None
 
 
 def policy_version(reader: Reader, version: int | None = None) -> PolicyView:
@@ -72,7 +104,7 @@ def policy_version(reader: Reader, version: int | None = None) -> PolicyView:
 
 
 def callable_tools(reader: Reader, on_behalf_of: str | None) -> list[ToolView]:
-    """`tier` is the agent's outside any canary, after holds."""
+    """Each `tier` is the one that calls outside any canary get, with holds applied."""
     policy, principal = reader.policy, reader.caller.principal
     may_call, agent = policy.permissions.may_call, bare_name(principal)
     rollout = policy.file.rollout.get(agent, AgentRollout())

@@ -2,21 +2,28 @@
 
 import asyncio
 from datetime import datetime
-from difflib import unified_diff
+from difflib import SequenceMatcher, unified_diff
 from typing import Annotated, Any
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from authz.errors import Conflict, Invalid
+from authz.policy import Policy
+from authz.policy_file import AgentRollout
 from authz.policy_reader import policy_warnings, read_policy
-from authz.terms import APPLY_POLICY
+from authz.terms import APPLY_POLICY, TIERS, Tier
 from authz.tokens import Caller
-from authz.yaml_document import BadDocument, Finding
+from authz.yaml_document import BadDocument, Document, Finding
 from foureyes.service.actions import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
-from foureyes.service.policies import check_change, policy_version
+from foureyes.service.policies import (
+    candidate_policy,
+    policy_version,
+    require_in_force,
+    version_with,
+)
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from foureyes.service.rollout.simulation_report import Simulation
 from foureyes.service.service import Service
@@ -88,6 +95,30 @@ def diff(old: str, new: str, old_name: str, new_name: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def carry_over(base: str, draft: str, newer: str) -> tuple[str, bool]:
+    """The draft with the changes from `base` to `newer` made in it too, and whether all could be.
+
+    Where both changed the same lines, the draft's stay.
+    """
+    lines = base.splitlines()
+
+    def edits(text: str) -> list[tuple[int, int, list[str]]]:
+        new = text.splitlines()
+        steps = SequenceMatcher(None, lines, new).get_opcodes()
+        return [(start, end, new[i:j]) for kind, start, end, i, j in steps if kind != "equal"]
+
+    ours = edits(draft)
+    theirs = [each for each in edits(newer) if each not in ours]
+    apart = [
+        (start, end, new)
+        for start, end, new in theirs
+        if not any(start == first or (start < last and first < end) for first, last, _ in ours)
+    ]
+    for start, end, new in sorted(ours + apart, reverse=True):
+        lines[start:end] = new
+    return "".join(f"{line}\n" for line in lines), apart == theirs
+
+
 def diff_versions(reader: Reader, old: int | None = None, new: int | None = None) -> str:
     """`new` defaults to the version in force, and `old` to the one before `new`."""
     after = policy_version(reader, new)
@@ -96,12 +127,35 @@ def diff_versions(reader: Reader, old: int | None = None, new: int | None = None
     return diff(before, after["text"], f"version {old}", f"version {after['version']}")
 
 
-def check_policy(text: str) -> Checked:
+def check_policy(text: str, reader: Reader | None = None) -> Checked:
+    """With a `reader`, the text is checked as a change to that tenant's policy."""
     try:
-        warnings = policy_warnings(read_policy(text))
+        if reader is None:
+            warnings = policy_warnings(read_policy(text))
+        else:
+            warnings = change_warnings(reader.policy, candidate_policy(reader, text))
     except BadDocument as refused:
         return {"valid": False, "errors": _views(refused.findings), "warnings": []}
     return {"valid": True, "errors": [], "warnings": _views(warnings)}
+
+
+def change_warnings(old: Policy, new: Policy) -> list[Finding]:
+    """The new policy's own warnings, after one for each canary that lowers the other calls."""
+    document, lowered = Document(new.text), []
+    for agent, rollout in new.file.rollout.items():
+        for tool, entry in rollout.tools.items():
+            if tier := tier_outside_canary(old, new, agent, tool):
+                message = f"the other {100 - entry.percent:f}% of its calls fall to {tier}."
+                lowered.append(document.finding(("rollout", agent, "tools", tool), message))
+    return lowered + policy_warnings(new)
+
+
+def tier_outside_canary(old: Policy, new: Policy, agent: str, tool: str) -> Tier | None:
+    """The tier of the calls outside a tool's canary, if some of them had a higher one."""
+    before, after = old.file.rollout.get(agent, AgentRollout()), new.file.rollout[agent]
+    tier, percent = before.share(tool)
+    narrows = after.tools[tool].percent < percent
+    return after.tier if narrows and TIERS.index(after.tier) < TIERS.index(tier) else None
 
 
 async def propose_policy(service: Service, caller: Caller, change: PolicyChange) -> ActionView:
@@ -120,25 +174,28 @@ def _prepare(reader: Reader, change: PolicyChange) -> tuple[dict[str, Any], dict
         raise Invalid("invalid_input", "Send either the new `text` or an earlier `version`.")
     text = policy_version(reader, change.version)["text"] if change.text is None else change.text
     check_size("text", text)
-    warnings = policy_warnings(read_policy(text))
+    warnings = change_warnings(reader.policy, candidate_policy(reader, text))
     base = policy_version(reader, change.base_version)
     arguments = {"text": text, "base_version": base["version"]}
     # It is checked again under the lock. This spares the wait for a simulation.
-    check_change(reader, arguments)
+    require_in_force(reader, base["version"])
     changes = diff(base["text"], text, f"version {base['version']}", "proposed")
     if not changes:
         raise Conflict("no_change", f"This is version {base['version']} already. Change something.")
     if len(changes) > MAX_SHOWN_DIFF_CHARACTERS:
         changes = changes[:MAX_SHOWN_DIFF_CHARACTERS]
         changes += "\n[The diff is cut off here. Read the whole new text, in the arguments.]\n"
-    facts: dict[str, Any] = {"diff": changes, "warnings": _views(warnings[:MAX_SHOWN_ROWS])}
-    if change.version:
-        facts["rolls_back_to"] = change.version
+    if rest := warnings[MAX_SHOWN_ROWS:]:
+        more = f"{len(rest):,} more warnings are not shown. `foureyes policy check` lists them."
+        warnings[MAX_SHOWN_ROWS:] = [Finding(rest[0].line, more)]
+    facts: dict[str, Any] = {"diff": changes, "warnings": _views(warnings)}
+    if earlier := change.version or version_with(reader, text):
+        facts["rolls_back_to"] = earlier
     return arguments, facts
 
 
 def _abridged(simulation: Simulation) -> Simulation:
-    """Facts have a limit of size. The totals always stay whole."""
+    """Shortens its lists until it fits in an action's facts. The totals stay whole."""
     while len(codec.dumps(simulation)) > MAX_ARGUMENT_BYTES // 3:
         simulation["abridged"] = True
         for rows in (simulation["tools"], simulation["changes"], simulation["reasons"]):

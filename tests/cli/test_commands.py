@@ -226,3 +226,26 @@ def test_keys_and_a_checkpoint_put_back_by_windows_still_work(new_site):
 
         assert site.cli("checkpoint").stdout == signed
         assert site.cli("token", "create", "agent:bot").stdout
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("policy", "apply", "examples/policy.yaml"), ("hold", "place", "--reason", "drill")],
+)
+def test_a_server_address_is_not_answered_with_a_new_database(sqlite_tenant, tmp_path, command):
+    elsewhere = {"FOUREYES_HOME": str(tmp_path / "ci"), "FOUREYES_URL": "http://127.0.0.1:1"}
+
+    run = sqlite_tenant.cli(*command, check=False, **elsewhere)
+
+    assert run.returncode == 1 and "FOUREYES_URL is set" in run.stderr
+    assert not (tmp_path / "ci").exists()
+
+
+def test_a_policy_is_not_applied_over_a_version_that_its_author_has_not_seen(sqlite_tenant):
+    sqlite_tenant.apply(POLICY + "# A colleague's change.\n")
+
+    stale = sqlite_tenant.cli("policy", "rollback", 1, "--base-version", 1, check=False)
+    seen = sqlite_tenant.cli("policy", "rollback", 1, "--base-version", 2)
+
+    assert stale.returncode == 1 and "version 2 is in force" in stale.stderr
+    assert seen.stdout == "Version 3 is in force.\n"

@@ -148,3 +148,23 @@ def test_an_erasure_has_a_dry_run_a_legal_hold_and_a_second_person(people, desk,
             re.compile(r"Erased\s*by ada · approved by alan.*Ticket 88")
         )
         assert "noor@example.com" not in alan.content()
+
+
+def test_a_draft_is_shown_again_with_a_colleagues_change_and_both_admins_are_warned(people, desk):
+    ada = people.sign_in(desk, "ada", "/policy/edit")
+    editor = ada.get_by_role("textbox", name="Policy")
+    editor.fill(POLICY.replace("[admin, audit", "[audit"))
+    desk.apply(newer := POLICY.replace("{risk: low}", "{risk: high}"))
+
+    press(ada, "Propose the change")
+
+    expect(ada.get_by_role("alert")).to_contain_text("nothing was proposed")
+    expect(editor).to_have_value(newer.replace("[admin, audit", "[audit"))
+    expect(ada.get_by_text("no person has the admin grant")).to_be_visible()
+    press(ada, "Propose the change")
+    alan = people.sign_in(desk, "alan")
+    alan.get_by_role("link", name="Policy change").click()
+    expect(alan.get_by_text("no person has the admin grant")).to_be_visible()
+    desk.apply(POLICY)
+    alan.reload()
+    expect(alan.get_by_text("The policy has changed since this was written")).to_be_visible()

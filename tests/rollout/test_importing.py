@@ -346,3 +346,55 @@ def test_a_fence_or_a_comment_is_named(shop, stray):
 
     [error] = done["errors"]
     assert (done["conversations"], error["line"]) == (1, 1) and "Remove this" in error["message"]
+
+
+OWN_ORDER = POLICY.replace(
+    "{risk: low}", "{risk: low, rules: [{name: own, when: facts.owner != user, then: deny}]}"
+)
+
+
+def tagging(user=None, facts=None, answered=True):
+    made = call("add_tag") | ({"facts": facts} if facts else {})
+    return lines(chat(asks(made), *[answers("ok")] * answered) | {"on_behalf_of": user})
+
+
+def test_facts_that_a_second_import_adds_are_recorded_and_simulated_once(any_shop):
+    load(any_shop, tagging())
+    with_facts = tagging("raj", {"owner": "eve"})
+
+    second, again, first_again = (load(any_shop, each) for each in (with_facts,) * 2 + (tagging(),))
+
+    total = any_shop.simulate(OWN_ORDER)["total"]
+    assert (second["revised"], again["recorded"], first_again["recorded"]) == (2, 0, 0)
+    assert (total["calls"], total["deny"], total["lack_facts"]) == (1, 1, 0)
+
+
+def test_a_result_that_came_after_the_first_import_is_recorded(shop):
+    load(shop, tagging(answered=False))
+
+    load(shop, tagging())
+
+    assert calls_in(shop) == [("add_tag", "unknown", None), ("add_tag", "succeeded", "ok")]
+
+
+def test_another_users_conversation_under_the_same_id_is_one_of_its_own(shop):
+    load(shop, tagging("raj") + tagging("lena"))
+
+    assert [each["on_behalf_of"] for each in trace(shop, type="tool_call")] == ["raj", "lena"]
+    assert shop.simulate()["total"]["calls"] == 2
+
+
+def test_a_second_import_brings_back_nothing_that_was_erased(shop):
+    load(shop, tagging("raj"))
+    erase_now(shop.site.service, shop.site.operator, ErasureInput(user="raj", reason="Asked"))
+
+    assert load(shop, tagging("raj", {"owner": "raj"}))["recorded"] == 0
+
+
+def test_every_id_of_an_imported_call_is_kept(shop):
+    orders = [f"A{n}" for n in range(100)]
+
+    load(shop, lines(chat(asks(call(arguments=json.dumps({"order_id": orders}))))))
+
+    [note] = trace(shop, type="tool_call")
+    assert [note["business_id"], *note["related_ids"]] == orders

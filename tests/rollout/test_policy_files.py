@@ -182,3 +182,22 @@ def test_cases_reach_limits_guards_and_time():
 def test_a_case_that_could_pass_by_mistake_is_refused(cases, cause):
     with pytest.raises(BadDocument, match=cause):
         run_cases(POLICY, cases)
+
+
+@pytest.mark.parametrize(
+    ("case", "passed"),
+    [
+        ("arguments: {level: 9}, reasons: [top]", True),
+        ("arguments: {levl: 9}", False),
+        ("arguments: {levl: 9}, reasons: [top]", False),
+        ("arguments: {levl: 9}, unevaluable: [top]", True),
+        ("arguments: {level: 9}, unevaluable: [top]", False),
+    ],
+)
+def test_a_rule_that_cannot_be_evaluated_fails_a_case_unless_that_is_expected(case, passed):
+    ruled = "{risk: low, rules: [{name: top, when: args.level > 5, then: deny}]}"
+    cases = f"cases: [{{agent: bot, tool: add_tag, expect: deny, {case}}}]"
+
+    results = run_cases(POLICY.replace("{risk: low}", ruled), cases)
+
+    assert results["passed"] == passed

@@ -178,3 +178,34 @@ def test_a_job_that_fails_is_logged_without_its_values(shop, capfd):
     logged = capfd.readouterr().err
     assert json.loads(logged)["errors"][0]["type"] == "TypeError"
     assert "must be string" not in logged
+
+
+def test_both_admins_are_warned_of_a_policy_that_leaves_no_admin(sqlite_tenant):
+    ada, alan = map(sqlite_tenant.client, ("user:ada", "user:alan"))
+    tools = "".join(f"  tool_{n}: {{risk: high}}\n" for n in range(150))
+    text = POLICY.replace("[admin, audit", "[audit").replace("tools:\n", f"tools:\n{tools}")
+
+    checked = ada.post("/v1/policy/check", text=text)
+    change = ada.post("/v1/policy/changes", text=text)
+
+    for seen in (checked, change["facts"], alan.read(change)["facts"]):
+        assert "no person has the admin grant" in seen["warnings"][0]["message"]
+    assert "more warnings" in change["facts"]["warnings"][-1]["message"]
+
+
+def test_the_second_admin_is_warned_of_a_canary_that_lowers_the_other_calls(sqlite_tenant):
+    entry = "bot: {tier: supervised, tools: {refund_order: {tier: low_risk}}}"
+    sqlite_tenant.apply(before := POLICY.replace("bot: {tier: low_risk}", entry))
+    canary = before.replace("{tier: low_risk}", "{tier: medium_risk, percent: 10}")
+
+    change = sqlite_tenant.client("user:ada").post("/v1/policy/changes", text=canary)
+
+    assert "other 90% of its calls fall to supervised" in change["facts"]["warnings"][0]["message"]
+
+
+def test_an_agent_with_the_admin_role_is_told_that_only_people_get_it(sqlite_tenant):
+    sqlite_tenant.apply(POLICY.replace("members:", 'members:\n  "agent:ci": [admin]'))
+
+    refused = sqlite_tenant.client("agent:ci").post("/v1/policy/changes", text=PROMOTED)
+
+    assert refused.http == 403 and "Only a person may do this" in refused["detail"]

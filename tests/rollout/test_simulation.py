@@ -8,6 +8,7 @@ import pytest
 from approvals import commands
 from authz.assess import Call
 from authz.tokens import Caller
+from foureyes.cli.policy_reports import simulation_lines
 from foureyes.service import holds
 from foureyes.service.inputs import HoldInput, Note
 from foureyes.service.notes import RecordNotes
@@ -111,18 +112,19 @@ def test_the_policy_in_force_reproduces_every_recorded_decision(any_shop, seed, 
         monkeypatch.setattr(sandbox, "MAX_CACHED", 0)
         monkeypatch.setattr(simulation, "MAX_PAGE_BYTES", 0)
         monkeypatch.setattr(simulation, "PAYLOADS_AT_ONCE", 7)
-    compared, report = [], reenactment._report
+    compared, consider = [], reenactment._consider
 
-    def compare(findings, envelope, before, after, missing):
+    def compare(ledger, call, recorded):
+        proposed, missing = consider(ledger, call, recorded)
         compared.append(
             [
                 ([reason.code for reason in each.reasons], each.requirements, each.totals)
-                for each in (before, after)
+                for each in (recorded, proposed.decision)
             ]
         )
-        report(findings, envelope, before, after, missing)
+        return proposed, missing
 
-    monkeypatch.setattr(reenactment, "_report", compare)
+    monkeypatch.setattr(reenactment, "_consider", compare)
 
     found = any_shop.simulate(EVERYTHING)
 
@@ -158,18 +160,33 @@ def test_another_policy_reports_what_changes_and_writes_nothing(any_shop):
     assert shop.site.service.tenants() == before
 
 
-def test_decisions_of_an_older_policy_are_told_apart(shop):
-    for order in ("A1", "A2"):
+def test_a_candidate_is_compared_with_the_policy_in_force(shop):
+    shop.apply(AUTOMATIC)
+    for order in ("A1", "A2", "A3"):
         shop.propose("refund_order", refund(order))
-    shop.apply(POLICY + "# Version 2.\n")
-    shop.propose("refund_order", refund("A3"))
+    shop.apply(POLICY)
+    shop.propose("refund_order", refund("A4"))
 
-    found = shop.simulate(AUTOMATIC)["changes"]
+    commented, rolled_back = shop.simulate(POLICY + "# A remark.\n"), shop.simulate(AUTOMATIC)
 
-    assert [(each["under_older_policy"], each["calls"]) for each in found] == [
-        (False, 1),
-        (True, 2),
-    ]
+    assert (commented["changed"], shop.simulate()["changed"]) == (0, 0)
+    assert (rolled_back["changed"], changes(rolled_back)) == (
+        4,
+        {("refund_order", "review", "run"): 4},
+    )
+
+
+def test_denials_by_a_rule_that_cannot_be_evaluated_are_counted_apart(shop):
+    for arguments in ({"level": 9}, {"level": "top"}, {}, {"level": 1}):
+        shop.propose("add_tag", arguments)
+    ruled = "{risk: low, rules: [{name: top, when: args.level > 5, then: deny}]}"
+
+    found = shop.simulate(POLICY.replace("{risk: low}", ruled))
+
+    assert [found["total"][key] for key in ("calls", "deny", "unevaluable")] == [4, 3, 2]
+    for rows in (found["reasons"], found["changes"]):
+        assert [(each["unevaluable"], each["calls"]) for each in rows] == [(True, 2), (False, 1)]
+    assert "could not be evaluated: 2." in "\n".join(simulation_lines(found))
 
 
 def test_suggestions_count_toward_a_limit_once_they_would_run(shop):
@@ -233,9 +250,13 @@ def test_imported_calls_are_tried_in_order_of_time_beside_the_policy_in_force(sh
 
     assert live["status"] == "approved"
     assert changes(found) == {("refund_order", "review", "run"): 3}
-    assert {"code": "duplicate", "name": "arguments", "effect": "review", "calls": 1} in found[
-        "reasons"
-    ]
+    assert {
+        "code": "duplicate",
+        "name": "arguments",
+        "effect": "review",
+        "unevaluable": False,
+        "calls": 1,
+    } in found["reasons"]
     assert shop.simulate(agent="stranger")["agents_without_role"] == ["stranger"]
 
 

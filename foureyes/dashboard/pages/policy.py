@@ -6,6 +6,8 @@ from typing import Any
 from starlette.responses import Response
 
 from authz.errors import Conflict, Invalid, Refusal, TooLarge, Unavailable
+from authz.policy_reader import policy_warnings
+from authz.yaml_document import MAX_CHARACTERS
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
 from foureyes.service import policy_changes
@@ -14,6 +16,7 @@ from foureyes.service.policies import policy_version
 from foureyes.service.policy_changes import PolicyChange
 from foureyes.service.rollout.promotion import Promotion, draft_promotion
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
+from foureyes.service.session import Reader
 from projections.filters import Paging
 
 PAGE_VERSIONS = 20
@@ -29,7 +32,11 @@ def versions(visit: Visit) -> Response:
         shown = policy_version(reader, _number(visit, "version"))
         against = _number(visit, "against") or shown["version"] - 1
         diff = policy_changes.diff_versions(reader, against, shown["version"]) if against else None
-    return visit.page("policy", versions=listed, shown=shown, against=against, diff=diff)
+        in_force = shown["version"] == reader.control.policy_version
+        warnings = policy_warnings(reader.policy) if in_force else []
+    return visit.page(
+        "policy", versions=listed, shown=shown, against=against, diff=diff, warnings=warnings
+    )
 
 
 @pages.get("/policy/edit")
@@ -50,13 +57,15 @@ async def work_on_draft(visit: Visit) -> Response:
     """Whatever goes wrong, the answer is the editor with the draft still in it."""
     text, base = visit.text("text"), whole_number(visit.text("base_version"), "base_version")
     service, step = visit.service, visit.text("step")
-    await service.query(visit.caller, lambda reader: reader.scope.require("admin", "audit"))
-    found: dict[str, Any] = {}
+    text, base, overtaken = await service.query(visit.caller, lambda r: _up_to_date(r, text, base))
+    found: dict[str, Any] = {"overtaken": overtaken}
     try:
-        found["checked"] = await asyncio.to_thread(policy_changes.check_policy, text)
+        found["checked"] = await service.query(
+            visit.caller, lambda reader: policy_changes.check_policy(text, reader)
+        )
         if found["checked"]["valid"] and step == "simulate":
             found["simulation"] = await simulate_apart(service, visit.caller, Candidate(text=text))
-        elif found["checked"]["valid"] and step == "propose":
+        elif found["checked"]["valid"] and step == "propose" and not overtaken:
             reason = visit.text("reason").strip() or None
             change = validate(PolicyChange, {"text": text, "base_version": base, "reason": reason})
             action = await policy_changes.propose_policy(service, visit.caller, change)
@@ -64,6 +73,16 @@ async def work_on_draft(visit: Visit) -> Response:
     except (Conflict, Invalid, TooLarge, Unavailable) as refusal:
         found["refusal"] = refusal
     return await asyncio.to_thread(_editor, visit, text, base, **found)
+
+
+def _up_to_date(reader: Reader, text: str, base: int) -> tuple[str, int, dict[str, Any] | None]:
+    """The draft carried over to the version in force, that version, and what changed meanwhile."""
+    old, new = policy_version(reader, base), policy_version(reader)
+    if old == new or len(text) > MAX_CHARACTERS:
+        return text, base, None
+    text, whole = policy_changes.carry_over(old["text"], text, new["text"])
+    changes = policy_changes.diff(old["text"], new["text"], "", "")
+    return text, new["version"], {"version": base, "diff": changes, "whole": whole}
 
 
 def _editor(
@@ -78,7 +97,7 @@ def _editor(
         base=base,
         diff="" if isinstance(refusal, TooLarge) else policy_changes.diff(before, text, "", ""),
         refusal=refusal,
-        **{"checked": None, "simulation": None, "draft": None} | found,
+        **{"checked": None, "simulation": None, "draft": None, "overtaken": None} | found,
     )
 
 

@@ -27,7 +27,7 @@ def open_database(settings: Settings, progress: Progress = quietly) -> Database:
     with explained():
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Only if it is new: closing a file drops every lock that this process has on it.
-        if url.drivername == "sqlite" and not (file := Path(str(url.database))).exists():
+        if (file := sqlite_file(settings)) and not file.exists():
             file.touch(mode=0o600)
     database = Database(url.render_as_string(hide_password=False))
     try:
@@ -70,6 +70,12 @@ def explained() -> Iterator[None]:
             f"{error.filename or 'The keys'}: {error.strerror}. "
             "Set FOUREYES_HOME to a folder you can write.",
         ) from None
+
+
+def sqlite_file(settings: Settings) -> Path | None:
+    """Where the database is or would be made. None for PostgreSQL."""
+    url = _url(settings)
+    return Path(str(url.database)) if url.drivername == "sqlite" else None
 
 
 def migrations_folder() -> Path:

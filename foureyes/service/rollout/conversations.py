@@ -122,13 +122,13 @@ class Converter:
             Conversation, {"messages": recorded} if isinstance(recorded, list) else recorded
         )
         entries = _entries(conversation)
-        request_id = conversation.id or f"import_{self._digest(fingerprint('', '', recorded))}"
+        request_id = conversation.id or f"import_{self.digest(fingerprint('', '', recorded))}"
         ids, chain = [], request_id
         for entry in entries:
-            # Of all that was said so far, but not of results: a recording that has grown since
-            # its last import adds only its new end.
+            # An id is a digest of all that was said so far, so a recording that has grown since
+            # its last import adds only its new end. `revisions` covers results and facts.
             said = entry.call.function.model_dump() if entry.call else entry.message.content
-            ids.append(chain := self._digest(fingerprint(chain, entry.message.role, said)))
+            ids.append(chain := self.digest(fingerprint(chain, entry.message.role, said)))
         intent = next((each for each in entries if each.message.role == "user"), None)
         notes = []
         for entry, note_id in zip(entries, ids, strict=True):
@@ -149,7 +149,7 @@ class Converter:
             notes.append(note)
         return notes
 
-    def _digest(self, text: str) -> str:
+    def digest(self, text: str) -> str:
         # Keyed, because ids outlive an erasure: a plain hash would confirm a guess at the text.
         return hmac.digest(self.secret, f"import\n{text}".encode(), "sha256").hex()[:32]
 

@@ -13,6 +13,7 @@ from foureyes.service.inputs import Note
 from foureyes.service.notes import RecordNotes
 from foureyes.service.rollout.conversations import Converter
 from foureyes.service.rollout.recordings import Piece, Unreadable
+from foureyes.service.rollout.revisions import revisions
 from foureyes.service.service import Service
 from ledger import codec
 
@@ -31,13 +32,17 @@ class BadLine(TypedDict):
 
 
 class Imported(TypedDict):
-    """`recorded` and `duplicates` count notes. `errors` names the first of the `bad` lines."""
+    """`recorded` and `duplicates` count notes. `errors` names the first of the `bad` lines.
+
+    `revised` counts those of the recorded that were there already, but with less in them.
+    """
 
     agent: str
     conversations: int
     tool_calls: int
     with_business_id: int
     recorded: int
+    revised: int
     duplicates: int
     bad: int
     errors: list[BadLine]
@@ -76,7 +81,7 @@ def import_conversations(
             f"{suggestion(agents[0], policy.agents)} Correct the name, or add it to `members`.",
         )
     converter = Converter(policy, owner, service.token_secret, now, error_prefix)
-    importer = _Importer(service, caller, owner)
+    importer = _Importer(service, caller, converter)
     try:
         for piece in pieces:
             try:
@@ -101,18 +106,20 @@ def import_values(
 
 
 class _Importer:
-    def __init__(self, service: Service, caller: Caller, owner: str) -> None:
-        self._service, self._caller, self._owner = service, caller, owner
+    def __init__(self, service: Service, caller: Caller, converter: Converter) -> None:
+        self._service, self._caller = service, caller
+        self._owner, self._digest = converter.owner, converter.digest
         self._notes: list[Note] = []
         self._characters = 0
         self._events = self._all_events()
         self._shared_until = 0.0
         self.report: Imported = {
-            "agent": bare_name(owner),
+            "agent": bare_name(self._owner),
             "conversations": 0,
             "tool_calls": 0,
             "with_business_id": 0,
             "recorded": 0,
+            "revised": 0,
             "duplicates": 0,
             "bad": 0,
             "errors": [],
@@ -133,7 +140,20 @@ class _Importer:
             self.flush()
 
     def flush(self) -> None:
-        notes, self._notes, self._characters, done = self._notes, [], 0, 0
+        notes, self._notes, self._characters = self._notes, [], 0
+        recorded = self._record(notes)
+        if recorded < len(notes):
+            with self._service.read(self._caller) as reader:
+                fuller = revisions(reader, self._owner, notes, self._digest)
+            revised = self._record(fuller)
+            self.report["revised"] += revised
+            recorded += revised
+        self.report["recorded"] += recorded
+        self.report["duplicates"] += len(notes) - recorded
+
+    def _record(self, notes: list[Note]) -> int:
+        """Gives how many were new."""
+        done = recorded = 0
         while done < len(notes):
             if (events := self._all_events()) != self._events:
                 self._shared_until = time.monotonic() + SHARED_MEMORY_SECONDS
@@ -144,9 +164,9 @@ class _Importer:
             if shared:
                 time.sleep(min((time.monotonic() - started) * SHARED_PAUSE_FACTOR, 0.5))
             self._events, done = events + result["recorded"], done + len(batch)
-            self.report["recorded"] += result["recorded"]
-            self.report["duplicates"] += result["duplicates"]
+            recorded += result["recorded"]
+        return recorded
 
     def _all_events(self) -> int:
-        """Of every tenant, because on SQLite they share one lock."""
+        """Counts the events of every tenant, because on SQLite they all share one lock."""
         return sum(self._service.tenants().values())

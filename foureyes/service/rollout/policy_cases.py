@@ -17,7 +17,7 @@ from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding
 from foureyes.service.inputs import BusinessId
 from foureyes.service.rollout.sandbox import Sandbox, sandbox
-from foureyes.service.rollout.simulation_report import RULINGS, Ruling
+from foureyes.service.rollout.simulation_report import RULINGS, Ruling, unevaluable_checks
 from foureyes.service.service import Service
 from projections.filters import Id, Time
 
@@ -57,6 +57,7 @@ class Case(Attempt):
     after: Annotated[list[Earlier], empty_as(list)] = Field(default_factory=list)
     expect: Annotated[Ruling, BeforeValidator(_ruling)]
     reasons: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
+    unevaluable: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
 
 
 class Cases(Setting):
@@ -70,6 +71,8 @@ class CaseResult(TypedDict):
     expected: Ruling
     got: Ruling
     missing_reasons: list[str]
+    unevaluable: list[str]
+    """The rules and limits that could not be evaluated, though the case does not expect that."""
     reasons: list[str]
 
 
@@ -174,14 +177,18 @@ def _principal(agent: str) -> str:
 
 def _result(case: Case, line: int, decision: Decision) -> CaseResult:
     got = RULINGS[decision.status]
-    given = {name for reason in decision.reasons for name in (reason.label, reason.code)}
-    missing = [name for name in case.reasons if name not in given]
+    # A rule that cannot be evaluated gives its denial on any call, so that proves nothing.
+    counted = [r for r in decision.reasons if r.unevaluable == (r.label in case.unevaluable)]
+    given = {name for reason in counted for name in (reason.label, reason.code)}
+    missing = [name for name in (*case.reasons, *case.unevaluable) if name not in given]
+    unevaluable = [name for name in unevaluable_checks(decision) if name not in case.unevaluable]
     return {
         "name": case.name or case.tool,
         "line": line,
-        "passed": got == case.expect and not missing,
+        "passed": got == case.expect and not (missing or unevaluable),
         "expected": case.expect,
         "got": got,
         "missing_reasons": missing,
+        "unevaluable": unevaluable,
         "reasons": [f"{reason.label}: {reason.message}" for reason in decision.reasons],
     }

@@ -15,11 +15,11 @@ from typing_extensions import TypedDict
 from authz.autonomy import binding_hold, tier_effect
 from authz.errors import Conflict, NotFound, suggestion
 from authz.policy_file import AgentRollout
-from authz.policy_reader import read_policy
-from authz.terms import TIERS, Risk, Tier
+from authz.policy_reader import stored_policy
+from authz.terms import Risk, Tier
 from authz.yaml_edit import set_value
 from foureyes.service.inputs import Input
-from foureyes.service.policy_changes import diff
+from foureyes.service.policy_changes import diff, tier_outside_canary
 from foureyes.service.rollout.stats import Counts, Window, call_counts, rate
 from foureyes.service.session import Reader
 from projections.filters import Id
@@ -127,10 +127,7 @@ def draft_promotion(reader: Reader, wanted: Promotion) -> Draft:
         text = set_value(policy.text, (*path, "tier"), wanted.tier)
         if wanted.percent != (entry.percent if entry else 100):
             text = set_value(text, (*path, "percent"), wanted.percent)
-        narrows = entry is not None and wanted.percent < entry.percent
-        if entry and narrows and TIERS.index(rollout.tier) < TIERS.index(entry.tier):
-            others_fall_to = rollout.tier
-    read_policy(text)
+        others_fall_to = tier_outside_canary(policy, stored_policy(text), agent, tool)
     version = reader.control.policy_version
     return {
         "text": text,

@@ -5,6 +5,7 @@ never ran, it is supposed to be approved and to succeed: limits and guards then 
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from authz.reasons import Reason
 from authz.terms import BUILT_IN_TOOLS
 from foureyes.service.demotion import DEMOTION
 from foureyes.service.rollout.sandbox import Sandbox
-from foureyes.service.rollout.simulation_report import Findings
+from foureyes.service.rollout.simulation_report import Trial
 from ledger.envelope import Envelope
 from projections import projector
 from projections.control import HoldLifted, HoldPlaced
@@ -41,13 +42,14 @@ class Actions:
 
     TYPES = frozenset({*events.ACTION_EVENTS, HoldPlaced.TYPE, HoldLifted.TYPE})
 
-    def __init__(
-        self, sandbox: Sandbox, findings: Findings, payload_of: Callable[[int], Any]
-    ) -> None:
-        self._sandbox, self._findings, self._payload_of = sandbox, findings, payload_of
+    def __init__(self, sandbox: Sandbox, payload_of: Callable[[int], Any]) -> None:
+        self._sandbox, self._payload_of = sandbox, payload_of
+        self.totals: Counter[str] = Counter()
         self._demotions: dict[str, HoldPlaced] = {}
 
-    def play(self, page: Sequence[Recorded]) -> None:
+    def play(self, page: Sequence[Recorded]) -> list[Trial]:
+        """Gives a trial for each proposal among the events."""
+        trials = []
         page = [each for each in page if not _is_change(each.envelope)]
         calls = [self._call(*each) for each in page]
         for (envelope, _), call in zip(page, calls, strict=True):
@@ -59,9 +61,10 @@ class Actions:
             if isinstance(event, HoldPlaced | HoldLifted):
                 self._hold(envelope, event)
             elif isinstance(event, events.Proposed) and call:
-                self._propose(envelope, event, call, erased=payload is None)
+                trials.append(self._propose(envelope, event, call, erased=payload is None))
             elif event and (action := self._sandbox.action(envelope.action_id or "")):
                 self._follow(action, event, payload)
+        return trials
 
     def _call(self, envelope: Envelope, payload: Any) -> Call | None:
         if envelope.type != events.Proposed.TYPE:
@@ -71,20 +74,19 @@ class Actions:
 
     def _propose(
         self, envelope: Envelope, recorded: events.Proposed, call: Call, *, erased: bool
-    ) -> None:
+    ) -> Trial:
         sandbox, action_id = self._sandbox, envelope.action_id or ""
         if erased:
-            self._findings.set_apart(envelope, "erased")
             sandbox.record(action_id, call, [Step(recorded)])
-            return
+            return Trial(envelope, "erased")
         proposed, missing = _consider(sandbox, call, recorded.decision)
-        _report(self._findings, envelope, recorded.decision, proposed.decision, missing)
         if recorded.status == "pending":
             # Where to find its facts, should a person go on to edit it.
             sandbox.transaction.workspace.put_tally(_origin_key(action_id), envelope.seq)
         sandbox.begin(action_id, call, proposed)
         if recorded.status not in OPEN:
             sandbox.finish(action_id)
+        return Trial(envelope, proposed.decision, missing)
 
     def _follow(self, action: Action, event: events.Event, payload: Any) -> None:
         sandbox, unreviewed = (
@@ -118,7 +120,7 @@ class Actions:
         workspace, key = self._sandbox.transaction.workspace, f"refused{SEPARATOR}{action.id}"
         if not workspace.tally(key, int):
             workspace.put_tally(key, 1)
-            self._findings.totals["refused"] += 1
+            self.totals["refused"] += 1
 
     def _edit(self, action: Action, event: events.Edited, payload: Any) -> None:
         transaction = self._sandbox.transaction
@@ -134,7 +136,7 @@ class Actions:
         self._sandbox.record(action.id, action, [Step(event, payload)])
 
     def _hold(self, envelope: Envelope, event: HoldPlaced | HoldLifted) -> None:
-        """People's holds are repeated. The candidate demotes by itself; lifts are as recorded."""
+        """Repeats people's holds. The sandbox's own demotions end when the real ones did."""
         transaction = self._sandbox.transaction
         if isinstance(event, HoldPlaced) and envelope.actor == DEMOTION:
             self._demotions[event.id] = event
@@ -142,61 +144,40 @@ class Actions:
             for hold in transaction.control.holds:
                 if (hold.placed_by, hold.agent, hold.tool) == (DEMOTION, lifted.agent, lifted.tool):
                     transaction.record(HoldLifted(hold.id))
-                    self._findings.totals["demotions"] += 1
+                    self.totals["demotions"] += 1
         else:
             transaction.record(replace(event, id=f"recorded_{event.id}"), actor="user:recorded")
 
 
-class ImportedCalls:
-    """Calls that ran with no gate. `baseline` decides them too, under the policy in force."""
-
-    def __init__(self, sandbox: Sandbox, baseline: Sandbox | None, findings: Findings) -> None:
-        self._sandbox, self._baseline, self._findings = sandbox, baseline, findings
-
-    def play(self, page: Sequence[Recorded]) -> None:
-        """Each envelope's time is that at which its call was made."""
-        calls = []
-        for envelope, payload in page:
-            body = payload.get("body") if payload else None
-            if payload is None and envelope.payload_hash:
-                self._findings.set_apart(envelope, "erased")
-            elif (
-                envelope.tool and isinstance(body, dict) and isinstance(body.get("arguments"), dict)
-            ):
-                calls.append((envelope, _call_of(envelope, body)))
-            else:
-                self._findings.set_apart(envelope, "unreadable")
-        after = _decide_all(self._sandbox, calls)
-        before = _decide_all(self._baseline, calls) if self._baseline else after
-        for (envelope, _), (old, _), (new, missing) in zip(calls, before, after, strict=True):
-            _report(self._findings, envelope, old, new, missing)
-
-
-def _decide_all(
-    sandbox: Sandbox, calls: Sequence[tuple[Envelope, Call]]
-) -> list[tuple[Decision, set[str]]]:
-    identified = [
-        (f"note_{envelope.seq}", envelope, identify(sandbox.policy, call, envelope.time))
-        for envelope, call in calls
-    ]
-    for action_id, _, call in identified:
+def play_imported(sandbox: Sandbox, page: Sequence[Recorded]) -> list[Trial]:
+    """Decides calls that ran with no gate. Each envelope's time is that of its call."""
+    trials, calls = [], []
+    for envelope, payload in page:
+        body = payload.get("body") if payload else None
+        if payload is None and envelope.payload_hash:
+            trials.append(Trial(envelope, "erased"))
+        elif envelope.tool and isinstance(body, dict) and isinstance(body.get("arguments"), dict):
+            call = identify(sandbox.policy, _call_of(envelope, body), envelope.time)
+            calls.append((f"note_{envelope.seq}", envelope, call))
+        else:
+            trials.append(Trial(envelope, "unreadable"))
+    for action_id, _, call in calls:
         sandbox.want(action_id, call)
-    decisions = []
-    for action_id, envelope, call in identified:
+    for action_id, envelope, call in calls:
         sandbox.advance(envelope.time)
         proposed, missing = _consider(sandbox, call, None)
         sandbox.begin(action_id, call, proposed)
         sandbox.finish(action_id, _OUTCOMES.get(envelope.data.get("status"), "succeeded"))
-        decisions.append((proposed.decision, missing))
-    return decisions
+        trials.append(Trial(envelope, proposed.decision, missing))
+    return trials
 
 
 def _consider(
     sandbox: Sandbox, call: Call, recorded: Decision | None
-) -> tuple[events.Proposed, set[str]]:
-    """The proposal without the reasons that only missing facts gave, and those facts.
+) -> tuple[events.Proposed, frozenset[str]]:
+    """Decides a call without the checks whose facts were never recorded, and names those facts.
 
-    A fact that was asked for and missing when the call was really decided is no gap in the record.
+    A check that already lacked its fact when the call was really decided is kept.
     """
     proposed = sandbox.consider(call)
     decision = proposed.decision
@@ -215,7 +196,7 @@ def _consider(
             decision, reasons=kept, requirements=decision.requirements if kept else ()
         )
         proposed = replace(proposed, status=decision.status, decision=decision)
-    return proposed, set().union(*gaps.values())
+    return proposed, frozenset().union(*gaps.values())
 
 
 def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> set[str]:
@@ -235,16 +216,6 @@ def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> s
     if imported and call.on_behalf_of is None and _USER.search(source):
         missing.add("user")
     return missing
-
-
-def _report(
-    findings: Findings, envelope: Envelope, before: Decision, after: Decision, missing: set[str]
-) -> None:
-    if missing:
-        findings.set_apart(envelope, "lack_facts")
-        findings.missing_facts |= missing
-    else:
-        findings.decided(envelope, before, after)
 
 
 def _call_of(envelope: Envelope, payload: dict[str, Any]) -> Call:

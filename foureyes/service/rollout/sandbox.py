@@ -16,8 +16,9 @@ from approvals.decide import propose
 from approvals.evolve import Subject
 from approvals.guards import looks_for_duplicates
 from authz.assess import Call
+from authz.policy_reader import stored_policy
 from foureyes.service.actions import record_steps
-from foureyes.service.policies import apply_policy
+from foureyes.service.policies import put_in_force
 from foureyes.service.service import system
 from foureyes.service.session import Cache, Transaction
 from ledger import schema as ledger_schema
@@ -63,7 +64,7 @@ class Sandbox:
     def __init__(self, connection: Connection, policy_text: str) -> None:
         head = Appender(Head(_CALLER.tenant), EPOCH)
         self.transaction = _Transaction(connection, head, Cache(connection, _CALLER.tenant))
-        apply_policy(self.transaction, policy_text)
+        put_in_force(self.transaction, stored_policy(policy_text))
         self.policy = self.transaction.policy
 
     def advance(self, time: datetime) -> None:

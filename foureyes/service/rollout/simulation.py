@@ -9,15 +9,16 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from approvals import events
-from authz.policy_reader import read_policy
 from authz.tokens import Caller
 from foureyes.service.child import run_in_child
 from foureyes.service.demotion import DEMOTION
 from foureyes.service.inputs import Input
+from foureyes.service.policies import candidate_policy
 from foureyes.service.rollout import reenactment
 from foureyes.service.rollout.reenactment import Recorded
+from foureyes.service.rollout.revisions import first_id
 from foureyes.service.rollout.sandbox import Sandbox, sandbox, scratch_database
-from foureyes.service.rollout.simulation_report import Findings, Simulation
+from foureyes.service.rollout.simulation_report import Findings, Simulation, Trial
 from foureyes.service.service import Service
 from foureyes.service.session import Reader
 from ledger import codec
@@ -41,8 +42,12 @@ def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly)
     reader.scope.require("admin", "audit")
     # Examples name actions, which only an auditor may see.
     examples = candidate.examples if reader.scope.sees_everything else 0
-    findings = Findings(read_policy(candidate.text), reader.control.policy_version, examples)
-    log, in_force = reader.log, reader.policy.text
+    policy = candidate_policy(reader, candidate.text)
+    findings = Findings(policy, reader.control.policy_version, examples)
+    # The candidate, then the policy in force. Earlier versions made the recorded decisions, so
+    # those cannot say what this change would change.
+    texts = dict.fromkeys(filter(None, [candidate.text, reader.policy.text]))
+    log = reader.log
     size, done = log.head().size, 0
 
     def advance(count: int) -> None:
@@ -50,39 +55,31 @@ def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly)
         done += count
         progress(done, size)
 
-    with scratch_database() as calls:
-        # Recordings come in any order, and limits and guards need them in order of time.
-        calls.exec_driver_sql(
-            "CREATE TABLE calls (time, seq, PRIMARY KEY (time, seq)) WITHOUT ROWID"
-        )
-        with sandbox(candidate.text) as live:
-            actions = reenactment.Actions(
-                live, findings, lambda seq: _payloads(log, [seq])[0].get(seq)
-            )
-            for envelopes in log.pages(0, size):
-                wanted = [each for each in envelopes if each.type in actions.TYPES]
-                for page in _with_payloads(log, wanted):
-                    actions.play(page)
-                    live.settle()
-                noted = [(_time_of(e), e.seq) for e in envelopes if e.type == "tool_call"]
-                if noted:
-                    calls.exec_driver_sql("INSERT INTO calls VALUES (?, ?)", noted)
-                advance(len(envelopes) - len(noted))
-            _add_totals(findings, live)
+    def payload_of(seq: int) -> Any:
+        return _payloads(log, [seq])[0].get(seq)
 
-        # In a sandbox of their own: real decisions never counted them, so neither may these.
+    with scratch_database() as calls:
+        calls.exec_driver_sql("CREATE TABLE calls (note PRIMARY KEY, time, first_seq, seq)")
         with ExitStack() as stack:
-            tried = stack.enter_context(sandbox(candidate.text))
-            differs = in_force not in ("", candidate.text)
-            baseline = stack.enter_context(sandbox(in_force)) if differs else None
-            imported = reenactment.ImportedCalls(tried, baseline, findings)
+            sandboxes = [stack.enter_context(sandbox(text)) for text in texts]
+            players = [reenactment.Actions(each, payload_of) for each in sandboxes]
+            for envelopes in log.pages(0, size):
+                wanted = [each for each in envelopes if each.type in reenactment.Actions.TYPES]
+                for page in _with_payloads(log, wanted):
+                    _compare(findings, sandboxes, [player.play(page) for player in players])
+                advance(len(envelopes) - _keep_calls(calls, envelopes))
+            findings.totals.update(players[0].totals)
+            _add_totals(findings, sandboxes[0])
+
+        # In sandboxes of their own: real decisions never counted them, so neither may these.
+        with ExitStack() as stack:
+            sandboxes = [stack.enter_context(sandbox(text)) for text in texts]
             for envelopes in _calls_by_time(log, calls, candidate.agent):
                 for page in _with_payloads(log, envelopes):
-                    imported.play(page)
-                    for each in filter(None, (tried, baseline)):
-                        each.settle()
+                    trials = [reenactment.play_imported(each, page) for each in sandboxes]
+                    _compare(findings, sandboxes, trials)
                 advance(len(envelopes))
-            _add_totals(findings, tried)
+            _add_totals(findings, sandboxes[0])
     return findings.report()
 
 
@@ -91,7 +88,7 @@ async def simulate_apart(service: Service, caller: Caller, candidate: Candidate)
 
     def admit(reader: Reader) -> None:
         reader.scope.require("admin", "audit")
-        read_policy(candidate.text)
+        candidate_policy(reader, candidate.text)
 
     await service.query(caller, admit)
     return await run_in_child(service, caller, _simulate_job, candidate)
@@ -102,13 +99,38 @@ def _simulate_job(service: Service, caller: Caller, candidate: Candidate) -> Sim
         return simulate(reader, candidate)
 
 
-def _time_of(note: Envelope) -> int:
-    occurred_at = note.data.get("occurred_at")
-    return to_micros(datetime.fromisoformat(occurred_at) if occurred_at else note.time)
+def _compare(findings: Findings, sandboxes: list[Sandbox], trials: list[list[Trial]]) -> None:
+    for after, before in zip(trials[0], trials[-1], strict=True):
+        findings.add(before, after)
+    for each in sandboxes:
+        each.settle()
+
+
+def _keep_calls(calls: Connection, envelopes: list[Envelope]) -> int:
+    """Sets the imported calls aside, and counts them. One that was imported again is replaced."""
+    rows = [
+        {
+            "note": f"{each.owner}\n{first_id(each.data['id'])}",
+            "time": to_micros(datetime.fromisoformat(dated) if dated else each.time),
+            "is_dated": bool(dated),
+            "seq": each.seq,
+        }
+        for each in envelopes
+        if each.type == "tool_call"
+        for dated in [each.data.get("occurred_at")]
+    ]
+    if rows:
+        calls.exec_driver_sql(
+            "INSERT INTO calls VALUES (:note, :time, :seq, :seq) ON CONFLICT (note) "
+            "DO UPDATE SET seq = :seq, time = CASE WHEN :is_dated THEN :time ELSE time END",
+            rows,
+        )
+    return len(rows)
 
 
 def _calls_by_time(log: Log, calls: Connection, agent: str | None) -> Iterator[list[Envelope]]:
-    ordered = calls.exec_driver_sql("SELECT time, seq FROM calls ORDER BY time, seq")
+    """Recordings come in any order, and limits and guards need them in order of time."""
+    ordered = calls.exec_driver_sql("SELECT time, seq FROM calls ORDER BY time, first_seq")
     for rows in ordered.partitions(PAGE_EVENTS):
         envelopes = log.envelopes(seq for _, seq in rows)
         for time, seq in rows:

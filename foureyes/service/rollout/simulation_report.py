@@ -1,7 +1,7 @@
 """What a simulation found, added up in memory that does not grow with the history."""
 
 from collections import Counter, defaultdict
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -26,8 +26,19 @@ RULINGS: dict[Status, Ruling] = {
 }
 
 
+class Trial(NamedTuple):
+    """What one policy made of one recorded call: its decision, or why there is none."""
+
+    envelope: Envelope
+    outcome: Decision | Apart
+    missing_facts: frozenset[str] = frozenset()
+
+
 class Tally(TypedDict):
-    """`calls` is the sum of the seven counts after it. The last three got no ruling."""
+    """`calls` is the sum of four rulings and three kinds of call that got none.
+
+    `unevaluable` counts the rulings in which a rule or limit matched only for being unevaluable.
+    """
 
     calls: int
     run: int
@@ -37,6 +48,7 @@ class Tally(TypedDict):
     lack_facts: int
     erased: int
     unreadable: int
+    unevaluable: int
 
 
 class ToolTally(Tally):
@@ -48,6 +60,7 @@ class ReasonCount(TypedDict):
     code: str
     name: str | None
     effect: Effect
+    unevaluable: bool
     calls: int
 
 
@@ -60,7 +73,7 @@ class Example(TypedDict):
 
 
 class Change(TypedDict):
-    """`before` is the recorded decision or, for an imported call, that of the policy in force."""
+    """`before` is what the policy in force makes of the calls, and `after` the candidate."""
 
     source: Source
     agent: str
@@ -69,8 +82,8 @@ class Change(TypedDict):
     after: Ruling
     votes_before: str | None
     votes_after: str | None
-    under_older_policy: bool
-    """It was recorded under an earlier version, so the one in force may differ from it too."""
+    unevaluable: bool
+    """A rule or limit of the candidate could not be evaluated on them."""
     calls: int
     examples: list[Example]
 
@@ -100,31 +113,37 @@ class Simulation(TypedDict):
 class Findings:
     def __init__(self, policy: Policy, base_version: int, examples: int) -> None:
         self.totals: Counter[str] = Counter()
-        self.missing_facts: set[str] = set()
+        self._missing_facts: set[str] = set()
         self._policy, self._base_version, self._examples = policy, base_version, examples
         self._unlisted: set[str] = set()
         self._tools: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        self._reasons: Counter[tuple[str, str | None, Effect]] = Counter()
+        self._reasons: Counter[tuple[str, str | None, Effect, bool]] = Counter()
         self._changes: dict[tuple[object, ...], Change] = {}
 
-    def set_apart(self, envelope: Envelope, why: Apart) -> None:
-        self._count(envelope, why)
+    def add(self, in_force: Trial, candidate: Trial) -> None:
+        envelope, before, after = candidate.envelope, in_force.outcome, candidate.outcome
+        if isinstance(after, str):
+            self._count(envelope, after)
+        elif candidate.missing_facts:
+            self._count(envelope, "lack_facts")
+            self._missing_facts |= candidate.missing_facts
+        elif isinstance(before, Decision):
+            self._decided(envelope, before, after)
 
-    def decided(self, envelope: Envelope, before: Decision, after: Decision) -> None:
-        ruling = RULINGS[after.status]
+    def _decided(self, envelope: Envelope, before: Decision, after: Decision) -> None:
+        ruling, unevaluable = RULINGS[after.status], bool(unevaluable_checks(after))
         agent, tool = self._count(envelope, ruling)
+        self._tools[agent, tool]["unevaluable"] += unevaluable
         for reason in after.reasons:
             # A hold's name is its id, and there is no end to those.
-            self._reasons[
-                reason.code, None if reason.code == "hold" else reason.name, reason.effect
-            ] += 1
+            name = None if reason.code == "hold" else reason.name
+            self._reasons[reason.code, name, reason.effect, reason.unevaluable] += 1
         was, votes = RULINGS[before.status], (_votes(before), _votes(after))
         if was == ruling and votes[0] == votes[1]:
             return
         source = _source(envelope)
-        older = source == "actions" and before.policy_version != self._base_version
         change = self._changes.setdefault(
-            (source, agent, tool, was, ruling, votes, older),
+            (source, agent, tool, was, ruling, votes, unevaluable),
             Change(
                 source=source,
                 agent=agent,
@@ -133,7 +152,7 @@ class Findings:
                 after=ruling,
                 votes_before=votes[0],
                 votes_after=votes[1],
-                under_older_policy=older,
+                unevaluable=unevaluable,
                 calls=0,
                 examples=[],
             ),
@@ -165,20 +184,17 @@ class Findings:
             "changed": sum(change["calls"] for change in self._changes.values()),
             "would_run_though_refused": totals["refused"],
             "demotions": totals["demotions"],
-            "missing_facts": sorted(self.missing_facts),
+            "missing_facts": sorted(self._missing_facts),
             "agents_without_role": [agent for agent in agents if not roles(f"agent:{agent}")],
             "tools": [
                 {"agent": agent, "tool": tool, **_tally(counts)}
                 for (agent, tool), counts in sorted(self._tools.items())
             ],
             "reasons": [
-                {"code": code, "name": name, "effect": effect, "calls": calls}
-                for (code, name, effect), calls in self._reasons.most_common()
+                ReasonCount(code=code, name=name, effect=effect, unevaluable=failed, calls=calls)
+                for (code, name, effect, failed), calls in self._reasons.most_common()
             ],
-            "changes": sorted(
-                self._changes.values(),
-                key=lambda each: (each["under_older_policy"], -each["calls"]),
-            ),
+            "changes": sorted(self._changes.values(), key=lambda each: -each["calls"]),
             "abridged": False,
         }
 
@@ -192,6 +208,14 @@ class Findings:
         self.totals[source := _source(envelope)] += 1
         self.totals["undated"] += source == "imported" and "occurred_at" not in envelope.data
         return agent, tool
+
+
+def unevaluable_checks(decision: Decision) -> list[str]:
+    """The rules and limits that could not be evaluated, unless the schema refused the call too."""
+    reasons = decision.reasons
+    if any(reason.code == "schema" for reason in reasons):
+        return []
+    return [each.label for each in reasons if each.unevaluable and each.code in ("rule", "limit")]
 
 
 def _source(envelope: Envelope) -> Source:
@@ -210,7 +234,7 @@ def _votes(decision: Decision) -> str | None:
 
 def _tally(counts: Counter[str]) -> Tally:
     return {
-        "calls": counts.total(),
+        "calls": counts.total() - counts["unevaluable"],
         "run": counts["run"],
         "review": counts["review"],
         "suggest": counts["suggest"],
@@ -218,4 +242,5 @@ def _tally(counts: Counter[str]) -> Tally:
         "lack_facts": counts["lack_facts"],
         "erased": counts["erased"],
         "unreadable": counts["unreadable"],
+        "unevaluable": counts["unevaluable"],
     }
