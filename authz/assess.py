@@ -10,8 +10,8 @@ import msgspec
 from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
 from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
-from authz.expressions import Expression, Unevaluable, Variables, expression
-from authz.policy import Meter, Policy
+from authz.expressions import Unevaluable, Variables
+from authz.policy import CompiledTool, IdSources, Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
 from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
@@ -76,7 +76,7 @@ def identify(policy: Policy, call: Call, now: datetime) -> Call:
 
 
 def require_few_ids(call: Call) -> None:
-    """An id that was dropped would hide the call from traces and erasures, so none is."""
+    """Refuses a call with too many ids. Dropping some would hide it from traces and erasures."""
     if (count := len(call.related_ids) + bool(call.business_id)) > MAX_IDS_IN_CALL:
         raise Invalid(
             "too_many_ids",
@@ -120,37 +120,35 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
             message = _TIER_MESSAGES[held].format(tier=hold.cap, risk=tool.risk)
             reasons.append(Reason("hold", held, f"A hold is on. {message}", hold.id))
 
-    _run_checks(policy, found, _variables(call, now))
+    _run_checks(tool, policy.compiled(call.tool), found, now)
     return found
 
 
-def _run_checks(policy: Policy, found: Assessment, variables: Variables) -> None:
+def _run_checks(tool: Tool, compiled: CompiledTool, found: Assessment, now: datetime) -> None:
     """Adds what the schema, the limits and the rules say, as far as the budget allows."""
     call, reasons, budget = found.call, found.reasons, Budget()
-    tool = policy.compiled(call.tool)
-    for sources in (tool.business_id, tool.call_ids):
-        if sum([each.steps(variables) for each in sources]) > MAX_ID_STEPS:
-            budget.skip("business_id" if sources is tool.business_id else "related_ids")
+    variables = _variables(call, now)
+    for part, ids in (("business_id", compiled.business_id), ("related_ids", compiled.call_ids)):
+        if sum(ids.prices(variables)) > MAX_ID_STEPS:
+            budget.skip(part)
 
-    if tool.schema and budget.allows("schema", tool.schema.steps(call.arguments)):
-        found.details = tool.schema.errors(call.arguments)
+    if compiled.schema and budget.allows("schema", compiled.schema.steps(call.arguments)):
+        found.details = compiled.schema.errors(call.arguments)
     if found.details:
         reasons.append(Reason("schema", "deny", "The arguments do not fit the tool's schema."))
 
     # Before the rules, because an amount that is skipped is missing from later calls' totals too.
-    if limits := policy.limits.get(call.tool):
-        sums = [expression(meter.sum) if meter.sum else None for _, meter in limits]
-        for index in budget.choose(limits, [each.steps(variables) if each else 0 for each in sums]):
-            try:
-                amount = summed.amount(variables) if (summed := sums[index]) else Decimal(1)
-            except Unevaluable:
-                amount = None
-            found.charges.append(Charge(*limits[index], amount))
-
-    for index in budget.choose(tool.rules, [when.steps(variables) for _, when in tool.rules]):
-        rule, when = tool.rules[index]
+    for index in budget.choose(compiled.limits, compiled.sum_prices(variables)):
         try:
-            if when.is_true(variables):
+            amount = summed.amount(variables) if (summed := compiled.sums[index]) else Decimal(1)
+        except Unevaluable:
+            amount = None
+        found.charges.append(Charge(compiled.limits[index], compiled.meters[index], amount))
+
+    for index in budget.choose(tool.rules, compiled.condition_prices(variables)):
+        rule = tool.rules[index]
+        try:
+            if compiled.conditions[index].is_true(variables):
                 reasons.append(matched("rule", rule, f"The rule {rule.name} applies."))
         except Unevaluable:
             reasons.append(matched("rule", rule, "", unevaluable=True))
@@ -182,11 +180,11 @@ def _variables(call: Call, now: datetime, **more: Any) -> Variables:
     return Variables(args=call.arguments, facts=call.facts, user=user, agent=agent, now=now, **more)
 
 
-def _ids(sources: Iterable[Expression], variables: Variables) -> list[str]:
+def _ids(sources: IdSources, variables: Variables) -> list[str]:
     """The ids that the expressions give, but for any expression that the budget has no room for."""
     ids, steps_left = [], MAX_ID_STEPS
-    for source in sources:
-        if (steps := source.steps(variables)) <= steps_left:
+    for source, steps in zip(sources.expressions, sources.prices(variables), strict=True):
+        if steps <= steps_left:
             steps_left -= steps
             ids += source.ids(variables)
     return ids

@@ -4,7 +4,6 @@ Work is counted in steps before it is done: `cel_cost` prices expressions, and `
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from authz.policy_file import Check
 from authz.reasons import Reason
@@ -14,8 +13,6 @@ MAX_ID_STEPS = 1_000_000
 """Ids have a larger budget of their own, because no person can make up for one that is lost."""
 SPARE_STEPS = 15_000
 MAX_NAMED = 10
-
-Item = TypeVar("Item")
 
 
 class Budget:
@@ -37,7 +34,7 @@ class Budget:
     def skip(self, part: str) -> None:
         self._skipped_parts.append(part)
 
-    def choose(self, checks: Sequence[tuple[Check, Item]], steps: Sequence[int]) -> list[int]:
+    def choose(self, checks: Sequence[Check], steps: Sequence[int]) -> Sequence[int]:
         """The indexes of all the checks, if they fit. Else of the cheapest, which share a spare.
 
         The call then needs a person anyway, so little more is spent on it. The spare is always
@@ -45,14 +42,14 @@ class Budget:
         """
         if (total := sum(steps)) <= max(self._left, SPARE_STEPS):
             self._left -= total
-            return list(range(len(checks)))
+            return range(len(checks))
         chosen, spare = [], SPARE_STEPS
         for index in sorted(range(len(checks)), key=steps.__getitem__):
             spare -= steps[index]
             if spare >= 0:
                 chosen.append(index)
             else:
-                self._skipped_checks.append(checks[index][0])
+                self._skipped_checks.append(checks[index])
         return sorted(chosen)
 
     def reasons(self) -> Iterator[Reason]:

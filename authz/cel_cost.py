@@ -32,13 +32,14 @@ _RUNNING_RESULT = "@result"
 
 def shape_of(value: Any) -> Shape:
     """Rounded up a little, so that calls of nearly one size share a remembered price."""
-    if type(value) is str:
+    kind = type(value)
+    if kind is not dict and kind is not list:
+        if kind is not str or len(value) < CHARACTERS_PER_UNIT:
+            return SCALAR
         return ((0, _rounded(1 + len(value) // CHARACTERS_PER_UNIT)),)
-    if not isinstance(value, dict | list):
-        return SCALAR
     levels: list[list[int]] = []
     _measure(value, levels, 0)
-    return tuple((_rounded(length), _rounded(weight)) for length, weight in levels)
+    return tuple([(_rounded(length), _rounded(weight)) for length, weight in levels])
 
 
 def most_steps(tree: Node, inputs: Shapes) -> int:
@@ -46,23 +47,28 @@ def most_steps(tree: Node, inputs: Shapes) -> int:
     return int(_START_STEPS + handing_over + _price(tree, inputs)[0])
 
 
-def _measure(value: Any, levels: list[list[int]], depth: int) -> int:
-    if depth == len(levels):
+def _measure(container: Any, levels: list[list[int]], depth: int) -> int:
+    """Gives the container's weight, and raises `levels` to its size and its items' sizes."""
+    while len(levels) < depth + 2:
         levels.append([0, 1])
-    level, weight = levels[depth], 1
-    if type(value) is str:
-        weight += len(value) // CHARACTERS_PER_UNIT
-    elif isinstance(value, dict | list):
-        level[0] = max(level[0], len(value))
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+    own, inner, weight = levels[depth], levels[depth + 1], 1
+    for item in (*container, *container.values()) if type(container) is dict else container:
+        kind = type(item)
+        if kind is dict or kind is list:
             weight += _measure(item, levels, depth + 1)
-    if weight > level[1]:
-        level[1] = weight
+        elif kind is str and (units := len(item) // CHARACTERS_PER_UNIT):
+            weight += 1 + units
+            inner[1] = max(inner[1], 1 + units)
+        else:
+            weight += 1
+    own[:] = max(own[0], len(container)), max(own[1], weight)
     return weight
 
 
 def _rounded(number: int) -> int:
-    dropped = max(number.bit_length() - 4, 0)
+    if number < 16:
+        return number
+    dropped = number.bit_length() - 4
     return -(-number >> dropped) << dropped
 
 

@@ -2,23 +2,27 @@
 
 import math
 import re
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
 
 from authz.cel_cost import Shape, most_steps, shape_of
 from authz.cel_runtime import Program
+from authz.cel_syntax import Node
 from authz.ids import storable
 from authz.terms import is_id
 
 MAX_AMOUNT_DIGITS = 40
 
 _PLAIN_PATH = re.compile(r"(args|facts|result)(\.[A-Za-z_]\w*)+", re.ASCII)
-_MENTION = re.compile(r"\b(args|facts|result|user|agent|now)\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
 _UNHOLDABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _NOT_A_NUMBER = re.compile(r"\s*[+-]?nan(\(\w*\))?\s*", re.IGNORECASE)
-_CONVERSION = re.compile(r"\bdouble\s*\(")
+_VARIABLES = ("args", "facts", "result", "user", "agent", "now")
 _ABSENT = object()
+
+Read = tuple[str, str]
+"""A variable and one of its fields, or "" for the whole variable."""
 
 
 class Unevaluable(Exception):
@@ -26,11 +30,10 @@ class Unevaluable(Exception):
 
 
 class _Input:
-    """A variable or a field of one, measured and converted once for all the rules that read it."""
+    """A variable or a field of one, converted once for all the rules that read it."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self.shape = shape_of(value)
         self._converted: Any = _ABSENT
 
     def for_cel(self) -> Any:
@@ -48,21 +51,18 @@ class _Input:
         return _spells_nan(self.value)
 
 
-class Variables:
-    """What the expressions of one call read, by name."""
+class Variables(dict[Read, _Input]):
+    """What the expressions of one call can read. Each input is looked up when first wanted."""
 
-    def __init__(self, **values: Any) -> None:
-        self.values = values
-        self._inputs: dict[tuple[str, str], _Input] = {}
+    def __init__(self, **given: Any) -> None:
+        self.given = given
 
-    def input(self, key: tuple[str, str]) -> _Input:
-        """`key` is a variable and one of its fields, or "" for the whole variable."""
-        if (found := self._inputs.get(key)) is None:
-            name, field = key
-            value = self.values.get(name, _ABSENT)
-            if field:
-                value = value.get(field, _ABSENT) if isinstance(value, dict) else _ABSENT
-            found = self._inputs[key] = _Input(value)
+    def __missing__(self, read: Read) -> _Input:
+        name, field = read
+        value = self.given.get(name, _ABSENT)
+        if field:
+            value = value.get(field, _ABSENT) if isinstance(value, dict) else _ABSENT
+        self[read] = found = _Input(value)
         return found
 
 
@@ -72,20 +72,12 @@ class Expression:
     def __init__(self, source: str, with_result: bool) -> None:
         self.source = source
         self.program = Program(source, with_result=with_result)
-        self._path = source.split(".") if _PLAIN_PATH.fullmatch(source) else None
-        mentions = dict.fromkeys(_MENTION.findall(source))
+        self.plain_path = source.split(".") if _PLAIN_PATH.fullmatch(source) else None
+        named = dict.fromkeys(_reads(self.program.tree))
         # Only the fields that are named go to CEL, so that an odd value elsewhere changes nothing.
-        self.reads: list[tuple[str, str]] = [
-            (name, field) for name, field in mentions if not field or (name, "") not in mentions
-        ]
-        self._converts = _CONVERSION.search(source) is not None
-        self.uses_result = any(name == "result" for name, _ in mentions)
-
-    def steps(self, variables: Variables) -> int:
-        """The most work that evaluating it can take. A plain field takes none."""
-        if self._path is not None:
-            return 0
-        return _steps(self, *[variables.input(key).shape for key in self.reads])
+        self.reads = [(name, field) for name, field in named if not (field and (name, "") in named)]
+        self.uses_result = any(name == "result" for name, _ in named)
+        self._converts = any(node[:2] == ("call", "double") for node in self.program.tree.walk())
 
     def is_true(self, variables: Variables) -> bool:
         value = self._value(variables)
@@ -118,20 +110,21 @@ class Expression:
 
     def _value(self, variables: Variables) -> Any:
         try:
-            if self._path is not None:
-                value: Any = variables.values
-                for part in self._path:
+            if self.plain_path is not None:
+                value: Any = variables.given
+                for part in self.plain_path:
                     value = value[part]
                 return value
             data: dict[str, Any] = {}
-            for key in self.reads:
-                (name, field), given = key, variables.input(key)
-                if self._converts and given.spells_nan:
+            for read in self.reads:
+                (name, field), found = read, variables[read]
+                if self._converts and found.spells_nan:
                     raise Unevaluable
-                if field and isinstance(variables.values.get(name), dict):
-                    data.setdefault(name, {})
-                if given.value is not _ABSENT:
-                    (data[name] if field else data)[field or name] = given.for_cel()
+                holder = data
+                if field and isinstance(variables.given.get(name), dict):
+                    holder = data.setdefault(name, {})
+                if found.value is not _ABSENT:
+                    holder[field or name] = found.for_cel()
             return self.program.run(data)
         except (KeyError, TypeError, ValueError):
             raise Unevaluable from None
@@ -143,9 +136,33 @@ def expression(source: str, with_result: bool = False) -> Expression:
     return Expression(source.strip(), with_result)
 
 
-@lru_cache(maxsize=65536)
-def _steps(priced: Expression, *shapes: Shape) -> int:
-    return most_steps(priced.program.tree, dict(zip(priced.reads, shapes, strict=True)))
+class Prices:
+    """The most steps that each of some expressions can take on a call. None takes none."""
+
+    def __init__(self, expressions: Sequence[Expression | None]) -> None:
+        self._priced = [None if each is None or each.plain_path else each for each in expressions]
+        self._reads = list({read for each in self._priced if each for read in each.reads})
+        self._of_shapes = lru_cache(maxsize=256)(self._work_out)
+
+    def __call__(self, variables: Variables) -> list[int]:
+        return self._of_shapes(*[shape_of(variables[read].value) for read in self._reads])
+
+    def _work_out(self, *shapes: Shape) -> list[int]:
+        known = dict(zip(self._reads, shapes, strict=True))
+        return [
+            most_steps(each.program.tree, {read: known[read] for read in each.reads}) if each else 0
+            for each in self._priced
+        ]
+
+
+def _reads(node: Node) -> Iterator[Read]:
+    is_field = node.kind in ("field", "has") and node.children[0].kind == "name"
+    variable = node.children[0] if is_field else node
+    if variable.kind == "name" and variable.value in _VARIABLES:
+        yield variable.value, node.value if is_field else ""
+    else:
+        for child in node.children:
+            yield from _reads(child)
 
 
 def _id_text(value: Any) -> str:
@@ -158,7 +175,7 @@ def _id_text(value: Any) -> str:
 
 
 def _spells_nan(value: Any) -> bool:
-    """`double("NaN")` is neither over nor under any bound, so it would pass every rule."""
+    """Whether `double()` would make NaN of some text in it. NaN would pass every bound."""
     if isinstance(value, dict | list):
         return any(map(_spells_nan, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and _NOT_A_NUMBER.fullmatch(value) is not None

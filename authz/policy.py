@@ -3,13 +3,12 @@
 from datetime import timedelta
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
 
 import msgspec
 
-from authz.expressions import Expression, expression
+from authz.expressions import Expression, Prices, expression
 from authz.permissions import Permissions
-from authz.policy_file import Limit, PolicyFile, Rule, Tool
+from authz.policy_file import Limit, PolicyFile, Tool
 from authz.schemas import Schema
 from authz.terms import BUILT_IN_TOOLS, Per, bare_name
 
@@ -26,15 +25,27 @@ class Meter(msgspec.Struct, frozen=True, omit_defaults=True):
     window_ms: int | None = None
 
 
-class CompiledTool(NamedTuple):
-    """A tool's schema and expressions, ready to run."""
+class IdSources:
+    """Expressions that give ids."""
 
-    schema: Schema | None
-    rules: list[tuple[Rule, Expression]]
-    business_id: list[Expression]
-    """One or none."""
-    call_ids: list[Expression]
-    result_ids: list[Expression]
+    def __init__(self, expressions: list[Expression]) -> None:
+        self.expressions, self.prices = expressions, Prices(expressions)
+
+
+class CompiledTool:
+    """A tool's schema and expressions, ready to run. The lists follow its rules and its limits."""
+
+    def __init__(self, tool: Tool, limits: list[tuple[Limit, Meter]]) -> None:
+        self.schema = None if tool.arguments_schema is None else Schema(tool.arguments_schema)
+        self.conditions = [expression(rule.when) for rule in tool.rules]
+        self.limits = [limit for limit, _ in limits]
+        self.meters = [meter for _, meter in limits]
+        self.sums = [expression(limit.sum) if limit.sum else None for limit in self.limits]
+        self.condition_prices, self.sum_prices = Prices(self.conditions), Prices(self.sums)
+        related = [expression(source, True) for source in tool.related_ids]
+        self.business_id = IdSources([expression(tool.business_id)] if tool.business_id else [])
+        self.call_ids = IdSources([each for each in related if not each.uses_result])
+        self.result_ids = IdSources([each for each in related if each.uses_result])
 
 
 class Policy:
@@ -63,15 +74,7 @@ class Policy:
 
     def compiled(self, name: str) -> CompiledTool:
         if name not in self._compiled:
-            tool = self.tools[name]
-            related = [expression(source, True) for source in tool.related_ids]
-            self._compiled[name] = CompiledTool(
-                None if tool.arguments_schema is None else Schema(tool.arguments_schema),
-                [(rule, expression(rule.when)) for rule in tool.rules],
-                [expression(tool.business_id)] if tool.business_id else [],
-                [each for each in related if not each.uses_result],
-                [each for each in related if each.uses_result],
-            )
+            self._compiled[name] = CompiledTool(self.tools[name], self.limits.get(name, []))
         return self._compiled[name]
 
 

@@ -18,7 +18,7 @@ MAX_INHERITANCE_DEPTH = 9
 
 @lru_cache(maxsize=32)
 def read_policy(text: str) -> Policy:
-    """For a new text. Raises `BadDocument` with every mistake and its line."""
+    """Reads a policy that someone offers. Raises `BadDocument` with each mistake and its line."""
     document = Document(text)
     mistakes = list(_mistakes_in_data(document.data))
     try:
@@ -33,7 +33,7 @@ def read_policy(text: str) -> Policy:
 
 @lru_cache(maxsize=32)
 def stored_policy(text: str) -> Policy:
-    """For a text that was accepted once. It cannot be corrected, so no review may refuse it."""
+    """Reads a policy that was accepted once. Mistakes that we find today do not refuse it."""
     return _validated(Document(text), text)
 
 
@@ -65,7 +65,7 @@ def _validated(document: Document, text: str) -> Policy:
 
 
 def _mistakes_in_data(data: Any) -> Iterator[Remark]:
-    """Those that can be found before the file is known to be well formed."""
+    """The mistakes that can be found even in a file that is not well formed."""
     tools = _mapping(data, "tools")
     for name, tool in tools.items():
         yield from schema_mistakes(_mapping(tool, "schema"), ("tools", name, "schema"))

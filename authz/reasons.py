@@ -7,7 +7,7 @@ from authz.terms import Effect
 
 
 class Reason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Kept in the envelope forever, so it never quotes arguments, facts or results."""
+    """One reason against a call. It cannot be erased, so it never quotes the call's values."""
 
     code: str
     effect: Effect
@@ -20,12 +20,12 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def label(self) -> str:
-        """A rule or limit goes by its name, and any other reason by its code."""
+        """What reports call it: the name of its rule or limit, or else its code."""
         return self.name if self.name and self.code in ("rule", "limit") else self.code
 
 
 def matched(code: str, check: Check, message: str, *, unevaluable: bool = False) -> Reason:
-    """The reason that a rule or limit gives. `message` serves where it has none of its own."""
+    """The reason that a matched rule or limit gives. `message` is for one that has none."""
     if unevaluable:
         message = (
             f"The {code} {check.name} counts as matched, because a value that it needs is "

@@ -77,7 +77,7 @@ def sign_token(caller: Caller, kind: TokenKind, secret: bytes) -> str:
 
 
 def read_token(token: str, kind: TokenKind, secret: bytes) -> Caller:
-    """Check the signature. Expiry and revocation are checked on each use, against the ledger."""
+    """The caller that a token names, if we signed it. The ledger says if it is still valid."""
     import jwt
 
     try:

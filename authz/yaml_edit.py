@@ -30,7 +30,7 @@ def flow(value: Any) -> str:
 
 
 def set_value(text: str, path: tuple[str, ...], value: Any) -> str:
-    """The text with `value` at `path`, and whatever mappings lead there."""
+    """The text with `value` at `path`. Mappings on the way that are missing are added."""
     body = text.removeprefix(_BOM)
     edited = text[: len(text) - len(body)] + _edit(body, path, value)
     # Through an alias, one edit would change several entries.

@@ -164,7 +164,7 @@ def _require_replaceable(out: Path) -> None:
 
 
 def _write(out: Path, chunks: Iterable[bytes]) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
+    """Writes an export that appears whole or not at all, and that only its owner can read."""
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".foureyes-") as folder:
         draft = Path(folder, "export")
         draft.touch(mode=0o600)

@@ -9,7 +9,7 @@ from typer.core import TyperCommand, TyperOption
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Otherwise `hold place --tool a --tool b` would succeed, and leave `a` running."""
+        """Refuses a repeat, or `hold place --tool a --tool b` would leave `a` running."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option, times in Counter(given).items():
             if (

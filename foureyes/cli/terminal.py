@@ -46,7 +46,7 @@ def connected(tenant: str) -> Iterator[tuple["Service", "Caller"]]:
 
 
 def _require_installation(settings: "Settings", url: str) -> None:
-    """Whoever names a server expects to reach it, and would take a new local file for it."""
+    """Refuses to make a database for someone who names a server, and so expects to reach it."""
     from foureyes.service.installation.storage import sqlite_file
 
     if (file := sqlite_file(settings)) is None:
@@ -71,7 +71,7 @@ def reading(tenant: str) -> Iterator["Reader"]:
 
 
 def warn_if_empty(reader: "Reader") -> None:
-    """A misspelt tenant has no events, and its empty answer could be taken for the real one."""
+    """Warns of a tenant with no events, since its name may be misspelt."""
     from foureyes.service.installation.tenants import require_events
 
     try:

@@ -62,7 +62,7 @@ def check_change(reader: Reader, arguments: dict[str, Any]) -> None:
 
 
 def apply_change(transaction: Transaction, arguments: dict[str, Any], action_id: str) -> Any:
-    """Its text was checked when it was proposed."""
+    """Puts an approved change in force. Its text was checked when it was proposed."""
     return {"version": put_in_force(transaction, stored_policy(arguments["text"]), action_id)}
 
 
@@ -104,7 +104,7 @@ def policy_version(reader: Reader, version: int | None = None) -> PolicyView:
 
 
 def callable_tools(reader: Reader, on_behalf_of: str | None) -> list[ToolView]:
-    """Each `tier` is the one that calls outside any canary get, with holds applied."""
+    """The tools that the caller may call, each with its tier under holds, outside any canary."""
     policy, principal = reader.policy, reader.caller.principal
     may_call, agent = policy.permissions.may_call, bare_name(principal)
     rollout = policy.file.rollout.get(agent, AgentRollout())

@@ -68,7 +68,7 @@ class PolicyChange(Input):
 
 
 def list_versions(reader: Reader, paging: Paging) -> Page[VersionView]:
-    """Newest first, without their texts."""
+    """A page of the policy's versions, newest first, without their texts."""
     reader.scope.require("admin", "audit")
     first = reader.control.policy_version
     if paging.cursor:
@@ -120,7 +120,7 @@ def carry_over(base: str, draft: str, newer: str) -> tuple[str, bool]:
 
 
 def diff_versions(reader: Reader, old: int | None = None, new: int | None = None) -> str:
-    """`new` defaults to the version in force, and `old` to the one before `new`."""
+    """The diff of two versions: by default, of the one in force and the one before it."""
     after = policy_version(reader, new)
     old = old or after["version"] - 1
     before = policy_version(reader, old)["text"] if old else ""
@@ -128,7 +128,7 @@ def diff_versions(reader: Reader, old: int | None = None, new: int | None = None
 
 
 def check_policy(text: str, reader: Reader | None = None) -> Checked:
-    """With a `reader`, the text is checked as a change to that tenant's policy."""
+    """A text's mistakes and warnings. With a `reader`, as a change to that tenant's policy."""
     try:
         if reader is None:
             warnings = policy_warnings(read_policy(text))

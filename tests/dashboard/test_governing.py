@@ -168,3 +168,17 @@ def test_a_draft_is_shown_again_with_a_colleagues_change_and_both_admins_are_war
     desk.apply(POLICY)
     alan.reload()
     expect(alan.get_by_text("The policy has changed since this was written")).to_be_visible()
+
+
+def test_the_pages_name_rules_that_were_not_evaluated_or_not_checked(people, desk, bot):
+    rule = "{name: many, when: 'size(args.x.map(i, i)) > 5', then: deny}"
+    ruled = POLICY.replace("{risk: low}", f"{{risk: low, rules: [{rule}]}}")
+    bot.propose("add_tag", {})
+    ada = people.sign_in(desk, "ada", "/policy/edit")
+
+    ada.get_by_role("textbox", name="Policy").fill(ruled)
+    press(ada, "Simulate")
+    expect(ada.locator(".simulation")).to_contain_text(re.compile(r"not be evaluated:\s+many"))
+    desk.apply(ruled)
+    ada.goto(f"/actions/{bot.propose('add_tag', {'x': [0] * 2000})['id']}")
+    expect(ada.locator(".reasons")).to_contain_text("might have stopped it: many")

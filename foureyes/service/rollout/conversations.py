@@ -77,7 +77,7 @@ class Message(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _loses_nothing(cls, given: Any) -> Any:
-        """Ignored, or recorded as mere text, a call would be missing from every simulation."""
+        """Refuses a message whose call or text is in a form that we would overlook."""
         if isinstance(given, dict):
             if form := _call_in_another_form(given):
                 raise ValueError(f"`{form[:60]}` is not OpenAI's form. Convert it to `tool_calls`")
@@ -117,7 +117,7 @@ class Converter:
     error_prefix: str = "Error"
 
     def notes(self, recorded: Any) -> list[Note]:
-        """Raises a `Refusal` that names what is wrong with it."""
+        """The notes of one conversation, or a `Refusal` that names what is wrong with it."""
         conversation = validate(
             Conversation, {"messages": recorded} if isinstance(recorded, list) else recorded
         )
@@ -217,7 +217,7 @@ def _entries(conversation: Conversation) -> list[_Entry]:
 
 
 def _asked(answer: Message, latest: list[_Entry], by_id: dict[str, list[_Entry]]) -> _Entry | None:
-    """Ids may be empty or reused, so among the calls that fit, the latest turn's go in order."""
+    """The call that a result answers: by its id or, where ids are empty or reused, by order."""
     waiting = by_id.get(str(answer.tool_call_id), latest) if answer.tool_call_id else latest
     while waiting:
         if (entry := waiting.pop()).answer is None:

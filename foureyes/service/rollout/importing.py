@@ -55,7 +55,7 @@ def import_conversations(
     agent: str | None = None,
     error_prefix: str = "Error",
 ) -> Imported:
-    """Blocks. A bad conversation is left out whole, and the others are recorded."""
+    """Records the conversations, and blocks until it has. A bad one is left out whole."""
     with service.read(caller) as reader:
         reader.scope.require("admin")
         policy, now = reader.policy, reader.now
@@ -99,7 +99,7 @@ def import_conversations(
 def import_values(
     service: Service, caller: Caller, conversations: list[Any], agent: str | None, error_prefix: str
 ) -> Imported:
-    """For conversations that are parsed already. Each one's place, from 1, stands for its line."""
+    """Imports conversations that are parsed already. Errors give their places as lines."""
     texts = (codec.dumps(each).decode() for each in conversations)
     pieces = (Piece(number, text) for number, text in enumerate(texts, 1))
     return import_conversations(service, caller, pieces, agent, error_prefix)
@@ -152,7 +152,7 @@ class _Importer:
         self.report["duplicates"] += len(notes) - recorded
 
     def _record(self, notes: list[Note]) -> int:
-        """Gives how many were new."""
+        """Writes the notes in batches that leave room for others. Gives how many were new."""
         done = recorded = 0
         while done < len(notes):
             if (events := self._all_events()) != self._events:

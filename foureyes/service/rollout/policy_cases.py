@@ -84,7 +84,7 @@ class CaseResults(TypedDict):
 
 
 def run_cases(policy_text: str, cases_text: str) -> CaseResults:
-    """Each case starts from an empty ledger. Raises `BadDocument` for a mistake in either file."""
+    """Decides each case in an empty ledger. Raises `BadDocument` for a mistake in either file."""
     policy, document = read_policy(policy_text), Document(cases_text)
     if document.data is None:
         raise BadDocument([Finding(1, "the file is empty. Add a list of `cases`.")])
@@ -111,7 +111,7 @@ def run_cases_job(_service: Service, _caller: Caller, policy: str, cases: str) -
 
 
 def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -> None:
-    """A misspelt tool or agent is denied, so a case that expects a denial would pass by mistake."""
+    """Refuses an unknown tool or agent, with which any case that expects a denial would pass."""
     mistakes = []
     if sum(1 + sum(each.times for each in case.after) for case in file.cases) > MAX_CALLS:
         mistakes.append(Finding(1, f"more than {MAX_CALLS:,} calls. Split the file."))

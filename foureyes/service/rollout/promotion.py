@@ -93,7 +93,7 @@ class Draft(TypedDict):
 
 
 def promotion_evidence(reader: Reader, wanted: Window) -> list[Evidence]:
-    """For each agent and listed tool with any action in the window."""
+    """The evidence and a verdict, for each agent and listed tool with an action in the window."""
     reader.scope.require("audit", "admin")
     totals: dict[tuple[str, str], Counts] = defaultdict(Counter)
     for _, agent, tool, counts in call_counts(reader, wanted):

@@ -38,7 +38,7 @@ class Piece(NamedTuple):
 
 
 class Unreadable(Exception):
-    """Nothing after this point can be trusted to start where a conversation starts."""
+    """The file is broken so that the start of the next conversation cannot be found."""
 
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)

@@ -4,7 +4,6 @@ What people and tools did is taken from the record. Where the record is silent, 
 never ran, it is supposed to be approved and to succeed: limits and guards then count the most.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from approvals.action import OPEN, Action, Decision, Outcome
 from approvals.events import Step
 from approvals.judge import judge
 from authz.assess import Call, assess, identify
+from authz.expressions import expression
 from authz.policy import Policy
 from authz.reasons import Reason
 from authz.terms import BUILT_IN_TOOLS
@@ -27,8 +27,6 @@ from projections import projector
 from projections.control import HoldLifted, HoldPlaced
 from projections.workspace import SEPARATOR
 
-_FACT = re.compile(r"\bfacts\b(?:\.([A-Za-z_]\w*)\b(?!\s*\())?")
-_USER = re.compile(r"""(?<![\w.'"])user\b""")
 _OUTCOMES: dict[str | None, Outcome] = {"failed": "failed", "error": "failed", "unknown": "unknown"}
 
 
@@ -38,7 +36,7 @@ class Recorded(NamedTuple):
 
 
 class Actions:
-    """Live history. Under the policy that made it, each event is recorded again just as it was."""
+    """Plays the events of real actions in a sandbox, whose policy decides each proposal anew."""
 
     TYPES = frozenset({*events.ACTION_EVENTS, HoldPlaced.TYPE, HoldLifted.TYPE})
 
@@ -200,20 +198,24 @@ def _consider(
 
 
 def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> set[str]:
+    """What the check behind a reason reads, and the record of the call lacks."""
     tool, limits = policy.tools[call.tool], policy.limits.get(call.tool, ())
-    sources = {
-        ("duplicate", "business_id"): tool.business_id,
-        **{("rule", rule.name): rule.when for rule in tool.rules},
-        **{("limit", each.name): f"{each.sum or ''} {each.per}" for each, _ in limits},
-    }
-    source = sources.get((reason.code, reason.name or "")) or ""
+    source, per = None, None
+    if reason.code == "rule":
+        source = next(rule.when for rule in tool.rules if rule.name == reason.name)
+    elif reason.code == "limit":
+        source, per = next((each.sum, each.per) for each, _ in limits if each.name == reason.name)
+    elif reason.name == "business_id":
+        source = tool.business_id
+    reads = expression(source).reads if source else []
     missing = {
-        f"facts.{name}".rstrip(".")
-        for name in (_FACT.findall(source) if reason.unevaluable else ())
-        if (name not in call.facts if name else not call.facts)
+        f"facts.{field}".rstrip(".")
+        for name, field in reads
+        if reason.unevaluable and name == "facts"
+        if (field not in call.facts if field else not call.facts)
     }
     # An agent says whom it acts for. A recording that does not say has merely left it out.
-    if imported and call.on_behalf_of is None and _USER.search(source):
+    if imported and call.on_behalf_of is None and (per == "user" or ("user", "") in reads):
         missing.add("user")
     return missing
 

@@ -34,7 +34,7 @@ _CALLER = system("sandbox", "sandbox")
 
 @contextmanager
 def scratch_database() -> Iterator[Connection]:
-    """SQLite's nameless database spills to a file that is unlinked as soon as it is opened."""
+    """A temporary SQLite database, which may outgrow memory and leaves no file behind."""
     engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), poolclass=StaticPool)
     try:
         with engine.connect() as connection:
@@ -59,7 +59,7 @@ def sandbox(policy_text: str) -> Iterator["Sandbox"]:
 
 
 class Sandbox:
-    """Its clock stands still but for `advance`. It stores no arguments, only their fingerprints."""
+    """A ledger under one policy. Only `advance` moves its clock, and it stores no arguments."""
 
     def __init__(self, connection: Connection, policy_text: str) -> None:
         head = Appender(Head(_CALLER.tenant), EPOCH)
@@ -72,7 +72,7 @@ class Sandbox:
         self.transaction.now = self.transaction.head.now
 
     def want(self, action_id: str, call: Call | None = None) -> None:
-        """Say what is coming, so that it is all loaded in one statement."""
+        """Names an action that will be played soon, so that a page's history is loaded at once."""
         transaction = self.transaction
         transaction.workspace.want_action(action_id)
         if call is not None:
@@ -118,7 +118,7 @@ class Sandbox:
         self.transaction = _Transaction(old.connection, old.head, cache)
 
     def counts(self) -> Counter[str]:
-        """The sum of all its rollups of calls."""
+        """The counters behind `stats`, added up over all its calls."""
         self.settle()
         total: Counter[str] = Counter()
         hours = range(rollups.hour_of(self.transaction.now) + 1)

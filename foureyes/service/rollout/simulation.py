@@ -38,7 +38,7 @@ class Candidate(Input):
 
 
 def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly) -> Simulation:
-    """Blocks, and keeps a core busy: a server calls `simulate_apart`."""
+    """Tries a policy on all history. It keeps a core busy, so a server uses `simulate_apart`."""
     reader.scope.require("admin", "audit")
     # Examples name actions, which only an auditor may see.
     examples = candidate.examples if reader.scope.sees_everything else 0
@@ -129,7 +129,7 @@ def _keep_calls(calls: Connection, envelopes: list[Envelope]) -> int:
 
 
 def _calls_by_time(log: Log, calls: Connection, agent: str | None) -> Iterator[list[Envelope]]:
-    """Recordings come in any order, and limits and guards need them in order of time."""
+    """Pages of the imported calls, in the order of their times, as limits and guards need."""
     ordered = calls.exec_driver_sql("SELECT time, seq FROM calls ORDER BY time, first_seq")
     for rows in ordered.partitions(PAGE_EVENTS):
         envelopes = log.envelopes(seq for _, seq in rows)

@@ -166,7 +166,7 @@ def _remove(schema: Any, path: Path) -> None:
 
 
 def _without_prose(schema: Any) -> Any:
-    """Descriptions are for the model. Without them, what is enforced is easy to read."""
+    """The schema without titles and descriptions, so that what it enforces is easy to read."""
     if not isinstance(schema, dict):
         return schema
     kept = {key: value for key, value in schema.items() if key not in ("description", "title")}
