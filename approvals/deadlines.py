@@ -20,10 +20,17 @@ OUTLASTED = Reason(
 
 def blocking_holds(action: Action, holds: Sequence[Hold]) -> list[Hold]:
     """The holds that keep an approved action from being claimed."""
-    risk = action.decision.risk
-    if action.status != "approved" or risk is None or action.tool in BUILT_IN_TOOLS:
+    if action.status != "approved":
         return []
-    passing = (None, "review") if action.votes else (None,)
+    return holds_against(action, holds, reviewed=bool(action.votes))
+
+
+def holds_against(action: Action, holds: Sequence[Hold], *, reviewed: bool) -> list[Hold]:
+    """The holds under which the action could not run, with or without a person's approval."""
+    risk = action.decision.risk
+    if risk is None or action.tool in BUILT_IN_TOOLS:
+        return []
+    passing = (None, "review") if reviewed else (None,)
     return [
         hold
         for hold in holds

@@ -117,7 +117,9 @@ def _check_vote(action: Action, command: Vote, policy: Policy) -> None:
             "stale_revision",
             f"The action is at revision {action.revision}. Read it again before you vote.",
         )
-    if any(person(ballot.voter) == person(command.by.principal) for ballot in action.votes):
+    voted = any(person(ballot.voter) == person(command.by.principal) for ballot in action.votes)
+    # Whoever has approved may still stop what waits for others.
+    if voted and not (action.status == "pending" and command.decision == "reject"):
         raise Conflict("already_voted", "You have voted on this revision. Someone else must now.")
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from authz.errors import Invalid
 from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
-from foureyes.service import policies, queries
+from foureyes.service import policies, queries, traces
 from foureyes.service.inputs import MAX_WAIT_SECONDS
 from foureyes.service.long_poll import wait_for_action
 from foureyes.service.paging import page_of
@@ -33,6 +33,7 @@ class TraceFilter(Paging):
     request_id: Id | None = None
     business_id: Id | None = Field(None, description="A business id or a related id.")
     action_id: Id | None = None
+    on_behalf_of: Id | None = Field(None, description="An end user, for all their requests.")
 
 
 class ToolFilter(Paging):
@@ -73,10 +74,13 @@ async def list_events(
 async def get_trace(
     service: TheService, caller: TheCaller, trace: Annotated[TraceFilter, Query()]
 ) -> Json:
-    """The whole chain of a request, a business id or an action, oldest first."""
-    if not (trace.request_id or trace.business_id or trace.action_id):
-        raise Invalid("invalid_input", "Name a `request_id`, a `business_id` or an `action_id`.")
-    return await list_events(service, caller, EventFilter(**dict(trace)))
+    """The whole chain of a request, a business id, an action or an end user, oldest first."""
+    if not any(getattr(trace, name) for name in traces.MEANINGS):
+        raise Invalid(
+            "invalid_input", "Name a `request_id`, `business_id`, `action_id` or `on_behalf_of`."
+        )
+    wanted = EventFilter(**dict(trace))
+    return await service.query(caller, lambda reader: Json(traces.trace(reader, wanted)))
 
 
 @router.get("/tools", response_model=Page[ToolView])

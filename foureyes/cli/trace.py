@@ -19,20 +19,20 @@ app = typer.Typer()
 
 @app.command()
 def trace(
-    any_id: Annotated[str, typer.Argument(metavar="ID", help="A request, business or action id.")],
+    any_id: Annotated[
+        str, typer.Argument(metavar="ID", help="An action, request, business or user id.")
+    ],
     full: Annotated[bool, typer.Option("--full", help="Fold no long value.")] = False,
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
     """Show an id's intents, calls, votes and results."""
-    from foureyes.service.queries import all_events, trace_filters
+    from foureyes.service.traces import whole_trace
 
     with connected(tenant) as (service, caller), service.read(caller, snapshot=True) as reader:
-        found = (all_events(reader, wanted) for wanted in trace_filters(reader, any_id))
-        by_seq = {event["seq"]: event for events in found for event in events}
-    if not by_seq:
+        events = list(whole_trace(reader, any_id))
+    if not events:
         raise NotFound("not_found", f"Nothing in tenant {tenant} has that id. Check both.")
-    events = [by_seq[seq] for seq in sorted(by_seq)]
     if as_json:
         say_json({"items": events, "next_cursor": None})
     else:
@@ -41,13 +41,14 @@ def trace(
 
 def tree(events: Iterable["EventView"], *, full: bool = False) -> Iterator[str]:
     """Lines that nest events under their action, and actions and notes under their request."""
-    requests: dict[str | None, dict[str | int, list[EventView]]] = {}
-    for event in events:
-        branches = requests.setdefault(event["request_id"], {})
-        branches.setdefault(event["action_id"] or event["seq"], []).append(event)
-    for request_id, branches in requests.items():
-        started = next(iter(branches.values()))[0]["time"]
-        yield visible(f"request {request_id}  ({started:%Y-%m-%d} UTC)")
+    from foureyes.service.traces import by_request
+
+    for request in by_request(events):
+        branches: dict[str | int, list[EventView]] = {}
+        for event in request.events:
+            branches.setdefault(event["action_id"] or event["seq"], []).append(event)
+        asked, started = f" for {request.user}" if request.user else "", request.events[0]["time"]
+        yield visible(f"request {request.request_id}{asked}  ({started:%Y-%m-%d} UTC)")
         for (stem, indent), branch in zip(_stems(len(branches)), branches.values(), strict=True):
             first = branch[0]
             if first["action_id"] is None:

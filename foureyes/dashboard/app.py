@@ -18,6 +18,7 @@ from foureyes.dashboard.pages import (
     privacy,
     queue,
     rollout,
+    several,
     sign_in,
     trace,
 )
@@ -27,7 +28,7 @@ from foureyes.dashboard.settings import DashboardSettings
 from foureyes.dashboard.visit import Visit
 from foureyes.service.service import Service
 
-_PARTS = (sign_in, queue, action, trace, overview, rollout, policy, audit, privacy, live)
+_PARTS = (sign_in, queue, several, action, trace, overview, rollout, policy, audit, privacy, live)
 ROUTES = [route for part in _PARTS for route in part.pages]
 
 

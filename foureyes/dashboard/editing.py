@@ -2,25 +2,38 @@
 
 import json
 import re
-from collections.abc import Callable
+import unicodedata
+from decimal import Decimal
+from hashlib import sha256
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from authz.errors import Invalid
 from authz.values import same
 from foureyes.dashboard.values import as_json
+from foureyes.dashboard.visit import Visit
 from foureyes.service.review import Review
 from foureyes.visible_text import is_hidden, visible
 from ledger import codec
 
 ABSENT: Any = object()
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 class Field(NamedTuple):
     name: str
-    key: str
-    """Its name in the form."""
     text: str
     is_json: bool
+
+    @property
+    def key(self) -> str:
+        """Its name in the form."""
+        return f"field.{self.name}"
+
+    @property
+    def digest(self) -> str:
+        """Sent beside the field, to tell what was typed from what was merely left as it was."""
+        return _digest(self.text)
 
 
 class Change(NamedTuple):
@@ -29,32 +42,43 @@ class Change(NamedTuple):
     after: list[Any]
     """Each holds the value, or nothing where the field is absent."""
 
+    @property
+    def rose(self) -> bool:
+        return _rose(self.before, self.after)
+
 
 def edit_fields(review: Review) -> list[Field]:
     """Plain text is edited as it is. What a form would mangle, and all else, is edited as JSON."""
     arguments, fields = review.action["arguments"] or {}, []
-    for index, (name, schema) in enumerate(review.editable.items()):
-        value, key = arguments.get(name, ABSENT), f"field.{index}"
+    for name, schema in review.editable.items():
+        value = arguments.get(name, ABSENT)
         if value is ABSENT:
             is_text = isinstance(schema, dict) and schema.get("type") == "string"
-            fields.append(Field(name, key, "", not is_text))
+            fields.append(Field(name, "", not is_text))
         elif isinstance(value, str) and visible(value, keep="\n\t") == value:
-            fields.append(Field(name, key, value, False))
+            fields.append(Field(name, value, False))
         else:
-            fields.append(Field(name, key, re.sub(r"[^ -~]", _escaped, as_json(value)), True))
+            fields.append(Field(name, re.sub(r"[^ -~]", _escaped, as_json(value)), True))
     return fields
 
 
-def edited_arguments(review: Review, typed: Callable[[str], str]) -> dict[str, Any]:
+def retyped(review: Review, visit: Visit) -> dict[Field, str]:
+    """Only the fields that the person changed, so that their edit undoes no colleague's."""
+    sent = {each: visit.text(each.key) for each in edit_fields(review) if each.key in visit.form}
+    return {
+        field: text
+        for field, text in sent.items()
+        if text != field.text and _digest(text) != visit.text(f"was.{field.name}")
+    }
+
+
+def edited_arguments(review: Review, typed: dict[Field, str]) -> dict[str, Any]:
     arguments = dict(review.action["arguments"] or {})
-    for field in edit_fields(review):
-        text = typed(field.key)
-        if text == field.text:
-            continue
+    for field, text in typed.items():
         if not field.is_json:
             arguments[field.name] = text
         elif text.strip():
-            arguments[field.name] = parse(text, field.name)
+            arguments[field.name] = parse(_with_plain_digits(text), field.name)
         else:
             arguments.pop(field.name, None)
     return arguments
@@ -73,6 +97,34 @@ def changes(before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
         for name in before | after
     )
     return [change for change in pairs if not same(change.before, change.after)]
+
+
+def _rose(before: Any, after: Any) -> bool:
+    """Whether any number in it grew, in value or in size. A number that is new grew from zero."""
+    if isinstance(after, dict):
+        old = before if isinstance(before, dict) else {}
+        return any(_rose(old.get(name), value) for name, value in after.items())
+    if isinstance(after, list):
+        earlier = chain(before if isinstance(before, list) else (), repeat(None))
+        return any(map(_rose, earlier, after))
+    was, now = _number(before), _number(after)
+    return now > was or now.copy_abs() > was.copy_abs() if now else False
+
+
+def _number(value: Any) -> Decimal:
+    """Zero for what is no number. Some tools take an amount as text."""
+    is_number = type(value) in (int, Decimal) or (type(value) is str and _NUMBER.fullmatch(value))
+    return Decimal(value if is_number else 0)
+
+
+def _with_plain_digits(text: str) -> str:
+    """A Chinese keyboard types full-width digits, and its own full stop for the decimal point."""
+    plain = unicodedata.normalize("NFKC", text).replace("。", ".").strip()
+    return plain if _NUMBER.fullmatch(plain) else text
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -42,9 +42,9 @@ def _spelled(run: re.Match[str]) -> str:
     return f'<mark class="spelled">{escape(visible(run[0]))}</mark>'
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, most: int = BRIEF_CHARACTERS) -> str:
     text = value if isinstance(value, str) and not _AMBIGUOUS.fullmatch(value) else as_json(value)
-    return visible(text[:BRIEF_CHARACTERS]) + "…" * (len(text) > BRIEF_CHARACTERS)
+    return visible(text[:most]) + "…" * (len(text) > most)
 
 
 class Values:

@@ -1,6 +1,7 @@
 """One request for a page: who asks, what they sent, and how to answer them."""
 
 import hmac
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, timedelta, tzinfo
@@ -24,6 +25,7 @@ from foureyes.service.service import Service
 from foureyes.service.session import Reader, Transaction
 
 THEMES = ("auto", "light", "dark")
+_ORIGIN = re.compile(r"^https?://[^/]*")
 
 Result = TypeVar("Result")
 
@@ -74,10 +76,10 @@ class Visit:
 
     @property
     def here(self) -> str:
-        """Where to come back to. The answer to a form is no such place."""
+        """Where to come back to. For the answer to a form, that is the page that had the form."""
         scope = self.request.scope
         if self.request.method == "POST":
-            return "/"
+            return local_path(_ORIGIN.sub("", self.request.headers.get("referer", "")))
         target: bytes = scope["raw_path"] + b"?" + scope["query_string"]
         return target.decode("latin-1").rstrip("?")
 

@@ -1,8 +1,7 @@
-"""Reading actions, the queue, events and traces, as far as the caller may see them."""
+"""Reading actions, the queue and events, as far as the caller may see them."""
 
 from collections.abc import Iterator
 
-from foureyes.service.inputs import validate
 from foureyes.service.session import Reader
 from foureyes.service.views import (
     ActionView,
@@ -42,15 +41,6 @@ def list_queue(reader: Reader, wanted: QueueFilter) -> Page[ActionView]:
 def list_events(reader: Reader, wanted: EventFilter) -> Page[EventView]:
     found = search.find_events(reader.workspace, reader.scope, wanted)
     return event_page(reader, found, wanted.limit)
-
-
-def trace_filters(reader: Reader, any_id: str) -> list[EventFilter]:
-    """Each meaning of an id that has a trace: an action, a request, a business or related id."""
-    meanings = [
-        validate(EventFilter, {name: any_id, "limit": 1})
-        for name in ("action_id", "request_id", "business_id")
-    ]
-    return [each for each in meanings if search.find_events(reader.workspace, reader.scope, each)]
 
 
 def all_events(reader: Reader, wanted: EventFilter) -> Iterator[EventView]:

@@ -1,40 +1,56 @@
-"""What a person needs to know before deciding, and deciding several actions at once."""
+"""What a person needs to know before deciding."""
 
+from collections.abc import Collection
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from approvals import commands, votes
-from approvals.action import OPEN, Action
-from authz.errors import Forbidden, NotFound
+from approvals import votes
+from approvals.action import Action
 from authz.ids import person
-from authz.terms import BUILT_IN_TOOLS
-from foureyes.service.changes import Decide
-from foureyes.service.queries import list_actions, list_events
-from foureyes.service.session import Reader, Transaction
+from authz.policy import Policy
+from foureyes.service.neighbours import intents, neighbours
+from foureyes.service.queries import list_events
+from foureyes.service.session import Reader
+from foureyes.service.shown import Shown, shown
 from foureyes.service.views import ActionView, EventView, action_view
 from projections import search
-from projections.filters import ActionFilter, EventFilter
+from projections.filters import EventFilter
 
 QUEUES = ("pending", "unknown", "suggested")
 MAX_COUNTED = 100
-MAX_NEIGHBOURS = 20
-MAX_INTENTS = 5
+MAX_EDITS = 5
+
+
+class Edit(NamedTuple):
+    by: str | None
+    """None where it stands for several older edits."""
+    before: dict[str, Any]
+    after: dict[str, Any]
 
 
 class Review(NamedTuple):
-    action: ActionView
+    shown: Shown
     objection: str | None
     """The code of the reason why the caller may not decide it."""
+    may_turn: bool
+    """The caller has approved, it still waits, and they may yet reject it."""
+    counts: bool
+    """The caller's approval would bring it nearer to running."""
     description: str | None
     editable: dict[str, Any]
     """Each field that an edit may change, with its JSON Schema."""
-    first_arguments: dict[str, Any] | None
+    edits: list[Edit]
+    first_facts: dict[str, Any] | None
     voters_left: list[str]
     """The people and groups named in the policy whose vote would still count."""
     intents: list[EventView]
     neighbours: list[ActionView]
-    """Other actions on the business id, newest first."""
+    """Other actions on its business ids, newest first."""
     more_neighbours: bool
-    duplicates: list[ActionView]
+
+    @property
+    def action(self) -> ActionView:
+        return self.shown.action
 
 
 def count_queues(reader: Reader) -> dict[str, int]:
@@ -46,30 +62,37 @@ def count_queues(reader: Reader) -> dict[str, int]:
     }
 
 
+def still_waiting(reader: Reader, action_ids: Collection[str], status: str) -> list[ActionView]:
+    """Those of these actions that are still in the caller's queue for this status."""
+    for action_id in action_ids:
+        reader.workspace.want_action(action_id)
+    found = filter(None, map(reader.workspace.action, action_ids))
+    return [
+        action_view(reader, action)
+        for action in found
+        if reader.current(action).status == status
+        and not objection(reader, action)
+        and not (status == "suggested" and action.votes)
+    ]
+
+
 def review(reader: Reader, action_id: str) -> Review:
-    action = reader.visible_action(action_id)
-    view, tool = action_view(reader, action), reader.policy.tools.get(action.tool)
+    action, caller = reader.visible_action(action_id), reader.caller
+    now, tool = shown(reader, action), reader.policy.tools.get(action.tool)
     schemas = (tool.arguments_schema or {}).get("properties", {}) if tool else {}
-    intents = EventFilter(
-        request_id=action.request_id, type="intent", order="desc", limit=MAX_INTENTS
-    )
-    neighbours, more = [], False
-    if action.business_id:
-        wanted = ActionFilter(business_id=action.business_id, order="desc", limit=MAX_NEIGHBOURS)
-        page = list_actions(reader, wanted)
-        neighbours = [each for each in page["items"] if each["id"] != action.id]
-        more = page["next_cursor"] is not None
+    obstacle = objection(reader, action)
     return Review(
-        view,
-        objection(reader, action),
+        now,
+        obstacle,
+        obstacle == "already_voted" and now.action["status"] == "pending",
+        _would_count(reader.policy, now.action, caller.principal, caller.groups),
         tool.description if tool else None,
         {name: schemas.get(name) for name in tool.editable} if tool else {},
-        (reader.payload(action.seq) or {}).get("arguments"),
-        _voters_left(reader, action, view),
-        list_events(reader, intents)["items"][::-1],
-        neighbours,
-        more,
-        duplicates(reader, action),
+        _edits(reader, action),
+        (reader.payload(action.seq) or {}).get("facts"),
+        _voters_left(reader.policy, action, now.action),
+        intents(reader, action),
+        *neighbours(reader, action),
     )
 
 
@@ -81,53 +104,41 @@ def objection(reader: Reader, action: Action) -> str | None:
     return "already_voted" if voted and action.status in ("pending", "suggested") else None
 
 
-def needs_its_own_look(reader: Reader, action: Action) -> bool:
-    """High risk, when it was decided or under the policy now in force."""
-    tool = reader.policy.tools.get(action.tool)
-    return "high" in (action.decision.risk, tool and tool.risk)
+def _edits(reader: Reader, action: Action) -> list[Edit]:
+    """Each against the arguments before it, which are what a colleague may last have seen."""
+    if not action.edited or (proposal := reader.payload(action.seq)) is None:
+        return []
+    wanted = EventFilter(action_id=action.id, type="action.edited", order="desc", limit=MAX_EDITS)
+    page = list_events(reader, wanted)
+    steps: list[tuple[str | None, Any]] = [(None, proposal["arguments"])]
+    for event in reversed(page["items"]):
+        several = len(steps) == 1 and page["next_cursor"]
+        steps.append((None if several else event["actor"], (event["payload"] or {})["arguments"]))
+    return [Edit(by, before, after) for (_, before), (by, after) in pairwise(steps)]
 
 
-def vote_among_several(transaction: Transaction, action_id: str, vote: commands.Vote) -> ActionView:
-    action = transaction.visible_action(action_id)
-    if vote.decision == "approve" and needs_its_own_look(transaction, action):
-        raise Forbidden("high_risk_in_bulk", "Approve a high-risk action on its own page.")
-    return Decide(action_id, vote)(transaction)
-
-
-def _voters_left(reader: Reader, action: Action, view: ActionView) -> list[str]:
-    unmet = [each["role"] for each in view["requirements"] if each["votes"] < each["quorum"]]
-    policy, barred = reader.policy, votes.barred_voters(action)
-    left = []
+def _voters_left(policy: Policy, action: Action, view: ActionView) -> list[str]:
+    barred, left = votes.barred_voters(action), []
     for member in policy.file.members if view["status"] == "pending" else ():
         kind, _, name = member.partition(":")
         if kind == "agent" or (kind == "user" and person(member) in barred):
             continue
         principal, groups = (member, ()) if kind == "user" else ("user:*", (name,))
-        roles = policy.permissions.roles(principal, groups)
-        if policy.permissions.may_approve(principal, action.tool, groups) and any(
-            role is None or role in roles for role in unmet
-        ):
+        may_approve = policy.permissions.may_approve(principal, action.tool, groups)
+        if may_approve and _would_count(policy, view, principal, groups):
             left.append(member)
     return left
 
 
-def duplicates(reader: Reader, action: Action) -> list[ActionView]:
-    """Those that a guard named, and any live use of the tool on this business id, however old."""
-    found: dict[str, ActionView] = {}
-    if action.business_id and action.decision.risk != "read" and action.tool not in BUILT_IN_TOOLS:
-        wanted = ActionFilter(
-            business_id=action.business_id, tool=action.tool, order="desc", limit=MAX_NEIGHBOURS
-        )
-        for each in list_actions(reader, wanted)["items"]:
-            live = each["status"] in OPEN or each["status"] == "succeeded"
-            if live and each["id"] != action.id and each["business_id"] == action.business_id:
-                found[each["id"]] = each
-    for reason in action.decision.reasons:
-        if reason.code in ("duplicate", "pending_copy") and reason.action_id:
-            try:
-                found[reason.action_id] = action_view(
-                    reader, reader.visible_action(reason.action_id)
-                )
-            except NotFound:
-                continue
-    return list(found.values())
+def _would_count(policy: Policy, view: ActionView, voter: str, groups: tuple[str, ...]) -> bool:
+    """A role's votes count as anyone's too, so others help only if more are needed than those."""
+    of_anyone = of_a_role = 0
+    for need in view["requirements"]:
+        missing = need["quorum"] - need["votes"]
+        if need["role"] not in policy.file.roles:
+            of_anyone = max(of_anyone, missing)
+        elif missing > 0 and need["role"] in policy.permissions.roles(voter, groups):
+            return True
+        else:
+            of_a_role = max(of_a_role, missing)
+    return of_anyone > of_a_role or not of_a_role

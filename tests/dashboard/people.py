@@ -1,5 +1,6 @@
 """Signing people in to the dashboard of an installation under test."""
 
+import html
 import re
 from urllib.parse import parse_qs, urlsplit
 
@@ -10,6 +11,30 @@ from foureyes.service.sign_in import issue_link
 
 def refund(bot, order="A1", amount=80, **fields):
     return bot.propose("refund_order", {"order_id": order, "amount": amount}, **fields)
+
+
+def path(action):
+    return f"/actions/{action['id']}"
+
+
+def words(answer):
+    main = re.sub(r"<template.*?</template>", "", answer.text.partition("<main")[2], flags=re.S)
+    text = re.sub(r"<[^>]*>", " ", main.partition("</main>")[0])
+    return " ".join(html.unescape(text).split())
+
+
+def hidden_fields(answer):
+    """What the page's forms would send without being typed in."""
+    fields = {}
+    for name, value in re.findall(r'type="hidden" name="([^"]*)" value="([^"]*)"', answer.text):
+        fields.setdefault(html.unescape(name), []).append(html.unescape(value))
+    return fields
+
+
+def without_live_updates(page):
+    """As on a phone that has lost its signal: the page stays as it was loaded."""
+    page.route("**/live?*", lambda route: route.fulfill(status=204))
+    page.reload()
 
 
 def press(page, name):
@@ -68,6 +93,13 @@ class Session:
     def post(self, path, **form):
         return self.http.post(path, data={"csrf": self.csrf} | form)
 
+    def send(self, action, verb, **form):
+        """Opens the action's page, and sends one of its forms."""
+        return self.post(f"{path(action)}/{verb}", **hidden_fields(self.get(path(action))) | form)
+
     def vote(self, action, decision="approve", **form):
-        fields = {"decision": decision, "revision": action["revision"]} | form
-        return self.post(f"/actions/{action['id']}/votes", **fields)
+        return self.send(action, "votes", decision=decision, revision=action["revision"], **form)
+
+    def choose(self, decision, *actions):
+        """The page that confirms a decision on several."""
+        return self.get("/several", decision=decision, action=[each["id"] for each in actions])

@@ -5,22 +5,12 @@ from decimal import Decimal
 
 from playwright.sync_api import expect
 
-from tests.dashboard.people import press, refund
+from tests.dashboard.people import path, press, refund, without_live_updates
 from tests.support.site import POLICY
-
-
-def path(action):
-    return f"/actions/{action['id']}"
 
 
 def with_tool(definition):
     return POLICY.replace("tools:\n", f"tools:\n  {definition}\n", 1)
-
-
-def without_live_updates(page):
-    """As on a phone that has lost its signal: the page stays as it was loaded."""
-    page.route("**/live?*", lambda route: route.fulfill(status=204))
-    page.reload()
 
 
 def test_approving_lets_the_agent_go_on_in_plain_view(people, tenant):
@@ -108,7 +98,7 @@ def test_of_two_reviewers_racing_the_second_is_told_that_they_lost(people, desk,
     expect(sam.locator("h1")).to_contain_text("Rejected")
     press(mei, "Approve")
 
-    expect(mei.get_by_role("alert")).to_contain_text("no longer waiting")
+    expect(mei.get_by_role("alert")).to_contain_text("Rejected. Decided by sam")
     expect(mei.locator("h1")).to_contain_text("Rejected")
     people.saw_status(409)
     assert [vote["voter"] for vote in bot.read(action)["votes"]] == ["user:sam"]
@@ -123,9 +113,9 @@ def test_a_stale_page_cannot_approve_a_newer_revision(people, desk, bot):
     press(offline, "Approve")
 
     expect(offline.get_by_role("alert")).to_contain_text("Nothing was recorded")
-    expect(offline.locator(".changes .added")).to_have_text("50000")
+    expect(offline.locator(".changes .added")).to_contain_text("50000")
     people.saw_status(409)
-    expect(live.get_by_role("alert")).to_contain_text("out of date")
+    expect(live.get_by_role("alert")).to_contain_text("Its arguments have changed")
     expect(live.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
     assert [vote["voter"] for vote in bot.read(action)["votes"]] == ["user:mei"]
 
@@ -168,7 +158,7 @@ def test_several_are_approved_by_keyboard_alone_but_never_high_risk(people, desk
     expect(page.get_by_text("High risk is never approved in bulk")).to_be_visible()
     page.wait_for_load_state()
     page.keyboard.press("a")
-    page.keyboard.press("Enter")
+    page.keyboard.press("Control+Enter")
 
     expect(page.locator(".row")).to_have_count(2)
     statuses = [bot.read(each)["status"] for each in (*actions, untouched)]
@@ -186,6 +176,8 @@ def test_one_is_rejected_by_keyboard_alone_and_the_next_opens(people, desk, bot)
     page.keyboard.type("a rare reason")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
+    expect(page.get_by_text("press Ctrl+Enter")).to_be_visible()
+    page.keyboard.press("Control+Enter")
     expect(page.locator("h1")).to_contain_text("Rejected")
     page.wait_for_load_state()
     page.keyboard.press("n")
@@ -199,7 +191,7 @@ def test_unknown_outcomes_and_suggestions_have_their_own_tabs(people, desk, bot)
     desk.apply(POLICY.replace("bot: {tier: low_risk}", "bot: {tier: read_only}"))
     suggestion = refund(bot)
     page = people.sign_in(desk, "sam")
-    expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+    expect(page.get_by_text("others wait for you")).to_be_visible()
 
     page.get_by_role("link", name="To resolve").click()
     page.get_by_role("link", name="add_tag").click()

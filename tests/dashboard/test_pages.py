@@ -11,13 +11,8 @@ import pytest
 from foureyes.dashboard import charts
 from foureyes.dashboard.pages.overview import period_edges
 from foureyes.dashboard.pages.queue import PAGE_ROWS
-from tests.dashboard.people import refund
+from tests.dashboard.people import refund, words
 from tests.support.site import POLICY
-
-
-def words(answer):
-    main = answer.text.partition("<main")[2].partition("</main>")[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
 
 
 def rows(answer):
@@ -107,10 +102,10 @@ def test_a_bad_edit_is_explained_and_what_was_typed_stays(
 ):
     action, sam = refund(sqlite_tenant.client("agent:bot")), session(sqlite_tenant, "sam")
 
-    answer = sam.post(f"/actions/{action['id']}/edit", revision=1, **{"field.0": typed})
+    answer = sam.send(action, "edit", **{"field.amount": typed})
 
     assert answer.status_code == status
-    assert said in words(answer) and f"amount {typed} Show the changes" in words(answer)
+    assert said in words(answer) and f"amount {typed} Comment on the edit" in words(answer)
 
 
 def test_an_approval_can_be_withdrawn_until_it_is_claimed(sqlite_tenant, session):
@@ -118,7 +113,7 @@ def test_an_approval_can_be_withdrawn_until_it_is_claimed(sqlite_tenant, session
     action = refund(bot)
     sam.vote(action)
 
-    sam.post(f"/actions/{action['id']}/cancel", comment="The wrong row.")
+    sam.send(action, "cancel", comment="The wrong row.")
 
     assert bot.claim(action)["action"]["status"] == "cancelled"
 
@@ -222,7 +217,7 @@ def test_the_rarer_turns_of_an_action_are_told_in_both_languages(sqlite_tenant, 
         "brief Expired": bot.propose("brief", {}),
         "late report contradicts": disputed,
         "Tried to run other arguments": tightened,
-        "Decided again under a newer policy": tightened,
+        "Decided again": tightened,
     }
     site.apply(POLICY.replace("> 500", "> 5"))
     bot.claim(tightened)

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.dashboard.people import refund
-from tests.dashboard.test_pages import link, words
+from tests.dashboard.people import refund, words
+from tests.dashboard.test_pages import link
 
 
 def submit(person, page, path, **typed):

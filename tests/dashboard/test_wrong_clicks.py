@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.people import refund
+from tests.dashboard.people import path, refund
 
 
 def click_where_it_is(page, button):
@@ -37,18 +37,18 @@ def test_approve_takes_no_click_just_after_the_page_loads(people, desk, bot):
     assert page.evaluate("sent") == 1
 
 
-def test_approve_takes_no_click_and_no_key_just_after_a_warning_arrives(people, desk, bot):
-    page = people.sign_in(desk, "sam")
+def test_approve_takes_no_click_and_no_key_just_after_news_has_moved_it(people, desk, bot):
+    action, page = refund(bot, amount=800), people.sign_in(desk, "omar")
     page.clock.install(time=0)
-    page.goto(f"/actions/{refund(bot)['id']}")
+    page.goto(path(action))
     approve = approve_button(page)
     approve.click(trial=True)
     page.keyboard.press("a")
     page.clock.pause_at(3600)
 
-    refund(bot, amount=79)
-    expect(page.get_by_text("Possible duplicate")).to_be_visible()
-    page.keyboard.press("Enter")
+    desk.client("user:mei").vote(action)
+    expect(page.get_by_text("1 of 2 votes")).to_be_visible()
+    page.keyboard.press("Control+Enter")
     click_where_it_is(page, approve)
     assert page.evaluate("sent") == 0
 
@@ -66,7 +66,7 @@ def test_a_warning_that_arrives_is_brought_into_view_on_a_phone(people, desk, bo
 
     refund(bot, amount=79)
 
-    expect(page.get_by_text("Possible duplicate")).to_be_in_viewport()
+    expect(page.get_by_text("Possible duplicate", exact=True)).to_be_in_viewport()
 
 
 def test_every_page_that_approves_warns_of_a_second_refund_of_another_amount(desk, bot, session):
@@ -78,8 +78,6 @@ def test_every_page_that_approves_warns_of_a_second_refund_of_another_amount(des
         return page.text.count("Possible duplicate")
 
     assert warnings(sam.get(f"/actions/{second['id']}")) == 1
-    assert warnings(sam.post(f"/actions/{second['id']}/edit", revision=1, **{"field.0": 5})) == 1
-    assert (
-        warnings(sam.post("/several", decision="approve", action=[first["id"], second["id"]])) == 2
-    )
-    assert warnings(sam.post("/several", decision="approve", action=unrelated["id"])) == 0
+    assert warnings(sam.send(second, "edit", **{"field.amount": 5})) == 1
+    assert warnings(sam.choose("approve", first, second)) == 2
+    assert warnings(sam.choose("approve", unrelated)) == 0

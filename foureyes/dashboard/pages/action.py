@@ -9,33 +9,39 @@ from approvals.commands import Cancel, Resolve, Vote
 from authz.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, TooLarge
 from authz.terms import is_id
 from foureyes.dashboard import editing
+from foureyes.dashboard.rendering import url
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
-from foureyes.service.actions import Act
-from foureyes.service.changes import Decide
 from foureyes.service.inputs import CancelInput, ResolveInput, VoteInput, validate
 from foureyes.service.queries import list_events
 from foureyes.service.review import review
+from foureyes.service.shown import Choice, decide_as_shown, require_unchanged
 from projections.filters import EventFilter
 
 MAX_EVENTS = 60
+QUEUE_FILTERS = ("tool", "risk", "agent", "on_behalf_of", "business_id")
 
 pages = Pages()
 
 
 @pages.get("/actions/{id}")
 def action_page(visit: Visit, refusal: Refusal | None = None) -> Response:
+    """`shown`, in the form or the address, is an earlier stamp. What changed since is named."""
     with visit.read() as reader:
         seen = review(reader, _id(visit))
         history = list_events(reader, EventFilter(action_id=_id(visit), limit=MAX_EVENTS))
+    stamp = visit.text("shown") if refusal else visit.query.get("shown")
     return visit.page(
         "action",
         status_of(refusal) if refusal else 200,
         review=seen,
         action=seen.action,
         history=history,
+        changed=[] if stamp is None else seen.shown.changes_since(stamp),
         edit_fields=editing.edit_fields(seen),
-        edits=editing.changes(seen.first_arguments or {}, seen.action["arguments"] or {}),
+        retyped=editing.retyped(seen, visit),
+        differences=editing.changes,
+        queue=queue_of(visit),
         refusal=refusal,
     )
 
@@ -58,14 +64,20 @@ def confirm_edit(visit: Visit) -> Response:
     """Shows the difference. Its button sends the whole new arguments, as they are shown."""
     with visit.read() as reader:
         seen = review(reader, _id(visit))
-    if seen.action["revision"] != _revision(visit):
-        raise Conflict("stale_revision", "The action was edited since. Read it again.")
-    arguments = editing.edited_arguments(seen, visit.text)
+    require_unchanged(seen.shown, visit.text("shown"))
+    retyped = editing.retyped(seen, visit)
+    arguments = editing.edited_arguments(seen, retyped)
     changes = editing.changes(seen.action["arguments"] or {}, arguments)
     if not changes:
         raise Invalid("nothing_edited", "Nothing was changed. Approve it as it is.")
     return visit.page(
-        "edit", action=seen.action, arguments=arguments, changes=changes, duplicates=seen.duplicates
+        "edit",
+        review=seen,
+        action=seen.action,
+        arguments=arguments,
+        changes=changes,
+        retyped=retyped,
+        queue=queue_of(visit),
     )
 
 
@@ -74,24 +86,27 @@ def confirm_edit(visit: Visit) -> Response:
 def vote(visit: Visit) -> Response:
     edited = visit.text("arguments")
     arguments = editing.parse(edited, "arguments") if edited else None
-    visit.write(Decide(_id(visit), read_vote(visit, _revision(visit), arguments)))
-    return _done(visit)
+    revision = whole_number(visit.text("revision"), "revision")
+    return _decide(visit, read_vote(visit, revision, arguments))
 
 
 @pages.post("/actions/{id}/resolve")
 @_or_back
 def resolve(visit: Visit) -> Response:
     given = validate(ResolveInput, {"outcome": visit.text("outcome"), "comment": _reason(visit)})
-    visit.write(Act(_id(visit), Resolve(visit.caller, given.outcome, given.comment)))
-    return _done(visit)
+    return _decide(visit, Resolve(visit.caller, given.outcome, given.comment))
 
 
 @pages.post("/actions/{id}/cancel")
 @_or_back
 def cancel(visit: Visit) -> Response:
     given = validate(CancelInput, {"comment": _reason(visit)})
-    visit.write(Act(_id(visit), Cancel(visit.caller, given.comment)))
-    return _done(visit)
+    return _decide(visit, Cancel(visit.caller, given.comment))
+
+
+def queue_of(visit: Visit) -> dict[str, str]:
+    """The tab and filters of the queue that the person is working through."""
+    return visit.given("tab", *QUEUE_FILTERS)
 
 
 def read_vote(visit: Visit, revision: int, arguments: Any = None) -> Vote:
@@ -108,16 +123,13 @@ def checked_id(action_id: str) -> str:
     return action_id
 
 
-def _done(visit: Visit) -> Response:
-    return redirect(f"/actions/{_id(visit)}#recorded")
+def _decide(visit: Visit, choice: Choice) -> Response:
+    visit.write(decide_as_shown(_id(visit), choice, visit.text("shown")))
+    return redirect(url(f"/actions/{_id(visit)}", **queue_of(visit)) + "#recorded")
 
 
 def _id(visit: Visit) -> str:
     return checked_id(visit.request.path_params["id"])
-
-
-def _revision(visit: Visit) -> int:
-    return whole_number(visit.text("revision"), "revision")
 
 
 def _reason(visit: Visit) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
 
 from starlette.responses import Response
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 CALLBACK = "/login/callback"
 PREFERENCE_LIFETIME = timedelta(days=365)
+WANTED_PAGE_LIFETIME = timedelta(hours=1)
 
 pages = Pages()
 
@@ -26,7 +28,11 @@ pages = Pages()
 def login_page(visit: Visit) -> Response:
     if _signed_in(visit):
         return redirect(local_path(visit.query.get("next")))
-    return _login_page(visit)
+    response = _login_page(visit)
+    # A sign-in link is printed elsewhere, and cannot know which page was asked for.
+    wanted = quote(local_path(visit.query.get("next")), safe="")
+    visit.set_cookie(response, "next", wanted, WANTED_PAGE_LIFETIME)
+    return response
 
 
 @pages.get("/login/link", public=True)
@@ -54,7 +60,11 @@ def redeem_link(visit: Visit) -> Response:
         return _login_page(visit, spent=True)
     if current := _signed_in(visit):
         service.write(current, sign_in.sign_out)
-    return _enter(visit, session, "/")
+    wanted = visit.cookie("next")
+    response = _enter(visit, session, local_path(unquote(wanted or "/")))
+    if wanted:
+        visit.set_cookie(response, "next", "", timedelta())
+    return response
 
 
 @pages.get("/login/oidc", public=True)

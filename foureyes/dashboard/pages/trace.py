@@ -8,9 +8,9 @@ from starlette.responses import Response
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
 from foureyes.service.inputs import validate
-from foureyes.service.queries import get_actions, list_events, trace_filters
-from foureyes.service.session import Reader
-from foureyes.service.views import ActionView, EventView
+from foureyes.service.queries import get_actions
+from foureyes.service.traces import TracedRequest, by_request, trace_any_id
+from foureyes.service.views import ActionView, EventView, Page
 from projections.filters import Paging
 
 PAGE_EVENTS = 400
@@ -28,9 +28,12 @@ class Step:
 
 @dataclass
 class Timeline:
-    request_id: str
-    events: list[EventView] = field(default_factory=list)
+    request: TracedRequest
     steps: dict[str | int, Step] = field(default_factory=dict)
+
+    @property
+    def events(self) -> list[EventView]:
+        return self.request.events
 
     @property
     def tokens(self) -> int:
@@ -49,35 +52,20 @@ class Timeline:
 def trace(visit: Visit) -> Response:
     any_id = visit.query.get("id", "")
     paging = validate(Paging, {"limit": PAGE_EVENTS, **visit.given("cursor")})
+    found: Page[EventView] = {"items": [], "next_cursor": None}
     with visit.read() as reader:
-        events, next_cursor = _events(reader, any_id, paging)
-        timelines = _timelines(reader, events)
-    return visit.page("trace", any_id=any_id, timelines=timelines, next_cursor=next_cursor)
+        if any_id.strip():
+            found = trace_any_id(reader, any_id, paging)
+        ids = {event["action_id"] for event in found["items"] if event["action_id"]}
+        actions = get_actions(reader, ids)
+    timelines = [_timeline(request, actions) for request in by_request(found["items"])]
+    return visit.page("trace", any_id=any_id, timelines=timelines, next_cursor=found["next_cursor"])
 
 
-def _events(reader: Reader, any_id: str, paging: Paging) -> tuple[list[EventView], str | None]:
-    """One page of all the id's meanings. It ends where the first of their pages does."""
-    if not any_id.strip():
-        return [], None
-    # A pasted id often brings a space along, though an id may also really end in one.
-    meanings = trace_filters(reader, any_id.strip()) or trace_filters(
-        reader, any_id.strip("\t\r\n")
-    )
-    found = [list_events(reader, each.model_copy(update=dict(paging))) for each in meanings]
-    end = min((int(page["next_cursor"]) for page in found if page["next_cursor"]), default=None)
-    by_seq = {event["seq"]: event for page in found for event in page["items"]}
-    events = [by_seq[seq] for seq in sorted(by_seq) if end is None or seq <= end]
-    return events, None if end is None else str(end)
-
-
-def _timelines(reader: Reader, events: list[EventView]) -> list[Timeline]:
-    timelines: dict[str, Timeline] = {}
-    actions = get_actions(reader, {event["action_id"] for event in events if event["action_id"]})
-    for event in events:
-        request_id, action_id = event["request_id"] or "", event["action_id"]
-        timeline = timelines.setdefault(request_id, Timeline(request_id))
-        timeline.events.append(event)
-        if (key := action_id or event["seq"]) not in timeline.steps:
-            timeline.steps[key] = Step(actions[action_id] if action_id else None)
-        timeline.steps[key].events.append(event)
-    return list(timelines.values())
+def _timeline(request: TracedRequest, actions: dict[str, ActionView]) -> Timeline:
+    timeline = Timeline(request)
+    for event in request.events:
+        action_id = event["action_id"]
+        step = Step(actions[action_id] if action_id else None)
+        timeline.steps.setdefault(action_id or event["seq"], step).events.append(event)
+    return timeline

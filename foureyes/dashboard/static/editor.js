@@ -1,4 +1,4 @@
-// Line numbers for the policy editor, and a guard for a draft that was not sent.
+// Line numbers for the policy editor, and a draft that outlasts Back and Reload.
 "use strict";
 
 (() => {
@@ -11,6 +11,14 @@
     gutter.scrollTop = text.scrollTop;
   }
 
+  // The draft goes with this place in the history, and with the version that it was made from.
+  const fields = ["text", "base_version", "reason"].flatMap((name) => text.form.elements[name] ?? []);
+  const keep = () => history.replaceState(Object.fromEntries(fields.map((each) => [each.name, each.value])), "");
+  if (document.documentElement.dataset.answersFormOf) keep();
+  else for (const field of fields) field.value = history.state?.[field.name] ?? field.value;
+
+  text.form.addEventListener("submit", keep);
+  text.form.addEventListener("change", keep);
   text.addEventListener("input", number);
   text.addEventListener("scroll", () => (gutter.scrollTop = text.scrollTop));
   text.form.addEventListener("submit", () => (sent = true));

@@ -9,7 +9,9 @@
   const changed = () => document.dispatchEvent(new Event("page-changed"));
   const queueOf = (page) => page.querySelector("[data-queue]");
   const rowsOf = (page) => new Map([...page.querySelectorAll("[data-row]")].map((row) => [row.dataset.row, row]));
-  const revisionOf = (page) => page.querySelector("[data-revision]")?.dataset.revision;
+  const formsOf = (page) => page.querySelector("[data-decides]");
+  const waitingRows = () => document.querySelectorAll(".row:not(.gone)");
+  const copies = (element) => element.cloneNode(true).childNodes;
   let source, newest, fetching, fetchAgain, leaving, settling;
 
   // What an element says, apart from the clock and from what the viewer has opened or typed.
@@ -20,24 +22,39 @@
     return copy.textContent + [...copy.querySelectorAll("a")].map((link) => link.getAttribute("href"));
   }
 
-  function mergeRegions(page) {
-    // The arguments on screen stay those of the revision that the forms name.
-    const stale = revisionOf(page) !== revisionOf(document);
-    if (stale) {
-      document.querySelector("[data-stale]").hidden = false;
-      for (const button of document.querySelectorAll("[data-decides] button")) button.disabled = true;
+  function update(region, fresh) {
+    if (fresh && content(fresh) !== content(region)) region.replaceChildren(...copies(fresh));
+  }
+
+  // Forms that someone is using are never replaced, and Approve never takes on a new meaning.
+  // If the action is no longer as they show it, their buttons are locked, and the news says why.
+  function mergeForms(forms, page) {
+    const fresh = formsOf(page);
+    const typing = forms.querySelector(":is(textarea, input):focus, :checked");
+    const inUse = typing || [...forms.querySelectorAll("[data-draft]")].some(isTyped);
+    let outdated = fresh.dataset.shown !== forms.dataset.shown;
+    if (!inUse && (outdated ? !fresh.querySelector("button.good") : content(fresh) !== content(forms))) {
+      forms.replaceChildren(...copies(fresh));
+      [forms.dataset.shown, outdated] = [fresh.dataset.shown, false];
+      document.dispatchEvent(new Event("forms-replaced"));
     }
-    const buttons = document.querySelector("[data-decides]");
+    for (const button of forms.querySelectorAll("button:not([type=button])")) button.disabled = outdated;
+    const news = document.createElement("div");
+    if (outdated) news.append(page.querySelector("[data-news-for-older-page]").content);
+    update(document.querySelector("[data-news]"), news);
+  }
+
+  function mergeRegions(page) {
+    const buttons = formsOf(document);
     const top = buttons?.offsetTop;
     const warning = () => document.querySelector(".notice.duplicate");
     const warned = warning();
     for (const region of document.querySelectorAll("[data-live]")) {
-      const fresh = page.querySelector(`[data-live="${region.dataset.live}"]`);
-      if (!fresh || (stale && region.closest("main")) || content(fresh) === content(region)) continue;
-      region.replaceChildren(...fresh.cloneNode(true).childNodes);
+      update(region, page.querySelector(`[data-live="${region.dataset.live}"]`));
     }
+    if (buttons) mergeForms(buttons, page);
     // On a phone, Approve is screens below the warning.
-    if (!warned) warning()?.scrollIntoView({ block: "center" });
+    if (!warned && !document.activeElement.matches("textarea")) warning()?.scrollIntoView({ block: "center" });
     // News has pushed Approve to where Reject was. A click already on its way must not land.
     if (buttons && buttons.offsetTop !== top) {
       buttons.classList.add("settling");
@@ -57,17 +74,19 @@
       if (current && content(current) !== content(row)) {
         row.style.height = `${row.getBoundingClientRect().height}px`;
         row.classList.add("pinned");
-        row.querySelector(".open").replaceChildren(...current.querySelector(".open").cloneNode(true).childNodes);
+        row.querySelector(".open").replaceChildren(...copies(current.querySelector(".open")));
         if (box) box.checked = false;
       }
       row.classList.toggle("gone", !current);
       row.dataset.note = list.dataset.gone;
       if (box) Object.assign(box, { disabled: !current, checked: box.checked && Boolean(current) });
     }
-    for (const [id, row] of fresh) {
-      if (!shown.has(id)) list.appendChild(row.cloneNode(true)).classList.add("new");
+    const listed = rowsOf(queueOf(page));
+    for (const [id, row] of listed) {
+      const fits = waitingRows().length < Number(queueOf(document).dataset.mostRows);
+      if (!shown.has(id) && fits) list.appendChild(row.cloneNode(true)).classList.add("new");
     }
-    const inOrder = [...rowsOf(document).keys()].join() === [...fresh.keys()].join();
+    const inOrder = [...rowsOf(document).keys()].join() === [...listed.keys()].join();
     document.querySelector("[data-tidy]").hidden = inOrder && !list.querySelector(".pinned");
   }
 
@@ -75,9 +94,24 @@
     const queue = queueOf(document);
     if (!queue || !newest) return;
     const chosen = new Set(new FormData(queue).getAll("action"));
-    queue.replaceChildren(...queueOf(newest).cloneNode(true).childNodes);
+    const focused = queue.contains(document.activeElement);
+    const before = [...rowsOf(document).keys()];
+    const at = Math.max(before.indexOf(document.activeElement.closest(".row")?.dataset.row), 0);
+    queue.replaceChildren(...copies(queueOf(newest)));
     for (const box of queue.querySelectorAll(".row input")) box.checked = chosen.has(box.value);
+    // The focus stays on its row. If that has left, it goes to the nearest that has not.
+    const rows = rowsOf(document);
+    const nearest = [...before.slice(at), ...before.slice(0, at).reverse(), ...rows.keys()].find((id) => rows.has(id));
+    if (focused) (rows.get(nearest)?.querySelector(".open") ?? document.getElementById("main")).focus();
     changed();
+  }
+
+  // The server is told what is on screen, so that it can say what has become of that.
+  function address() {
+    const url = new URL(body.dataset.liveUrl, location);
+    if (formsOf(document)) url.searchParams.set("shown", formsOf(document).dataset.shown);
+    for (const row of waitingRows()) url.searchParams.append("row", row.dataset.row);
+    return url;
   }
 
   async function refresh() {
@@ -85,8 +119,8 @@
     fetching = true;
     const started = performance.now();
     try {
-      const answer = await fetch(body.dataset.liveUrl);
-      if (answer.redirected) return signInAgain();
+      const answer = await fetch(address(), { redirect: "manual" });
+      if (answer.type === "opaqueredirect") return signInAgain();
       if (answer.status >= 500) throw new Error(answer.statusText);
       const page = new DOMParser().parseFromString(await answer.text(), "text/html");
       if (queueOf(page)) {
@@ -109,7 +143,7 @@
 
   function signInAgain() {
     source.close();
-    const next = body.dataset.liveUrl === "/frame" ? "/" : body.dataset.liveUrl;
+    const next = location.pathname + location.search;
     if (!leaving) location.assign(`/login?${new URLSearchParams({ next })}`);
   }
 

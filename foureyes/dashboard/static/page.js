@@ -78,6 +78,9 @@ showSelection();
 setInterval(showTimes, 15000);
 addEventListener("pageshow", showSelection);
 addEventListener("load", () => {
-  if (location.hash === "#recorded") history.replaceState(null, "", location.pathname + location.search);
+  if (location.hash === "#recorded") history.replaceState(history.state, "", location.pathname + location.search);
 });
+// The answer to a form takes the address of the form's page, so Back and Reload send nothing again.
+const { answersFormOf } = document.documentElement.dataset;
+if (answersFormOf) history.replaceState(null, "", answersFormOf);
 document.querySelector("[data-submit-now]")?.requestSubmit();

@@ -1,0 +1,57 @@
+"""The events of a trace. A request id leads only as far as `authz.ids.request_joins` allows."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from approvals.action import Action
+from authz.ids import person
+from authz.scope import Scope
+from ledger.envelope import Envelope, decode_envelope
+from ledger.schema import events
+from projections.filters import Criteria, EventFilter, place_of
+from projections.planning import Rows
+from projections.requests import Request, request_key
+from projections.search import Found, event_search
+from projections.visibility import visible_events
+from projections.workspace import Workspace
+
+
+def find_trace(
+    workspace: Workspace, scope: Scope, filters: Sequence[EventFilter]
+) -> list[Found[Envelope]]:
+    """Up to `limit + 1` events that any of the filters finds, oldest first."""
+    most, cursor = filters[0].limit + 1, filters[0].cursor
+    after = place_of(cursor) if cursor else None
+    rows: Rows = []
+    for wanted in filters:
+        rows += event_search(workspace, scope, wanted).page(most, after)
+        if wanted.on_behalf_of and (ids := _requests_of(workspace, scope, wanted.on_behalf_of)):
+            # An intent or a model call often names no end user, though its request does.
+            rest = event_search(workspace, scope, wanted.model_copy(update={"on_behalf_of": None}))
+            rest.in_requests(ids)
+            rest.checks.append(events.c.on_behalf_of.concat("").is_(None))
+            rows += rest.page(most, after)
+    return [Found(decode_envelope(text), str(seq)) for seq, text in sorted(set(rows))[:most]]
+
+
+def find_intents(
+    workspace: Workspace, scope: Scope, action: Action, most: int
+) -> list[Found[Envelope]]:
+    """What the action's end user asked for in its request, newest first."""
+    user = action.on_behalf_of or workspace.tally(request_key(action), Request).only_user
+    search = event_search(workspace, scope, Criteria(request_id=action.request_id))
+    search.equal(type="intent")
+    named = events.c.on_behalf_of.concat("")
+    search.checks.append(named.is_(None) | (named == person(user)) if user else named.is_(None))
+    rows = search.page(most, descending=True)
+    return [Found(decode_envelope(text), str(seq)) for seq, text in rows]
+
+
+def _requests_of(workspace: Workspace, scope: Scope, user: str) -> set[str]:
+    query = select(events.c.request_id).where(
+        events.c.tenant == workspace.tenant,
+        events.c.on_behalf_of == person(user),
+        visible_events(scope),
+    )
+    return set(filter(None, workspace.connection.scalars(query.distinct())))
