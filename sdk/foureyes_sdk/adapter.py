@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 from foureyes_sdk import admission, execution, values, wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.call import Call, ErrorTypes
-from foureyes_sdk.channel import BlockingChannel, Channel
+from foureyes_sdk.channel import Channel
 from foureyes_sdk.client import Client, NoteFields
-from foureyes_sdk.errors import ActionError, InvalidCall, NoEffect, Unknown, UsageError
+from foureyes_sdk.errors import ActionError, InvalidCall, Unknown, UsageError
 from foureyes_sdk.execution import Ran, Runner
 from foureyes_sdk.request import Request, Scope
 from foureyes_sdk.signatures import Lookup
@@ -24,7 +24,7 @@ STOPPED_MIDWAY = (
 
 
 class AdapterOptions(TypedDict, total=False):
-    """`facts` maps a tool's name to a function of its arguments. `wait` precedes a pause."""
+    """The options of every adapter. docs/integrations.md describes each."""
 
     wait: float
     facts: Mapping[str, Callable[..., Any]]
@@ -42,7 +42,7 @@ class Place(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`ran` is None when an earlier attempt ran the tool, and `stored` is then its result."""
+    """A call's answer: `ran` if the tool ran just now, or else the result that was `stored`."""
 
     action: Action
     ran: Ran | None
@@ -61,6 +61,8 @@ class Outcome(NamedTuple):
 
 
 class Adapter:
+    """Proposes a framework's tool calls, runs those that may run, and records model calls."""
+
     def __init__(self, gate: Client, **options: Unpack[AdapterOptions]) -> None:
         if unknown := options.keys() - AdapterOptions.__optional_keys__:
             raise UsageError(f"Unknown options {sorted(unknown)}. See AdapterOptions for the list.")
@@ -100,20 +102,16 @@ class Adapter:
         key: str,
         approved: Callable[[Action], Mapping[str, Any]] = lambda action: action.arguments or {},
     ) -> Call:
-        """`approved` gives an action's arguments in the types that `arguments` have."""
+        """Prepare a call. `approved` reads an edited action's arguments for the `facts` lookup."""
         data = {name: values.exact(value, name) for name, value in arguments.items()}
         call = Call(request, tool, data, key, {}, self._no_effect)
         if lookup := self._facts.get(tool):
-            can_await = not isinstance(channel, BlockingChannel)
 
             async def facts_now(action: Action) -> Any:
-                try:
-                    named = approved(action) if action.edited else arguments
-                except NoEffect:
-                    return None  # The tool will not start, and the claim lets us report why.
-                return await lookup(named, "facts", can_await)
+                named = approved(action) if action.edited else arguments
+                return await lookup(named, "facts", not channel.blocks)
 
-            call.details["facts"] = await lookup(arguments, "facts", can_await)
+            call.details["facts"] = await lookup(arguments, "facts", not channel.blocks)
             call.facts_now = facts_now
         return call
 
@@ -142,7 +140,7 @@ class Adapter:
     def record_model_call(
         self, request: Request, started: float, **fields: Unpack[NoteFields]
     ) -> None:
-        """`started` is a reading of time.perf_counter."""
+        """Note a call to the model that began at `started`, a reading of time.perf_counter."""
         fields["duration_ms"] = round((time.perf_counter() - started) * 1000)
         fields["prompt_version"] = self._prompt_version
         self.gate.note("model_call", request=request, **fields)

@@ -1,14 +1,17 @@
 """Getting the right to run a call: propose it, wait for a decision, and claim it."""
 
+import asyncio
 import os
 import time
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 from foureyes_sdk import wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.call import Call
-from foureyes_sdk.channel import Answer, Channel, backoff
+from foureyes_sdk.channel import Channel, backoff
 from foureyes_sdk.errors import (
     BY_STATUS,
     ActionError,
@@ -16,8 +19,10 @@ from foureyes_sdk.errors import (
     Denied,
     Held,
     InvalidCall,
+    NoEffect,
     Unavailable,
 )
+from foureyes_sdk.http import Answer
 from foureyes_sdk.memory import Memory
 from foureyes_sdk.reports import never_started
 
@@ -74,7 +79,7 @@ async def propose(channel: Channel, call: Call, claim_id: str | None = None) -> 
     notes_sent = call.request.notes_sent
     if notes_sent is not None and not notes_sent.done():
         # A reviewer should find the intent beside the action, and a trace should read in order.
-        await channel.wait_for(notes_sent, NOTES_FIRST_SECONDS)
+        await channel.run(_wait_a_moment_for(notes_sent))
     body = call.proposal()
     if claim_id is not None:
         body |= {"claim": True, "claim_id": claim_id}
@@ -99,7 +104,8 @@ async def watch(
     """The action once it is not pending, or as last seen at the deadline. Outlasts a restart."""
     pauses = backoff()
     while True:
-        seconds = max(0.0, min(deadline - time.monotonic(), LONG_POLL_SECONDS))
+        # The first poll is short, because only a server that never answered raises Unavailable.
+        seconds = max(0.0, min(deadline - time.monotonic(), LONG_POLL_SECONDS if last_seen else 1))
         path = f"{action_path(action_id)}?wait={seconds:.3f}"
         try:
             last_seen = (await channel.ask(path, None, seconds, retry=not last_seen)).action()
@@ -116,6 +122,10 @@ async def watch(
 
 def action_path(action_id: str) -> str:
     return f"/v1/actions/{quote(action_id, safe='')}"
+
+
+async def _wait_a_moment_for(notes_sent: Future[None]) -> None:
+    await asyncio.wait([asyncio.wrap_future(notes_sent)], timeout=NOTES_FIRST_SECONDS)
 
 
 def _key_is_taken(call: Call, answer: Answer) -> bool:
@@ -161,7 +171,8 @@ async def _claim(
     """Claim on today's facts. A running action is ours if our unanswered claim had won it."""
     body: dict[str, Any] = {"arguments": action.arguments or {}, "claim_id": claim_id}
     if call.facts_now is not None:
-        body["facts"] = await call.facts_now(action)
+        with suppress(NoEffect):  # An edit does not fit. The claim lets us report that.
+            body["facts"] = await call.facts_now(action)
     answer = await channel.ask(f"{action_path(action.id)}/claim", wire.encode(body))
     if answer.status != 409 or answer.code is None or "action" not in answer.body:
         return _accepted(answer), None

@@ -1,7 +1,6 @@
-"""The asyncio channel, which joins concurrent calls into one request."""
+"""Joins the POSTs of concurrent calls into one request to the server's batch route."""
 
 import asyncio
-import concurrent.futures
 import contextvars
 import math
 from collections import deque
@@ -9,8 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from foureyes_sdk import wire
-from foureyes_sdk.async_http import AsyncHttp
-from foureyes_sdk.channel import Answer, Channel, Endpoint, is_transient
+from foureyes_sdk.http import Answer, Endpoint, Http
 
 MAX_BATCH_CALLS = 100
 MAX_BATCH_BYTES = 4 * 2**20
@@ -25,28 +23,25 @@ class _Queued(NamedTuple):
     answer: asyncio.Future[Answer]
 
 
-class LoopChannel(Channel):
-    """Belongs to one event loop. Nothing waits for company: a batch is whatever is queued."""
+class Batcher(Http):
+    """Belongs to one event loop. It never delays a call: a batch is whatever is queued by then."""
 
     def __init__(self, endpoint: Endpoint, abandoned: Callable[[Answer], None]) -> None:
-        """`abandoned` gets each answer whose caller was cancelled before it could read it."""
+        """`abandoned` is called with each answer whose caller was cancelled before reading it."""
         super().__init__(endpoint)
         self._abandoned = abandoned
-        self._loop = asyncio.get_running_loop()
         self._queue: deque[_Queued] = deque()
         self._senders = self._in_flight = 0
         self._tasks: set[asyncio.Task[None]] = set()
-        self._http = AsyncHttp(endpoint)
-
-    async def exchange(self, path: str, body: bytes | None, extra_seconds: float = 0) -> Answer:
-        return await self._http.exchange(path, body, extra_seconds)
 
     async def submit(self, path: str, body: bytes) -> Answer:
-        answer: asyncio.Future[Answer] = self._loop.create_future()
+        """Try one POST that may share a request with others. Raises Unavailable."""
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[Answer] = loop.create_future()
         self._queue.append(_Queued(path, body, answer))
         if self._senders < MAX_SENDERS:
             self._senders += 1
-            task = self._loop.create_task(self._send_queued(), context=contextvars.Context())
+            task = loop.create_task(self._send_queued(), context=contextvars.Context())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         try:
@@ -55,15 +50,6 @@ class LoopChannel(Channel):
             if not answer.cancelled() and answer.exception() is None:
                 self._abandoned(answer.result())
             raise
-
-    async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
-    async def wait_for(self, future: concurrent.futures.Future[None], seconds: float) -> None:
-        await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
-
-    async def close(self) -> None:
-        await self._http.close()
 
     async def _send_queued(self) -> None:
         try:
@@ -79,6 +65,7 @@ class LoopChannel(Channel):
             self._senders -= 1
 
     def _take(self) -> list[_Queued]:
+        """The next batch: this sender's share of all calls, within the server's limits."""
         calls: list[_Queued] = []
         size, share = 0, math.ceil((len(self._queue) + self._in_flight) / MAX_SENDERS)
         while self._queue and len(calls) < min(max(share, MIN_SPLIT_CALLS), MAX_BATCH_CALLS):
@@ -99,19 +86,19 @@ class LoopChannel(Channel):
                     call.answer.set_exception(error)
             return
         if answers is None:
-            # The batch was refused as a whole, so find out whose fault that is.
-            for call in calls:
+            for call in calls:  # Alone, only the call that is at fault fails.
                 await self._send([call])
             return
         for call, answer in zip(calls, answers, strict=True):
             if call.answer.cancelled():
                 self._abandoned(answer)
-            elif is_transient(answer.status):
+            elif answer.is_transient:
                 call.answer.set_exception(self.endpoint.unavailable(f"it answered {answer.status}"))
             else:
                 call.answer.set_result(answer)
 
     async def _answers(self, calls: list[_Queued]) -> list[Answer] | None:
+        """An answer for each call, or None if the batch was refused as a whole."""
         if len(calls) == 1:
             return [await self.exchange(calls[0].path, calls[0].body)]
         parts = (b'{"path":%b,"body":%b}' % (wire.encode(call.path), call.body) for call in calls)

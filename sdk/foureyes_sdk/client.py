@@ -12,8 +12,9 @@ from urllib.parse import urlencode
 
 from foureyes_sdk import admission, outbox, values, wire
 from foureyes_sdk.action import Action
-from foureyes_sdk.channel import Channel, Endpoint, finish
+from foureyes_sdk.channel import Channel, finish
 from foureyes_sdk.errors import UsageError
+from foureyes_sdk.http import Endpoint
 from foureyes_sdk.link import Link
 from foureyes_sdk.request import Request, Scope
 from foureyes_sdk.tools import Tool, ToolOptions, seconds
@@ -65,7 +66,7 @@ class Client:
             seconds(retry_for, "retry_for"),
             verify,
         )
-        self._link: Link | None = None
+        self._links: dict[int, Link] = {}
 
     @overload
     def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
@@ -73,9 +74,12 @@ class Client:
     def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
     def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         """Govern a function, plain or `async def`. It runs only as, and when, foureyes allows."""
-        if function is None:
-            return lambda function: Tool(self, function, options).wrapper()
-        return Tool(self, function, options).wrapper()
+        options.setdefault("wait", self.wait_seconds)
+
+        def govern(function: Any) -> Any:
+            return Tool(lambda: self.link, function, options).wrapper()
+
+        return govern if function is None else govern(function)
 
     def request(
         self,
@@ -114,7 +118,7 @@ class Client:
             **fields,
         }
         note |= {name: values.recorded(value) for name, value in given.items() if value is not None}
-        request.notes_sent = self.link.notes.put(wire.encode(note))
+        request.notes_sent = self.link.outbox.put_note(wire.encode(note))
 
     @contextmanager
     def step(self, name: str, body: Any = None) -> Iterator[None]:
@@ -152,17 +156,16 @@ class Client:
 
     def flush(self, timeout: float = outbox.EXIT_SECONDS) -> None:
         """Block until every note and result is recorded, or raise Undelivered."""
-        link = self.link
-        outbox.flush([link.late_reports, link.notes], seconds(timeout, "timeout"))
+        self.link.outbox.flush(seconds(timeout, "timeout"))
 
     def close(self) -> None:
         """Flush, then close the connections. Leaving the process flushes too."""
         self.flush()
-        link, self._link = self.link, None
-        link.blocking.http.close()
+        channel = self.link.blocking
+        finish(channel.run(channel.batcher.close()))
 
     async def aclose(self) -> None:
-        await self.link.on_loop().close()
+        await self.link.on_loop().batcher.close()
         await asyncio.to_thread(self.close)
 
     def __enter__(self) -> Self:
@@ -179,15 +182,13 @@ class Client:
 
     @property
     def link(self) -> Link:
-        """For adapters. A forked child gets connections and threads of its own."""
-        link = self._link
-        if link is None or link.pid != os.getpid():
-            link = self._link = Link(self._endpoint)
-        return link
+        """For adapters. A forked child gets connections and a thread of its own."""
+        pid = os.getpid()
+        return self._links.get(pid) or self._links.setdefault(pid, Link(self._endpoint))
 
     def key(self, *parts: Any) -> str:
         """For adapters: an id made from these values, the same in every process."""
-        return wire.digest(*parts, secret=self._endpoint.key_salt)
+        return self._endpoint.key(*parts)
 
     def record_intent(self, request: Request, text: str) -> None:
         """For adapters: record what the user asked for, once however often the request runs."""

@@ -86,7 +86,7 @@ async def perform(
             if isinstance(error, Exception):
                 await _deliver(link, channel, failure)
             else:
-                link.late_reports.put(failure)  # A cancelled or interrupted caller is not kept.
+                link.outbox.put_report(failure)  # A cancelled or interrupted caller is not kept.
         raise
     return ran, await _deliver(link, channel, report(record, ran.error, finished)) or action
 
@@ -167,7 +167,7 @@ async def _deliver(link: Link, channel: Channel, report: Report) -> Action | Non
     try:
         return await report.send(channel)
     except BaseException as error:
-        link.late_reports.put(report)
+        link.outbox.put_report(report)
         if not isinstance(error, Exception):
             raise
         return None

@@ -1,77 +1,61 @@
-"""One thread that renews the leases of all running actions."""
+"""Renews the leases of running actions, so that the server knows their tools are still at work."""
 
+import asyncio
 import logging
-import math
-import threading
 import time
+from contextlib import suppress
 
-from foureyes_sdk import wire
+from foureyes_sdk import background, wire
 from foureyes_sdk.action import Action
-from foureyes_sdk.channel import BlockingChannel, finish
+from foureyes_sdk.errors import Unavailable
+from foureyes_sdk.http import Http
 
 log = logging.getLogger("foureyes_sdk")
 
 BEATS_PER_LEASE = 3
-MAX_SLEEP_SECONDS = 5.0
+TICK_SECONDS = 0.1
 
 
 class Heartbeats:
-    """A thread rather than a task, so that a tool which blocks its event loop keeps its lease."""
+    """Works on the background loop, so that a tool which blocks its own loop keeps its lease."""
 
-    def __init__(self, channel: BlockingChannel) -> None:
-        self._channel = channel
-        self._changed = threading.Condition(threading.Lock())
-        self._running: dict[str, tuple[float, Action]] = {}
-        self._wakes_at = math.inf
-        self._working = False
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._running: dict[str, Action] = {}
+        self._renewals: dict[str, asyncio.Task[None]] = {}
+        self._tick_is_due = False
 
     def start(self, action: Action) -> None:
-        due = time.monotonic() + _interval(action)
-        with self._changed:
-            self._running[action.id] = (due, action)
-            if not self._working:
-                threading.Thread(target=self._work, name="foureyes-leases", daemon=True).start()
-                self._working = True
-            elif due < self._wakes_at:
-                self._changed.notify()
+        # Most tools end before the next tick, and cost no more than this entry.
+        self._running[action.id] = action
+        if not self._tick_is_due:
+            self._tick_is_due = True
+            background.start(self._tick())
 
     def stop(self, action: Action) -> None:
-        with self._changed:
-            self._running.pop(action.id, None)
+        self._running.pop(action.id, None)
 
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                now = time.monotonic()
-                first = min((due for due, _ in self._running.values()), default=math.inf)
-                self._wakes_at = min(first, now + MAX_SLEEP_SECONDS)
-                self._changed.wait(self._wakes_at - now)
-                if not self._running:
-                    self._working = False
-                    return
-                now = time.monotonic()
-                actions = [action for due, action in self._running.values() if due <= now]
-            for action in actions:
-                due = self._renew(action)
-                with self._changed:
-                    if action.id in self._running:
-                        self._running[action.id] = (due, action)
+    async def _tick(self) -> None:
+        await asyncio.sleep(TICK_SECONDS)
+        self._tick_is_due = False
+        self._renewals = {
+            id: self._renewals.get(id) or asyncio.create_task(self._renew(action))
+            for id, action in self._running.copy().items()
+        }
 
-    def _renew(self, action: Action) -> float:
-        """Send one heartbeat and return when the next is due."""
-        path = f"/v1/actions/{action.id}/heartbeat"
-        try:
-            answer = finish(
-                self._channel.exchange(path, wire.encode({"claim_id": action.claim_id}))
-            )
-        except Exception:
-            return time.monotonic() + min(1.0, _interval(action) / 4)
-        if answer.status == 200:
-            return time.monotonic() + _interval(action)
-        if action.id in self._running:
-            log.warning("Action %s lost its lease. Its result will be reported late.", action.id)
-        return math.inf
-
-
-def _interval(action: Action) -> float:
-    return (action.lease_seconds or 300) / BEATS_PER_LEASE
+    async def _renew(self, action: Action) -> None:
+        path, body = (
+            f"/v1/actions/{action.id}/heartbeat",
+            wire.encode({"claim_id": action.claim_id}),
+        )
+        interval = (action.lease_seconds or 300) / BEATS_PER_LEASE
+        due = time.monotonic() + interval - TICK_SECONDS
+        while action.id in self._running:
+            with suppress(Unavailable):
+                if time.monotonic() >= due:
+                    answer = await self._http.exchange(path, body)
+                    if answer.status != 200 and action.id in self._running:
+                        self.stop(action)
+                        log.warning("Action %s lost its lease. It will report late.", action.id)
+                    due = time.monotonic() + interval
+            await asyncio.sleep(min(1.0, interval / 4))

@@ -17,22 +17,16 @@ class Report(NamedTuple):
     async def send(self, channel: Channel) -> Action:
         """Try once. Raises Unavailable or ApiError."""
         path = f"/v1/actions/{self.action_id}/result"
-        answer = await channel.submit(path, self._body(self.result))
+        answer = await channel.ask(path, self._body(self.result), retry=False)
         if answer.status in (400, 413, 422):
             # A proxy may take less than the server does. The outcome matters more than the result.
             summary = values.truncated(wire.encode(self.result))
-            answer = await channel.submit(path, self._body(summary))
+            answer = await channel.ask(path, self._body(summary), retry=False)
         return answer.action()
 
     def _body(self, result: Any) -> bytes:
-        return wire.encode(
-            {
-                "claim_id": self.claim_id,
-                "outcome": self.outcome,
-                "result": result,
-                "duration_ms": self.duration_ms,
-            }
-        )
+        fields = {"claim_id": self.claim_id, "outcome": self.outcome, "result": result}
+        return wire.encode({**fields, "duration_ms": self.duration_ms})
 
 
 def never_started(action_id: str, claim_id: str) -> Report:

@@ -59,16 +59,19 @@ class Signature:
         self._extra_named = next((n for n in kinds if kinds[n] is _Kind.VAR_KEYWORD), None)
         self._positional = [n for n in kinds if kinds[n] <= _Kind.POSITIONAL_OR_KEYWORD]
         self._names = kinds.keys() - {self._extra_named}
-        self._is_simple = all(kind is _Kind.POSITIONAL_OR_KEYWORD for kind in kinds.values())
+        self._is_simple = self._extra_named not in self.ignored and all(
+            kind in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.VAR_KEYWORD) for kind in kinds.values()
+        )
 
     def takes(self, name: str) -> bool:
         return name in self._names or self._extra_named is not None
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Snapshot:
         """Name every argument, defaults included. Raises TypeError as the function would."""
-        if self._is_simple and len(args) + len(kwargs) == len(self._positional):
+        if self._is_simple:
             given = dict(zip(self._positional, args, strict=False), **kwargs)
-            if given.keys() == self._names:
+            fits = given.keys() >= self._names if self._extra_named else given.keys() == self._names
+            if fits and len(given) == len(args) + len(kwargs):
                 return snapshot(given, self.ignored)
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()

@@ -4,20 +4,18 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from foureyes_sdk import admission, execution, wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.call import Call, ErrorTypes
 from foureyes_sdk.channel import finish
-from foureyes_sdk.errors import ActionError, NoEffect, Pending, Running, Unavailable, UsageError
+from foureyes_sdk.errors import ActionError, Pending, Running, Unavailable, UsageError
 from foureyes_sdk.execution import Ran
+from foureyes_sdk.link import Link
 from foureyes_sdk.memory import Memory
 from foureyes_sdk.request import Request, RunningTool, Scope, open_requests
 from foureyes_sdk.signatures import Lookup, Signature, Snapshot
-
-if TYPE_CHECKING:
-    from foureyes_sdk.client import Client
 
 Turn = tuple[object, int]
 """Which calls are the same, and this one's number among them."""
@@ -44,18 +42,22 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Tool:
-    def __init__(self, gate: "Client", function: Callable[..., Any], options: ToolOptions) -> None:
+    """Turns each call of a function into a proposal, and runs the function if it may."""
+
+    def __init__(
+        self, link: Callable[[], Link], function: Callable[..., Any], options: ToolOptions
+    ) -> None:
         if unknown := options.keys() - ToolOptions.__optional_keys__:
             raise UsageError(f"Unknown options {sorted(unknown)}. See ToolOptions for the list.")
         if not callable(function):
             raise UsageError('`tool` takes a function. To rename one, use tool(name="...").')
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError("A generator does its work after it returns. Return a list instead.")
-        self._gate, self._function = gate, function
+        self._link, self._function = link, function
         self._name = options.get("name") or getattr(function, "__name__", "")
         if not self._name:
             raise UsageError('This callable has no name. Give it one with tool(name="...").')
-        self._wait = seconds(options.get("wait", gate.wait_seconds), "wait")
+        self._wait = seconds(options["wait"], "wait")
         self._no_effect = error_types(options.get("no_effect", ()))
         self._signature = Signature(function, options.get("ignore", ()))
         self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
@@ -114,8 +116,10 @@ class Tool:
     async def _start(
         self, request: Request, outer: RunningTool | None, snapshot: Snapshot, details: Any
     ) -> Any:
-        # A replayed tool does not make its inner calls again, so they are counted apart.
-        name = self._gate.key(request.id, outer and outer.key, self._name, snapshot.arguments)
+        # A tool whose stored result is used makes no inner calls, so those are counted apart.
+        name = self._link().endpoint.key(
+            request.id, outer and outer.key, self._name, snapshot.arguments
+        )
         call = Call(request, self._name, snapshot.arguments, name, details, self._no_effect)
         if "facts" in details:
             call.facts_now = functools.partial(self._facts_now, snapshot)
@@ -127,7 +131,7 @@ class Tool:
     async def _attempt(
         self, call: Call, snapshot: Snapshot, turn: Turn, wait: float, action_id: str | None
     ) -> Any:
-        link = self._gate.link
+        link = self._link()
         channel = link.on_loop() if self._is_async else link.blocking
         try:
             action = await admission.admit(channel, call, wait, action_id)
@@ -152,10 +156,7 @@ class Tool:
         return attempt if self._is_async else finish(attempt)
 
     async def _facts_now(self, snapshot: Snapshot, action: Action) -> Any:
-        try:
-            named = self._signature.approved(snapshot, action)
-        except NoEffect:
-            return None  # The tool will not start, and the claim lets us report why.
+        named = self._signature.approved(snapshot, action)
         return await self._lookups["facts"](named, "facts", self._is_async)
 
     async def _run(self, snapshot: Snapshot, action: Action) -> Ran:
@@ -181,6 +182,7 @@ def error_types(given: type[BaseException] | Collection[type[BaseException]]) ->
 
 
 def _ids_as_text(details: dict[str, Any]) -> None:
+    """Lookups may return numbers or UUIDs, and None for "there is no such id"."""
     for field in ("business_id", "idempotency_key"):
         value = details.pop(field, None)
         if value is not None:

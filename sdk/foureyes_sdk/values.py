@@ -107,6 +107,7 @@ def _build(kind: type, data: Any) -> Any:
 
 
 def _copy(value: Any, otherwise: Callable[[Any, str], Any], parents: list[int]) -> Any:
+    """A copy as JSON data. `otherwise` is given each part that JSON cannot hold, and why."""
     kind = type(value)
     if kind in _SCALARS:
         return value

@@ -21,7 +21,10 @@ def encode(value: Any) -> bytes:
 
 def decode(text: bytes | str) -> Any:
     """Parse JSON. A number that a float would round comes back as a Decimal."""
-    return _decoder.decode(text.decode() if isinstance(text, bytes) else text)
+    try:
+        return _decoder.decode(text)
+    except ValueError:  # Only `json` reads half a surrogate pair.
+        return json.loads(text, parse_float=_number)
 
 
 def canonical(value: Any) -> str:
@@ -40,7 +43,7 @@ def _number(text: str) -> float | Decimal:
     return number if shortest == text or Decimal(shortest) == Decimal(text) else Decimal(text)
 
 
-_decoder = json.JSONDecoder(parse_float=_number)
+_decoder = msgspec.json.Decoder(float_hook=_number)
 
 
 def _escaped(value: Any) -> str:

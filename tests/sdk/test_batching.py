@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -27,6 +28,18 @@ def test_concurrent_calls_share_requests_and_threads(far_gate, network, desk, ri
     assert results == list(range(250))
     assert desk.statuses(rid) == ["succeeded"] * 250
     assert len(network.paths) <= 25
+
+
+def test_plain_calls_from_many_threads_share_requests_too(far_gate, network, rid):
+    echo, everyone = far_gate.tool(lambda value: value, name="echo"), threading.Barrier(32)
+
+    def call(number):
+        everyone.wait()
+        return far_gate.request(rid).run(echo, number)
+
+    with ThreadPoolExecutor(32) as pool:
+        assert list(pool.map(call, range(32))) == list(range(32))
+    assert "/v1/batch" in network.paths
 
 
 def test_running_tools_share_one_thread_and_need_no_task(gate, rid):

@@ -99,6 +99,23 @@ chatter()
 """
 
 
+SPEAKS_AS_PYTHON_EXITS = """
+import atexit, sys
+from foureyes_sdk import Client
+
+gate = Client()
+gate.close()
+atexit.register(gate.request, sys.argv[1], intent="Goodbye")
+"""
+
+
+def test_a_server_s_name_is_looked_up_even_as_python_exits(desk, rid, agent_env):
+    agent_env["FOUREYES_URL"] = agent_env["FOUREYES_URL"].replace("127.0.0.1", "localhost")
+    subprocess.run([sys.executable, "-c", SPEAKS_AS_PYTHON_EXITS, rid], env=agent_env, check=True)
+
+    assert len(desk.trace(rid)) == 1
+
+
 def test_a_process_and_its_forked_child_flush_as_they_exit(desk, rid, agent_env):
     subprocess.run([sys.executable, "-c", LEAVES_AT_ONCE, rid], env=agent_env, check=True)
 

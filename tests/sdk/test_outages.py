@@ -79,6 +79,15 @@ def test_a_proxy_that_refuses_a_large_result_still_gets_the_outcome(far_gate, ne
     assert (action["status"], action["result"]["$foureyes"]) == ("succeeded", "truncated")
 
 
+def test_resuming_without_the_server_says_so(far_gate, network, rid):
+    with far_gate.request(rid), pytest.raises(sdk.Pending) as raised:
+        far_gate.tool(lambda order: None, name="transfer")(rid)
+    network.down = True
+
+    with pytest.raises(sdk.Unavailable):
+        raised.value.resume(wait=60)
+
+
 def test_a_waiting_call_outlasts_a_killed_server(server, gate, desk, rid):
     transfer = gate.tool(lambda order: "done", name="transfer", wait=60)
 

@@ -106,6 +106,22 @@ def test_every_kind_of_parameter_is_proposed_and_passed(gate, desk, rid):
 
 
 @pytest.mark.parametrize(
+    ("function", "args", "kwargs"),
+    [
+        (lambda a: a, [1], {"b": 2}),
+        (lambda a, **more: a, [1, 2], {}),
+        (lambda a, **more: a, [1], {"a": 2}),
+        (lambda a, **more: a, [], {"b": 2}),
+    ],
+)
+def test_a_call_that_python_would_refuse_is_not_proposed(gate, desk, rid, function, args, kwargs):
+    with gate.request(rid), pytest.raises(TypeError):
+        gate.tool(function, name="echo")(*args, **kwargs)
+
+    assert desk.actions(rid) == []
+
+
+@pytest.mark.parametrize(
     "value",
     [
         math.nan,

@@ -145,7 +145,8 @@ def _place(request: ToolCallRequest) -> tuple[Place, Any]:
             twins = [c for c in same_id if (c["name"], c["args"]) == (asked["name"], asked["args"])]
     twin = None
     if len(twins) > 1:
-        path = request.runtime.config.get("metadata", {}).get("langgraph_path", ("", 0))
+        path = request.runtime.config.get("metadata", {}).get("langgraph_path", ("", ""))
         same = [index for index, call in enumerate(twins) if call["args"] is asked["args"]]
-        twin = path[1] if path[0] == "__pregel_push" else same
+        # A task that runs one call has a number in its path. One that runs a node has its name.
+        twin = same if isinstance(path[1], str) else path[1]
     return Place(prompt, asked["id"], uses), twin

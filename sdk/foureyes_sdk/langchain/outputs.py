@@ -36,7 +36,7 @@ def tell(output: Any, call_id: str | None, notice: str) -> None:
 
 
 def record(output: Any) -> Any:
-    """A tool's own result where that is all there is, so that policy can read `result.id`."""
+    """What to record of an output: the bare result if possible, so a policy can read its fields."""
     if (
         not isinstance(output, ToolMessage)
         or output.artifact is not None

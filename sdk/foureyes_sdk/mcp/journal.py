@@ -30,6 +30,8 @@ CREATE INDEX IF NOT EXISTS writes_by_age ON writes (asked_at);
 
 
 class Entry(NamedTuple):
+    """The key and request of an open call, and when the host asked for it this time."""
+
     digest: str
     key: str
     request_id: str

@@ -23,7 +23,7 @@ MAX_PAGES = 1000
 
 
 class UpstreamDown(Exception):
-    """Its text is fit for the model: it quotes no address or credential."""
+    """The MCP server cannot be reached. The text, which the model sees, quotes no address."""
 
 
 def over_stdio(command: list[str], environment: dict[str, str]) -> Connect:
@@ -44,6 +44,8 @@ def over_http(url: str, headers: dict[str, str]) -> Connect:
 
 
 class Upstream:
+    """The MCP server that has the tools, and their list as last fetched."""
+
     def __init__(self, connect: Connect) -> None:
         self._connect = connect
         self._lock = asyncio.Lock()
@@ -116,7 +118,7 @@ class Upstream:
 
 
 def cause(error: BaseException) -> str:
-    """Fit for the model and the ledger. The client words some MCP errors itself, with addresses."""
+    """An error in words for the model and the ledger, without addresses, which may hold keys."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if type(error) is mcp.MCPError:

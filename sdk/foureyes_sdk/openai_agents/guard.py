@@ -209,6 +209,6 @@ def _prompts(items: list[Any]) -> list[str]:
 
 
 def _is_bad_input(error: Exception, tool: str) -> bool:
-    """To this tool, which then never began, and not to one that it called."""
+    """Whether the framework refused this tool's arguments, so that the tool never began."""
     complaint = f"Invalid JSON input for tool {tool}:"
     return isinstance(error, ModelBehaviorError) and f"{error}:".startswith(complaint)
