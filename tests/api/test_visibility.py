@@ -124,3 +124,16 @@ def test_revoking_a_token_ends_its_wait(tenant):
 
         assert wait.result(timeout=20)["code"] == "token_revoked"
     assert bot.propose("get_order", {})["code"] == "token_revoked"
+
+
+def test_a_shared_request_id_shows_a_reviewer_no_other_customer(tenant):
+    tenant.apply(POLICY.replace('approve: ["*"]', "approve: [unlock_account]"))
+    bot = tenant.client("agent:bot")
+    for user in ("ann", "bob"):
+        bot.post("/v1/events", events=[note(user, "nightly", on_behalf_of=user)])
+        bot.propose("get_order", {"order_id": user}, request_id="nightly", on_behalf_of=user)
+    bot.propose("unlock_account", {}, request_id="nightly", on_behalf_of="ann")
+
+    seen = tenant.client("user:sam").all("/v1/traces", request_id="nightly")
+
+    assert [each["on_behalf_of"] for each in seen] == ["ann"] * 3

@@ -91,3 +91,45 @@ def test_a_hold_blocks_a_resent_claim_of_a_tool_that_has_left_the_policy(desk):
 def test_a_hold_that_could_never_bind_is_refused(desk, names):
     with pytest.raises(Invalid, match="one exact name"):
         desk.hold(**names)
+
+
+@pytest.mark.parametrize("noticed", [False, True])
+def test_an_approval_that_a_hold_outlasts_returns_to_the_queue(desk, noticed):
+    action = desk.vote(desk.propose("unlock_account", {}))
+    hold = desk.hold()
+    desk.clock.skip(days=2)
+    if noticed:
+        assert desk.claim(action)["refused"] == "held"
+    during = desk.read(action)
+
+    desk.lift(hold)
+
+    back = desk.read(action)
+    assert (during["status"], during["held"]) == ("approved", True)
+    assert (codes(back), back["votes"]) == (["pending", "tier", "outlasted_by_hold"], [])
+    assert desk.claim(action)["refused"] == "not_approved"
+    assert desk.claim(desk.vote(back))["execute"]
+
+
+def test_it_stays_held_until_the_last_hold_is_lifted(desk):
+    action = desk.vote(desk.propose("unlock_account", {}))
+    first, second = desk.hold(), desk.hold(agent="bot")
+    desk.clock.skip(days=2)
+
+    desk.lift(first)
+    between = desk.read(action)
+    desk.lift(second)
+
+    assert (between["held"], desk.read(action)["status"]) == (True, "pending")
+
+
+def test_a_hold_revives_nothing_that_had_expired_or_that_it_does_not_block(desk):
+    earlier = desk.vote(desk.propose("unlock_account", {}))
+    desk.clock.skip(days=2)
+    other = desk.vote(desk.propose("unlock_account", {"n": 2}, by="agent:other"))
+    hold = desk.hold(agent="bot")
+    desk.clock.skip(days=2)
+
+    desk.lift(hold)
+
+    assert [desk.read(each)["status"] for each in (earlier, other)] == ["expired"] * 2

@@ -3,7 +3,7 @@
 import uuid
 from copy import deepcopy
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     Bundle,
@@ -23,6 +23,7 @@ from tests.support.time_travel import Moment
 
 LIMIT = 250
 LIVE = {"pending", "approved", "running", "unknown", "succeeded"}
+SPELLINGS = ["W{}", "w{}", "W{} ", "Ｗ\u200b{}"]
 PEOPLE = ["user:mei", "user:omar", "user:raj"]
 NEXT = {
     "pending": {"approved", "rejected", "expired", "cancelled"},
@@ -30,12 +31,13 @@ NEXT = {
     "running": {"succeeded", "failed", "unknown"},
     "unknown": {"succeeded", "failed"},
 }
-MODEL = {"known", "grants", "approvals", "tier", "quorum", "approvers"}
+MODEL = {"frozen", "known", "grants", "approvals", "tier", "quorum", "approvers"}
 """What this test believes of the database, and so must go back in time with it."""
 
 
 def policy(tier="low_risk", quorum=1, approvers=PEOPLE, canary=0):
     tool = f"quorum: {quorum}, editable: [amount], business_id: args.order"
+    tool += ", rules: [{name: frozen, when: facts.frozen, then: deny}]"
     return f"""
 tools:
   low: {{risk: low, {tool}}}
@@ -57,6 +59,7 @@ class Promises(RuleBasedStateMachine):
         self.desk, self.seen = Desk(site.for_tenant(f"t{uuid.uuid4().hex[:12]}")), seen
         self.desk.clock.offset *= 0
         self.known, self.forgotten, self.grants, self.approvals = {}, {}, {}, {}
+        self.frozen = set()
         self.change_policy("low_risk", 1, PEOPLE, 0)
 
     def note(self, answer):
@@ -65,6 +68,7 @@ class Promises(RuleBasedStateMachine):
             return
         action_id, tool = answer["id"], answer["tool"]
         assert action_id not in self.grants, "granted twice"
+        assert action_id not in self.frozen, "ran on facts that had changed"
         self.grants[action_id] = answer
         tiers = [self.tier, *(hold["cap"] for hold in self.desk.holds())]
         tier = min(tiers, key=CAPS.index)
@@ -76,23 +80,39 @@ class Promises(RuleBasedStateMachine):
             assert len(voters) >= self.quorum, "ran without its votes"
         self.seen.add(f"{tool} ran")
 
+    def live_on_the_same_order(self, tool, order):
+        return [
+            each
+            for each in self.known.values()
+            if (each["tool"], each["arguments"]["order"][-2:].strip()[-1]) == (tool, str(order))
+            and each["status"] in LIVE - {"succeeded"}
+        ]
+
     @initialize(target=actions)
     def start_with_one_of_each(self):
         tools = ["low", "medium", "high"]
-        return multiple(*(self.propose(tool, 0, 10, 0, claim=True) for tool in tools))
+        return multiple(*(self.propose(tool, 0, "W{}", 10, 0, claim=True) for tool in tools))
 
     @rule(
         target=actions,
         tool=st.sampled_from(["low", "medium", "high"]),
-        order=st.integers(0, 5),
+        order=st.integers(0, 3),
+        spelling=st.sampled_from(SPELLINGS),
         amount=st.sampled_from([10, 100]),
         key=st.integers(0, 30),
         claim=st.booleans(),
     )
-    def propose(self, tool, order, amount, key, claim):
-        arguments = {"order": order, "amount": amount}
+    def propose(self, tool, order, spelling, amount, key, claim):
+        arguments = {"order": spelling.format(order), "amount": amount}
         ids = {"request_id": f"r{key % 2}", "idempotency_key": f"{tool}{key}{arguments}"}
-        answer = self.desk.propose(tool, arguments, on_behalf_of="raj", claim=claim, **ids)
+        ids |= {"on_behalf_of": "raj", "facts": {"frozen": False}}
+        answer = self.desk.propose(tool, arguments, claim=claim, **ids)
+        self.frozen.discard(answer["id"])
+        if tool == "medium" and answer["id"] not in self.known:
+            for earlier in self.live_on_the_same_order(tool, order):
+                assert answer["status"] not in ("approved", "running"), "a duplicate was let run"
+                if earlier["business_id"] != answer["business_id"]:
+                    self.seen.add("another spelling")
         self.note(answer)
         self.known.setdefault(answer["id"], answer)
         self.every_step_is_allowed()
@@ -120,6 +140,27 @@ class Promises(RuleBasedStateMachine):
         answer = self.desk.claim(self.latest(action), {"amount": 1} if tamper else None)
         assert not (tamper and answer.get("execute"))
         self.note(answer)
+
+    @rule(action=actions)
+    def claim_on_changed_facts(self, action):
+        if (status := self.known.get(action, {}).get("status")) in ("pending", "approved"):
+            self.frozen.add(action)
+            self.seen.add(f"facts changed when {status}")
+            self.note(self.desk.claim(self.known[action], facts={"frozen": True}))
+
+    @rule(action=actions)
+    def let_a_hold_outlast_the_deadline(self, action):
+        if self.known.get(action, {}).get("status") == "approved":
+            hold = self.desk.hold()
+            self.wait(25 * 60)
+            self.every_step_is_allowed()
+            self.desk.lift(hold)
+            self.every_step_is_allowed()
+            after = self.known[action]
+            assert after["held"] or (after["status"], after["votes"]) == ("pending", [])
+            for arguments in [key for key in self.approvals if key[0] == action]:
+                del self.approvals[arguments]
+            self.seen.add("outlasted")
 
     @rule(action=actions, how=st.sampled_from(["reject", "cancel", "succeeded", "failed"]))
     def end(self, action, how):
@@ -212,9 +253,11 @@ def test_no_sequence_of_commands_breaks_a_promise(serverless_site):
             stateful_step_count=30,
             derandomize=True,
             database=None,
+            phases=[Phase.generate],
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),
     )
 
     assert seen >= {"high ran", "low ran", "unknown", "expired", "a grant was lost"}
+    assert seen >= {"another spelling", "facts changed when approved", "outlasted"}

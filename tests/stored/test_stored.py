@@ -16,7 +16,7 @@ from foureyes.verifier.bundle import verify_bundle
 from ledger.signed_note import VerifierKey
 from projections.notes import NOTE_TYPES
 from tests.evidence.story import Story, parsed
-from tests.support.site import Site
+from tests.support.site import POLICY, Site
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite"))
 UNRELEASED_TYPES = {"action.facts_changed", "action.held"}
@@ -93,3 +93,17 @@ def test_a_stored_database_carries_on(stored, opened):
     assert b"ann@example.com" not in (bundle := opened.export())
     assert bundle.splitlines()[1:4] == (stored / "bundle.jsonl").read_bytes().splitlines()[1:4]
     assert opened.verify(**what_the_auditor_kept(stored))["problems"] == []
+
+
+def test_what_was_stored_is_guarded_limited_and_found_in_every_spelling(opened):
+    limit = "{name: one, tools: [refund_order], per: business_id, max: 1, then: review}"
+    opened.site.apply(f"{POLICY}limits: [{limit}]")
+
+    def reasons(order, amount):
+        action = opened.propose("refund_order", {"order_id": order, "amount": amount}, "new")
+        return {reason["name"] or reason["code"] for reason in action["reasons"]}
+
+    assert "one" in reasons("ｃ3 ", 5)
+    assert {"one", "business_id"} < reasons("订单７", 5)
+    assert "arguments" in reasons("订单7\u200b", 70)
+    assert opened.events(request_id="c3") == opened.events(request_id="C3") != []

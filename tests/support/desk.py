@@ -10,7 +10,9 @@ from foureyes.service import holds, queries
 from foureyes.service.actions import Act, Propose, new_claim_id
 from foureyes.service.batch import Job
 from foureyes.service.changes import Decide
-from foureyes.service.inputs import HoldInput, Proposal
+from foureyes.service.inputs import HoldInput, Note, Proposal
+from foureyes.service.notes import RecordNotes
+from projections.filters import EventFilter
 from projections.schema import metadata
 
 
@@ -64,8 +66,8 @@ class Desk:
         vote = commands.Vote(self.caller(by), decision, action["revision"], None, arguments)
         return self.run(by, Decide(action["id"], vote))
 
-    def claim(self, action, arguments=None):
-        claim = commands.Claim(arguments or action["arguments"], new_claim_id())
+    def claim(self, action, arguments=None, facts=None):
+        claim = commands.Claim(arguments or action["arguments"], new_claim_id(), facts)
         return self.run(action["proposed_by"], Act(action["id"], claim))
 
     def report(self, action, outcome="succeeded"):
@@ -88,6 +90,14 @@ class Desk:
     def read(self, action):
         with self.service.read(self.site.operator) as reader:
             return queries.get_action(reader, action["id"])
+
+    def events(self, **filters):
+        with self.service.read(self.site.operator) as reader:
+            return list(queries.all_events(reader, EventFilter(**filters)))
+
+    def note(self, kind, body, **fields):
+        note = Note(id=uuid.uuid4().hex, type=kind, body=body, **fields)
+        self.run("agent:bot", RecordNotes("agent:bot", [note]))
 
     def hold(self, cap="stopped", **fields):
         wanted = HoldInput(cap=cap, reason="a drill", **fields)
