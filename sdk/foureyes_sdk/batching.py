@@ -39,7 +39,11 @@ class Batcher(Http):
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[Answer] = loop.create_future()
         self._queue.append(_Queued(path, body, answer))
-        if self._senders < MAX_SENDERS:
+        # A sender with nothing in flight is about to take the queue, and needs no help with a few.
+        will_be_taken = (
+            self._senders and not self._in_flight and len(self._queue) <= MIN_SPLIT_CALLS
+        )
+        if self._senders < MAX_SENDERS and not will_be_taken:
             self._senders += 1
             task = loop.create_task(self._send_queued(), context=contextvars.Context())
             self._tasks.add(task)

@@ -1,9 +1,11 @@
 """One HTTP request to the server. This is the only module that knows the HTTP library."""
 
+import atexit
 import base64
 import os
 import ssl
 import sys
+import weakref
 from collections.abc import AsyncGenerator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,6 +25,14 @@ BAD_PROXY = (
     "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY holds a malformed address. "
     "Write a proxy as http://USER:PASSWORD@HOST:PORT, with the password percent-encoded."
 )
+
+_sessions: weakref.WeakSet[aiohttp.ClientSession] = weakref.WeakSet()
+
+
+@atexit.register  # Before the outbox's last flush is registered, and so it runs after that.
+def _detach_sessions() -> None:
+    for session in list(_sessions):
+        session.detach()
 
 
 class Answer(NamedTuple):
@@ -123,25 +133,28 @@ class Http:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._lifetime: AsyncGenerator[_Pool] | None = None
-        self._pool: _Pool | None = None
+        self._lifetime: AsyncGenerator[aiohttp.ClientSession] | None = None
+        self._session: aiohttp.ClientSession | None = None
 
     async def exchange(self, path: str, body: bytes | None, extra_seconds: float = 0) -> Answer:
         """Try one GET, or one POST if there is a body. Raises Unavailable."""
         endpoint = self.endpoint
-        if self._pool is None or self._pool.closed:
+        if self._session is None or self._session.closed:
             self._lifetime = _open_until_the_loop_ends(endpoint)
-            self._pool = await anext(self._lifetime)
+            self._session = await anext(self._lifetime)
+            # If its loop is never shut down, a session complains unless it is detached.
+            weakref.finalize(self, self._session.detach).atexit = False
+            _sessions.add(self._session)
         try:
-            async with aiohttp.request(
+            async with self._session.request(
                 "GET" if body is None else "POST",
                 URL(endpoint.base + path, encoded=True),
                 data=body,
+                # Not on the session: aiohttp shows a session's headers to a proxy, outside TLS.
                 headers=endpoint.headers,
                 proxy=endpoint.proxy,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(endpoint.timeout_seconds + extra_seconds),
-                connector=self._pool,
             ) as response:
                 content = await response.read()
         except aiohttp.InvalidURL:
@@ -172,13 +185,13 @@ class _Pool(aiohttp.TCPConnector):
         """aiohttp's would complain and, in a forked child, unregister the parent's sockets."""
 
 
-async def _open_until_the_loop_ends(endpoint: Endpoint) -> AsyncGenerator[_Pool]:
+async def _open_until_the_loop_ends(endpoint: Endpoint) -> AsyncGenerator[aiohttp.ClientSession]:
     # A loop closes its open async generators as it ends; asyncio has no other such hook.
     pid = os.getpid()
     # No limit: each waiting call holds a connection, and must not keep a report from getting one.
     pool = _Pool(ssl=endpoint.tls, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
     try:
-        yield pool
+        yield aiohttp.ClientSession(connector=pool, cookie_jar=aiohttp.DummyCookieJar())
     finally:
         if os.getpid() == pid:
             await pool.close()
