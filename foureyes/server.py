@@ -22,9 +22,8 @@ from uvicorn.supervisors import Multiprocess
 from authz.errors import Invalid, Refusal
 from foureyes import logs, metrics
 from foureyes.api.app import create_app
-from foureyes.api.lane import Lane
+from foureyes.api.entrance import Entrance
 from foureyes.api.settings import ServerSettings
-from foureyes.api.shortcut import ShortcutProtocol
 from foureyes.dashboard.app import mount_dashboard
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.evidence.checkpoints import check_for_restore, checkpoint_forever
@@ -34,7 +33,7 @@ from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
 from foureyes.service.sweeper import sweep_forever
 from foureyes.settings import Settings
-from foureyes.web import request_log
+from foureyes.web.connection import IDLE_SECONDS, Connection
 from foureyes.worker import STALL_SECONDS
 
 SHUTDOWN_SECONDS = 15
@@ -119,23 +118,22 @@ def _application(service: Service) -> ASGIApp:
 
     app = create_app(service, lifespan)
     mount_dashboard(app, service)
-    if request_log.logger.isEnabledFor(logging.DEBUG):
-        return request_log.log_every_request(Lane(app, offers_shortcut=False))
-    return Lane(app, offers_shortcut=True)
+    return Entrance(app)
 
 
 def _config(app: ASGIApp | str, workers: int = 1) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=ShortcutProtocol,
+        http=Connection,
         ws="none",
         lifespan="on",
         backlog=BACKLOG,
         access_log=False,
+        proxy_headers=False,
         server_header=False,
         log_config=None,
         log_level="warning",
-        timeout_keep_alive=75,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         timeout_worker_healthcheck=30,
         workers=workers,

@@ -1,4 +1,4 @@
-"""The application: every route, and how errors become answers."""
+"""The FastAPI application: the routes that are not the runtimes', and how errors become answers."""
 
 from functools import cache
 from importlib.metadata import version
@@ -10,11 +10,9 @@ from starlette.exceptions import HTTPException
 
 from authz.errors import Refusal
 from foureyes.api import (
-    commands,
     controls,
     evidence,
     health,
-    lane,
     openapi,
     policy,
     queries,
@@ -45,7 +43,7 @@ def create_app(service: Service, lifespan: Any = None) -> FastAPI:
     )
     app.state.service, app.state.settings = service, ServerSettings.load()
     app.state.rate_limit = RateLimit(app.state.settings.rate_limit)
-    parts = (queries, commands, lane, controls, policy, stats, evidence, webhooks, health, stream)
+    parts = (queries, controls, policy, stats, evidence, webhooks, health, stream)
     for part in parts:
         app.include_router(part.router)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
+from foureyes.api import runtimes
 from foureyes.web.problems import Problem
 
 _REFERENCE = "#/components/schemas/"
@@ -15,7 +16,8 @@ _NULL = {"type": "null"}
 
 
 def document(app: FastAPI) -> dict[str, Any]:
-    spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    routes = [*runtimes.DOCUMENTED, *app.routes]
+    spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=routes)
     problem = TypeAdapter(Problem).json_schema(ref_template=_REFERENCE + "{model}")
     components = spec["components"]
     components["schemas"] = {**problem.pop("$defs"), "Problem": problem, **components["schemas"]}

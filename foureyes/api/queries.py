@@ -3,30 +3,17 @@
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from authz.errors import Invalid
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, TheCaller, TheService, v1_router
 from foureyes.service import policies, queries, traces
-from foureyes.service.inputs import MAX_WAIT_SECONDS
-from foureyes.service.long_poll import wait_for_action
 from foureyes.service.paging import page_of
 from foureyes.service.policies import ToolView
 from foureyes.service.views import ActionView, EventView, Page
 from projections.filters import ActionFilter, EventFilter, Id, Paging, QueueFilter
 
 router = v1_router("queries")
-
-
-class Wait(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    wait: float = Field(
-        0,
-        ge=0,
-        le=MAX_WAIT_SECONDS,
-        description="Seconds to wait for the action to stop being pending.",
-    )
 
 
 class TraceFilter(Paging):
@@ -39,13 +26,6 @@ class TraceFilter(Paging):
 class ToolFilter(Paging):
     limit: int = Field(1000, ge=1, le=1000)
     on_behalf_of: Id | None = None
-
-
-@router.get("/actions/{id}", response_model=ActionView)
-async def get_action(
-    service: TheService, caller: TheCaller, id: PathId, query: Annotated[Wait, Query()]
-) -> Json:
-    return Json(await wait_for_action(service, caller, id, query.wait))
 
 
 @router.get("/actions", response_model=Page[ActionView])

@@ -1,19 +1,18 @@
 """What every route under /v1 shares: a bearer token, exact JSON both ways, and problems."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 
-from authz.errors import Invalid
 from authz.terms import ID_PATTERN
 from authz.tokens import Caller
+from foureyes.api.reading import bearer, parse_body, single_values
 from foureyes.service.service import Service
 from foureyes.web import problems
-from foureyes.web.reading import bearer, parse_body, read_body
+from foureyes.web.body import read_body
 from ledger import codec
 from projections.filters import Paging
 
@@ -33,12 +32,20 @@ def problem_response(body: dict[str, Any], headers: dict[str, str] | None = None
 
 
 class _ReadRequest(Request):
+    """Gives FastAPI a body that we have read and parsed."""
+
     def __init__(self, request: Request, body: bytes) -> None:
         # The body is JSON whatever `curl -d` calls it. A bearer token leaves no room for CSRF.
         headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         super().__init__(request.scope, request.receive)
-        self._body, self._json = body or b"{}", parse_body(body)
+        self._text, self._parsed = body or b"{}", parse_body(body)
+
+    async def body(self) -> bytes:
+        return self._text
+
+    async def json(self) -> Any:
+        return self._parsed
 
 
 class ApiRoute(APIRoute):
@@ -47,21 +54,14 @@ class ApiRoute(APIRoute):
 
         async def admit(request: Request) -> Response:
             state = request.app.state
-            request.state.caller = bearer(state.service, dict(request.scope["headers"]))
+            request.state.caller = bearer(state.service, dict(reversed(request.scope["headers"])))
             state.rate_limit.count(request.state.caller)
-            _require_single_values(request)
+            single_values(request.query_params.multi_items())
             if request.method in ("POST", "PUT"):
                 request = _ReadRequest(request, await read_body(request.scope, request.receive))
             return await handle(request)
 
         return admit
-
-
-def _require_single_values(request: Request) -> None:
-    """FastAPI would keep the last value alone, and answer another question than was asked."""
-    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
-        if count > 1:
-            raise Invalid("invalid_input", f"{name}: given {count} times. Ask once for each value.")
 
 
 async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) -> Response:
@@ -81,7 +81,13 @@ async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) 
 
 
 def v1_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=[tag], route_class=ApiRoute, responses=problems.DOCUMENTED)
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=ApiRoute,
+        responses=problems.DOCUMENTED,
+        generate_unique_id_function=lambda route: route.name,
+    )
 
 
 async def _service(request: Request) -> Service:

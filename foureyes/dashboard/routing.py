@@ -15,8 +15,8 @@ from foureyes.dashboard.settings import DashboardSettings
 from foureyes.dashboard.visit import Visit, redirect
 from foureyes.service.service import Service
 from foureyes.web import request_log
+from foureyes.web.body import read_body
 from foureyes.web.problems import problem_for
-from foureyes.web.reading import read_body
 
 MAX_FORM_FIELDS = 1000
 HEADERS = {

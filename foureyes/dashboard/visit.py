@@ -1,8 +1,9 @@
 """One request for a page: who asks, what they sent, and how to answer them."""
 
+import asyncio
 import hmac
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from datetime import UTC, timedelta, tzinfo
 from typing import Any, NamedTuple, TypeVar
@@ -53,6 +54,7 @@ class Visit:
         self.theme = theme if (theme := self.cookie("theme")) in THEMES else "auto"
         # Taken before any read, so that the page hears of whatever it may have missed.
         self.log_sizes = service.feed.sizes
+        self._loop = asyncio.get_running_loop()
 
     @property
     def caller(self) -> Caller:
@@ -96,6 +98,16 @@ class Visit:
 
     def write(self, command: Callable[[Transaction], Result]) -> Result:
         return self.service.write(self.caller, command)
+
+    def decide(self, action_ids: Iterable[str], command: Callable[[Transaction], Result]) -> Result:
+        """As `write`, for a vote. As in the API, claims that wait for it share its commit."""
+
+        async def submit(caller: Caller) -> Result:
+            for action_id in action_ids:
+                self.service.feed.wake_claims(caller.tenant, action_id)
+            return await self.service.submit(caller, command)
+
+        return asyncio.run_coroutine_threadsafe(submit(self.caller), self._loop).result()
 
     def page(self, template: str, status: int = 200, **context: Any) -> Response:
         with self.read() as reader:

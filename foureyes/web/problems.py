@@ -15,15 +15,15 @@ class RateLimited(errors.Refusal):
     """The caller is sending more than its share."""
 
 
-class BodyTimeout(errors.Refusal):
-    """The request's body did not arrive in time."""
+class WrongMethod(errors.Refusal):
+    """The route exists, and takes another HTTP method."""
 
 
 _STATUSES: dict[type[errors.Refusal], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
-    BodyTimeout: 408,
+    WrongMethod: 405,
     errors.Conflict: 409,
     errors.TooLarge: 413,
     errors.Invalid: 422,
@@ -63,8 +63,6 @@ def problem_for(error: Exception) -> dict[str, Any]:
 def problem_headers(status: int) -> dict[str, str]:
     if status == 401:
         return {"www-authenticate": "Bearer"}
-    if status == 408:
-        return {"connection": "close"}
     return {"retry-after": "1"} if status in (429, 503) else {}
 
 
@@ -73,5 +71,5 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
         "description": HTTPStatus(status).phrase,
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
-    for status in sorted([400, 431, *_STATUSES.values()])
+    for status in sorted({400, 408, 431, *_STATUSES.values()} - {405})
 }

@@ -6,7 +6,7 @@ import secrets
 import time
 from typing import Any
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Scope, Send
 
 from foureyes import metrics
 from foureyes.web import problems
@@ -18,7 +18,10 @@ logger = logging.getLogger("foureyes.http")
 
 
 def failed(scope: Scope, problem: dict[str, Any], error: Exception) -> dict[str, str]:
-    """Gives the headers of the answer. The problem's `detail` may quote input, and is left out."""
+    """Log and count a failure, and give the headers for its answer.
+
+    The problem's `detail` may quote input, so it is not logged.
+    """
     status, state = problem["status"], scope.setdefault("state", {})
     metrics.PROBLEMS.labels(status, problem["code"]).inc()
     if status == 401 and (caller := state.get("caller")):
@@ -33,24 +36,24 @@ def failed(scope: Scope, problem: dict[str, Any], error: Exception) -> dict[str,
     return problems.problem_headers(status) | {ID_HEADER: _id(scope)}
 
 
-def log_every_request(app: ASGIApp) -> ASGIApp:
-    async def logged(scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.monotonic()
+def logs_every_request() -> bool:
+    return logger.isEnabledFor(logging.DEBUG)
 
-        async def watch(message: Message) -> None:
-            if message["type"] == "http.response.start" and "logged" not in scope["state"]:
-                header = ID_HEADER.encode(), _id(scope).encode()
-                message["headers"] = [*message.get("headers", ()), header]
-                outcome = {
-                    "status": message["status"],
-                    "duration_ms": round((time.monotonic() - started) * 1000, 1),
-                }
-                logger.debug("a request was answered", extra=_fields(scope) | outcome)
-            await send(message)
 
-        await app(scope, receive, watch)
+def logging_the_answer(scope: Scope, send: Send) -> Send:
+    """Wraps `send`, to log the request when its answer starts, unless it was logged as failed."""
+    started = time.monotonic()
 
-    return logged
+    async def log_and_send(message: Message) -> None:
+        if message["type"] == "http.response.start" and "logged" not in scope["state"]:
+            header = ID_HEADER.encode(), _id(scope).encode()
+            message["headers"] = [*message.get("headers", ()), header]
+            duration_ms = round((time.monotonic() - started) * 1000, 1)
+            outcome = {"status": message["status"], "duration_ms": duration_ms}
+            logger.debug("a request was answered", extra=_fields(scope) | outcome)
+        await send(message)
+
+    return log_and_send
 
 
 def _fields(scope: Scope) -> dict[str, Any]:

@@ -17,7 +17,7 @@ MEMORY_CAP_BYTES = 768 << 20
 MIB = 1 << 20
 CHUNKED = "transfer-encoding: chunked"
 ROUTES = ["/v1/actions", "/v1/holds"]
-"""One that takes the short way to the writer, and one that goes through FastAPI."""
+"""One of the runtimes' routes, and one that FastAPI serves."""
 
 ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{level}: &a{level} [{', '.join([f'*a{level - 1}'] * 9)}]\n" for level in range(1, 30)

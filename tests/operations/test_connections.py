@@ -5,11 +5,12 @@ import json
 import socket
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
 from foureyes import server
-from foureyes.api.protocol import MAX_PIPELINED
+from foureyes.web.connection import MAX_PIPELINED, PIECE_BYTES
 
 
 @pytest.fixture
@@ -25,6 +26,14 @@ def talk(sqlite_tenant):
                 time.sleep(0.005)
             return [_response(stream) for _ in range(responses)]
 
+        def until_closed():
+            answers = []
+            with suppress(ConnectionResetError):
+                while stream.peek(1):
+                    answers.append(_response(stream))
+            return answers
+
+        talk.until_closed = until_closed
         talk.is_closed = lambda: stream.read(1) == b""
         yield talk
 
@@ -82,21 +91,48 @@ def test_a_trailer_is_not_taken_for_a_header(talk, proposal, sqlite_tenant, head
 
 def test_a_pile_of_requests_is_cut_short(talk):
     """Each answer lets more be read, so without a bound they would fill the server's memory."""
-    pile = b"GET /healthz HTTP/1.1\r\n\r\n" * (MAX_PIPELINED + 50)
+    request = b"GET /healthz HTTP/1.1\r\n\r\n"
+    most = MAX_PIPELINED + PIECE_BYTES // len(request)
 
-    answers = talk([pile], MAX_PIPELINED + 2)
+    talk([request * 2 * most], 0)
 
-    assert [status for status, _, _ in answers] == [200] * (MAX_PIPELINED + 1) + [429]
-    assert talk.is_closed()
+    *answered, refused = [status for status, _, _ in talk.until_closed()]
+    assert (set(answered), refused) == ({200}, 429)
+    assert MAX_PIPELINED <= len(answered) <= most
 
 
 @pytest.mark.parametrize("chunked", [False, True])
-def test_a_request_is_not_answered_with_the_fault_of_the_one_behind_it(talk, proposal, chunked):
+def test_a_request_is_answered_before_the_fault_of_the_one_behind_it(
+    talk, proposal, sqlite_tenant, chunked
+):
+    bot = sqlite_tenant.client("agent:bot")
+    path = f"/v1/actions/{bot.propose('unlock_account', {})['id']}?wait=0.3"
+    wait = f"GET {path} HTTP/1.1\r\nauthorization: Bearer {bot.token}\r\n\r\n".encode()
     bad = proposal("bad", chunked=True)[:-5] + b"zz\r\n" if chunked else b"nonsense\r\n\r\n"
 
-    (status, _, action), (refused, _, _) = talk([proposal("good", claim=True) + bad], 2)
+    talk([b"GET /healthz HTTP/1.1\r\n\r\n" + wait])
+    talk([bad], 0)
 
-    assert (status, action["execute"], refused, talk.is_closed()) == (201, True, 400, True)
+    assert [status for status, _, _ in talk.until_closed()] == [200, 400]
+
+
+def test_a_request_sent_with_nonsense_is_neither_run_nor_blamed(talk, proposal, sqlite_tenant):
+    talk([proposal("good", claim=True) + b"nonsense\r\n\r\n"], 0)
+
+    assert talk.until_closed() == []
+    assert sqlite_tenant.client("agent:bot").all("/v1/actions") == []
+
+
+def test_a_head_past_its_limit_is_refused_even_if_it_arrives_whole(talk, proposal):
+    [(status, _, problem)] = talk([proposal("k", "x-padding: " + "x" * 80_000)])
+
+    assert (status, problem["code"]) == (431, "headers_too_large")
+
+
+def test_another_method_on_a_runtimes_route_is_405(sqlite_tenant):
+    answer = sqlite_tenant.client("agent:bot").http.get("/v1/batch")
+
+    assert (answer.status_code, answer.headers["allow"]) == (405, "POST")
 
 
 def test_a_connection_is_closed_after_the_request_that_asks_for_it(talk, proposal):

@@ -1,10 +1,13 @@
 """A small request for many large payloads takes a bounded amount of the server's memory."""
 
+import socket
+import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.operations.probes import peak_megabytes
+from tests.operations.probes import answer_on, peak_megabytes, start_request
 
 LARGE = "x" * 5_000_000
 CALLS = [
@@ -40,3 +43,29 @@ def test_a_page_ends_at_the_payload_that_fills_it(filled, growth_megabytes, path
 
     assert page.json()["next_cursor"] and len(page.content) < 25_000_000
     assert growth_megabytes() < 100
+
+
+@pytest.mark.parametrize("calls", [CALLS, CALLS[:1] * 30], ids=["different", "the same"])
+def test_a_batch_of_repeats_is_answered_whole_and_in_order(filled, growth_megabytes, calls):
+    fresh = CALLS[0] | {"idempotency_key": uuid.uuid4().hex}
+    sent = [{"path": "/v1/actions", "body": body} for body in [*calls, {}, fresh, fresh]]
+
+    answers = filled.client("agent:bot").post("/v1/batch", calls=sent)["answers"]
+
+    assert [each["status"] for each in answers] == [200] * 30 + [422, 201, 200]
+    repeats = [(each["body"]["arguments"], each["body"]["result"]) for each in answers[:30]]
+    assert repeats == [(call["arguments"], LARGE) for call in calls]
+    assert growth_megabytes() < 100
+
+
+def test_answers_that_nobody_reads_cannot_fill_the_memory(filled, growth_megabytes):
+    [server], bot = filled.servers, filled.client("agent:bot")
+    path = "/v1/actions/" + bot.post("/v1/actions", **CALLS[0])["id"]
+
+    with ExitStack() as stack:
+        for _ in range(150):
+            link = stack.enter_context(start_request(server, "GET", path, bot.token))
+            link.recv(1, socket.MSG_PEEK)
+
+        assert answer_on(link)[1]["result"] == LARGE
+        assert growth_megabytes() < 400

@@ -120,7 +120,7 @@ def test_workers_share_their_metrics_are_replaced_and_end_with_their_parent(post
     site = postgresql_site
     site.apply()
     server = site.serve("--workers", "2", FOUREYES_METRICS_TOKEN=METRICS_TOKEN)
-    token, proposed, workers = site.token("agent:bot"), 0, set()
+    token, proposed, workers, killed = site.token("agent:bot"), 0, set(), set()
 
     def each_has_worked(count):
         """Proposes on a new connection. A refusal on it shows, in the log, whose it is."""
@@ -135,7 +135,7 @@ def test_workers_share_their_metrics_are_replaced_and_end_with_their_parent(post
     def work_until_there_are(count):
         # The kernel may hand every connection to one worker, unless that one is paused.
         if not each_has_worked(count):
-            paused = [psutil.Process(pid) for pid in workers if psutil.pid_exists(pid)]
+            paused = [psutil.Process(pid) for pid in workers - killed]
             for process in paused:
                 process.suspend()
             bot = Client(server.url, token)
@@ -151,10 +151,10 @@ def test_workers_share_their_metrics_are_replaced_and_end_with_their_parent(post
     work_until_there_are(2)
     assert metric(server, "decisions_total", decision="approved") == proposed
 
-    victim = psutil.Process(min(workers))
-    victim.kill()
+    killed.add(victim := min(workers))
+    psutil.Process(victim).kill()
     # If it dies during a health check, its parent waits out that check's 30 seconds.
-    wait_until(lambda: not victim.is_running(), seconds=60)
+    wait_until(lambda: not psutil.pid_exists(victim), seconds=60)
     work_until_there_are(3)
     assert metric(server, "decisions_total", decision="approved") == proposed
 

@@ -2,9 +2,11 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from tests.dashboard.people import Session, hidden_fields
 from tests.operations.probes import answer_on, metric, start_request
 from tests.support.site import wait_until
 
@@ -47,6 +49,33 @@ def test_it_wins_when_the_last_vote_comes_on_any_server(shop, voted_on):
 
     assert (status, won["execute"], len(won["votes"])) == (200, True, 2)
     assert shop.bot.report(won)["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("way", ["API", "batch", "page", "page of several"])
+def test_it_shares_the_commit_of_a_vote_however_that_is_cast(shop, way):
+    action = shop.bot.propose("refund_order", {"order_id": "A", "amount": 5})
+    sam, pages = shop.client("user:sam", shop.servers[0]), Session(shop, "sam")
+    vote = {
+        "path": f"/v1/actions/{action['id']}/votes",
+        "body": {"decision": "approve", "revision": 1},
+    }
+    cast = {
+        "API": lambda: sam.vote(action),
+        "batch": lambda: sam.post("/v1/batch", calls=[vote]),
+        "page": lambda: pages.vote(action),
+        "page of several": lambda: pages.post(
+            "/several/votes", **hidden_fields(pages.choose("approve", action))
+        ),
+    }
+
+    with closing(pages.http), waiting_claim(shop, action) as claim:
+        wait_until(lambda: metric(shop.servers[0], "waiting_writes") == 0)
+        cast[way]()
+        assert answer_on(claim)[1]["execute"]
+
+    # The events of one commit have one time.
+    times = {each["type"]: each["time"] for each in sam.all("/v1/traces", action_id=action["id"])}
+    assert times["action.voted"] == times["action.claimed"] != times["action.proposed"]
 
 
 def test_one_of_several_wins(shop):

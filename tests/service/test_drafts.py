@@ -7,8 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from foureyes.api import commands as routes
-from foureyes.service import committer, inputs
+from foureyes.service import committer
 from foureyes.service.batch import Job
 from foureyes.service.verification import verify_database
 from ledger.appender import lock_head
@@ -141,27 +140,6 @@ def test_a_draft_reads_what_has_aged_out_of_a_limit(desk, locked_batches):
         return [await propose("add_tag", {"n": n}) for n in range(2)]
 
     assert (run(desk, scenario), locked_batches) == (["running", "denied"], [])
-
-
-def test_a_vote_and_the_claim_that_waits_for_it_share_a_commit(desk):
-    action, commits = desk.propose("unlock_account", {}), []
-    bot, sam = (
-        routes.Sender(desk.service, desk.caller(name), 100, lambda: False)
-        for name in ("agent:bot", "user:sam")
-    )
-
-    async def scenario(_propose):
-        desk.service.observers.append(commits.append)
-        waiting = routes.claim(bot, inputs.ClaimInput(arguments={}, wait=60), action["id"])
-        claim = asyncio.ensure_future(waiting)
-        while not commits:
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.01)
-        await routes.vote(sam, inputs.VoteInput(decision="approve", revision=1), action["id"])
-        return await claim
-
-    assert run(desk, scenario)["execute"]
-    assert commits[-1].event_types == ["action.voted", "action.approved", "action.claimed"]
 
 
 def test_a_full_cache_is_freed_without_the_collector(desk, monkeypatch, request):

@@ -124,7 +124,7 @@ def checked_id(action_id: str) -> str:
 
 
 def _decide(visit: Visit, choice: Choice) -> Response:
-    visit.write(decide_as_shown(_id(visit), choice, visit.text("shown")))
+    visit.decide([_id(visit)], decide_as_shown(_id(visit), choice, visit.text("shown")))
     return redirect(url(f"/actions/{_id(visit)}", **queue_of(visit)) + "#recorded")
 
 

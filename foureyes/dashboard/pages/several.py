@@ -62,7 +62,7 @@ def vote(visit: Visit) -> Response:
             )
             for action_id in _ids(visit.form)
         }
-        cast = visit.write(lambda transaction: vote_on_several(transaction, votes))
+        cast = visit.decide(votes, lambda transaction: vote_on_several(transaction, votes))
     except (Conflict, Invalid) as refusal:
         return confirm(visit, refusal)
     back = local_path(visit.text("back"))
