@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Select, Table, func, select, true
 
-from approvals.action import Action
+from approvals.action import OPEN, Action
 from authz.ids import folded, person
 from authz.scope import Scope
 from ledger.envelope import Envelope, decode_envelope, to_micros
@@ -28,6 +28,16 @@ def find_actions(workspace: Workspace, scope: Scope, wanted: ActionFilter) -> li
     """Up to `limit + 1`, so that the caller can tell whether another page follows."""
     rows = action_search(workspace, scope, wanted).page(*_paging(wanted))
     return [Found(decode_action(record), str(seq)) for seq, record in rows]
+
+
+def find_uses(
+    workspace: Workspace, scope: Scope, tool: str, any_id: str, most: int
+) -> list[Action]:
+    """The newest calls of the tool that name the id, and that have taken effect or still may."""
+    wanted = Criteria.model_construct(tool=tool, business_id=any_id)
+    search = action_search(workspace, scope, wanted)
+    search.checks.append(actions.c.status.concat("").in_([*sorted(OPEN), "succeeded"]))
+    return [decode_action(record) for _, record in search.page(most, descending=True)]
 
 
 def find_events(workspace: Workspace, scope: Scope, wanted: EventFilter) -> list[Found[Envelope]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from approvals.action import OPEN, Action
+from approvals.action import Action
 from approvals.same_call import business_ids
 from authz.errors import NotFound
 from authz.terms import BUILT_IN_TOOLS
@@ -11,7 +11,7 @@ from foureyes.service.queries import list_actions
 from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, EventView, action_view, event_page
 from projections.filters import ActionFilter
-from projections.search import find_actions
+from projections.search import find_uses
 from projections.traces import find_intents
 
 MAX_NEIGHBOURS = 20
@@ -49,10 +49,6 @@ def _on_the_same_ids(reader: Reader, action: Action) -> Iterator[Action]:
     if action.decision.risk == "read" or action.tool in BUILT_IN_TOOLS:
         return
     for any_id in business_ids(action)[:MAX_IDS_SEARCHED]:
-        wanted = ActionFilter.model_construct(
-            business_id=any_id, tool=action.tool, order="desc", limit=MAX_NEIGHBOURS
-        )
-        for other, _ in find_actions(reader.workspace, reader.scope, wanted):
-            status = reader.current(other).status
-            if (status in OPEN or status == "succeeded") and any_id in business_ids(other):
+        for other in find_uses(reader.workspace, reader.scope, action.tool, any_id, MAX_NEIGHBOURS):
+            if reader.current(other).status != "expired" and any_id in business_ids(other):
                 yield other

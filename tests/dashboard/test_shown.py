@@ -4,6 +4,7 @@ from time import sleep
 
 import pytest
 
+from foureyes.service.neighbours import MAX_NEIGHBOURS
 from tests.dashboard.people import hidden_fields, path, refund, words
 from tests.support.site import POLICY
 
@@ -133,11 +134,13 @@ def test_an_empty_list_does_not_say_that_nothing_waits_while_an_outcome_does(des
     assert "Nothing is waiting" not in page and "Resolve the unknown outcomes 1" in page
 
 
-def test_a_duplicate_on_any_of_a_list_of_orders_is_shown(desk, bot, session):
+def test_a_duplicate_on_any_of_a_list_of_orders_is_shown_behind_many_retries(desk, bot, session):
     tool = "tools:\n  ship: {risk: high, business_id: args.orders}\n"
     desk.apply(POLICY.replace("tools:\n", tool, 1))
     first = bot.propose("ship", {"orders": ["A", "B"]})
     bot.propose("ship", {"orders": ["C", "b"]})
+    retries = [bot.propose("ship", {"orders": ["C", "b"]}) for _ in range(MAX_NEIGHBOURS + 1)]
+    assert {each["status"] for each in retries} == {"denied"}
 
     assert "Possible duplicate" in words(session(desk, "sam").get(path(first)))
 
