@@ -9,6 +9,7 @@ from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 from markupsafe import Markup, escape
 
+from foureyes.dashboard.sentences import Sentences, split
 from foureyes.visible_text import visible
 
 LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
@@ -36,11 +37,25 @@ def shown(value: object) -> object:
 class Language:
     def __init__(self, tag: str) -> None:
         self.tag, self.locale = tag, tag.replace("-", "_")
-        self._catalog = gettext.NullTranslations()
+        self._catalog, self.sentences = gettext.NullTranslations(), Sentences(())
         if tag != "en":
             with (LOCALES / f"{self.locale}.po").open("rb") as source:
                 write_mo(compiled := BytesIO(), read_po(source))
             self._catalog = gettext.GNUTranslations(BytesIO(compiled.getvalue()))
+            with (LOCALES / f"{self.locale}.service.po").open("rb") as source:
+                patterns = [(str(each.id), str(each.string)) for each in read_po(source) if each.id]
+            self.sentences = Sentences(patterns)
+
+    def translated(self, text: str) -> Markup:
+        """A message of the service. A sentence that the catalog lacks stays in English."""
+        if self.tag == "en":
+            return escape(shown(text))
+        return Markup().join(
+            escape(shown(known))
+            if (known := self.sentences.translate(each))
+            else Markup('<span lang="en">%s</span> ') % shown(each)
+            for each in split(text)
+        )
 
     def gettext(self, message: str, **values: object) -> Markup:
         return _fill(self._catalog.gettext(message), values)

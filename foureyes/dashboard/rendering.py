@@ -48,6 +48,7 @@ def environment(tag: str) -> Environment:
         fields=values.fields,
         prose=values.text,
         brief=brief,
+        translated=words.translated,
         json=as_json,
         # For a form's values, which must come back as they were sent.
         exact=lambda text: escape(text or ""),
