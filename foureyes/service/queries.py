@@ -20,11 +20,16 @@ def get_action(reader: Reader, action_id: str) -> ActionView:
     return action_view(reader, reader.visible_action(action_id))
 
 
-def get_actions(reader: Reader, action_ids: set[str]) -> dict[str, ActionView]:
-    """As `get_action` for each, in fewer round trips."""
-    actions = reader.visible_actions(action_ids)
+def outline_actions(reader: Reader, action_ids: set[str]) -> dict[str, ActionView]:
+    """As `get_action` for each, but without the arguments, facts and result, which may be large."""
+    actions, outlines = reader.visible_actions(action_ids), {}
     reader.want_payloads(seq for action in actions for seq in payload_seqs(action))
-    return {action.id: action_view(reader, action) for action in actions}
+    for action in actions:
+        outline = outlines[action.id] = action_view(reader, action)
+        outline["arguments"] = outline["facts"] = outline["result"] = None
+        for seq in filter(None, payload_seqs(action)):
+            reader.cache.payloads.pop(seq, None)
+    return outlines
 
 
 def list_actions(reader: Reader, wanted: ActionFilter) -> Page[ActionView]:

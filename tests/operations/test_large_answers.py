@@ -2,11 +2,12 @@
 
 import socket
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from tests.dashboard.people import Session
 from tests.operations.probes import answer_on, peak_megabytes, start_request
 
 LARGE = "x" * 5_000_000
@@ -22,8 +23,7 @@ def filled(new_site):
     site = new_site("sqlite")
     site.apply()
     bot = site.client("agent:bot")
-    for call in CALLS:
-        action = bot.post("/v1/actions", **call, claim=True)
+    for action in [bot.post("/v1/actions", **call, claim=True) for call in CALLS]:
         bot.act(action, "result", claim_id=action["claim_id"], outcome="succeeded", result=LARGE)
     yield site
     site.close()
@@ -69,3 +69,10 @@ def test_answers_that_nobody_reads_cannot_fill_the_memory(filled, growth_megabyt
 
         assert answer_on(link)[1]["result"] == LARGE
         assert growth_megabytes() < 400
+
+
+def test_a_trace_does_not_hold_the_results_that_lie_past_its_page(filled, growth_megabytes):
+    with closing((audrey := Session(filled, "audrey")).http):
+        assert audrey.get("/trace", id="r").status_code == 200
+
+    assert growth_megabytes() < 220  # Rendering the page itself, of 20 MB, takes 170.

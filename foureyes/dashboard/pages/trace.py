@@ -8,7 +8,7 @@ from starlette.responses import Response
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
 from foureyes.service.inputs import validate
-from foureyes.service.queries import get_actions
+from foureyes.service.queries import outline_actions
 from foureyes.service.traces import TracedRequest, by_request, trace_any_id
 from foureyes.service.views import ActionView, EventView, Page
 from projections.filters import Paging
@@ -57,7 +57,7 @@ def trace(visit: Visit) -> Response:
         if any_id.strip():
             found = trace_any_id(reader, any_id, paging)
         ids = {event["action_id"] for event in found["items"] if event["action_id"]}
-        actions = get_actions(reader, ids)
+        actions = outline_actions(reader, ids)
     timelines = [_timeline(request, actions) for request in by_request(found["items"])]
     return visit.page("trace", any_id=any_id, timelines=timelines, next_cursor=found["next_cursor"])
 
