@@ -1,8 +1,15 @@
-"""Opening a client of kafka-python in a way that can be repeated through a long outage."""
+"""Opening and dropping kafka-python's clients, so that it can be repeated through a long outage.
+
+The library has no public way to drop a producer without sending what it still holds. This module
+alone uses its private names, which is why its version has an upper bound.
+"""
 
 import logging
 import time
+from contextlib import suppress
 from typing import Any
+
+from kafka.errors import KafkaError
 
 from foureyes.relay.kafka_settings import KafkaSettings
 
@@ -11,7 +18,7 @@ COMPLAINT_SECONDS = 30
 
 
 class _Complaints(logging.Handler):
-    """The client logs each failed connection, many times a second. Only it knows the cause."""
+    """Passes on a few of the library's errors: they alone say why a connection failed."""
 
     quiet_until = 0.0
 
@@ -41,3 +48,16 @@ def open_client(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
         for each in networks:
             each.close()
         raise
+
+
+def stop_sending(producer: Any, _error: object = None) -> None:
+    """At once, from any thread. `close` would first send what is left, and raise if it cannot."""
+    producer._sender.force_close()
+
+
+def drop_producer(producer: Any) -> None:
+    stop_sending(producer)
+    with suppress(KafkaError):
+        producer.close(timeout=0)
+    # Or its finaliser would try to send again, on whichever thread collects it.
+    producer._closed = True

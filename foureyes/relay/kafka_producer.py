@@ -3,14 +3,13 @@
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
 from authz.errors import Unavailable
-from foureyes.relay.kafka_client import CONNECT_SECONDS, open_client
+from foureyes.relay.kafka_client import CONNECT_SECONDS, drop_producer, open_client, stop_sending
 from foureyes.relay.kafka_settings import KafkaSettings
 
 ACKNOWLEDGE_SECONDS = 10
@@ -51,11 +50,7 @@ class Producer:
     def close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
-            _abandon(client)
-            with suppress(KafkaError):
-                client.close(timeout=0)
-            # Or its finaliser would flush again, on whichever thread collects it.
-            client._closed = True
+            drop_producer(client)
 
     def _connect(self) -> Any:
         return open_client(
@@ -76,7 +71,8 @@ class Producer:
         try:
             for topic, key, value, headers in records:
                 # Left alone, the client would go on to the records behind one that was refused.
-                sent.append(client.send(topic, value, key, headers).add_errback(_abandon, client))
+                sending = client.send(topic, value, key, headers)
+                sent.append(sending.add_errback(stop_sending, client))
         except KafkaError as error:
             raise next((each.exception for each in sent if each.failed()), error) from None
         return sent
@@ -89,8 +85,3 @@ class Producer:
                     raise TimeoutError
             if future.failed():
                 raise future.exception
-
-
-def _abandon(client: Any, _error: object = None) -> None:
-    """Stop sending at once. `close` would flush first, and raises if it cannot."""
-    client._sender.force_close()
