@@ -89,7 +89,7 @@ def exposition(service: Service) -> bytes:
 
 
 class _FromTheDatabase(Collector):
-    """What is the same whichever server is asked."""
+    """The metrics that are read from the database, and so are the same on every server."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

@@ -169,7 +169,7 @@ def _allow_many_connections() -> None:
 
 
 def _on_stop_signal(callback: Callable[[], None]) -> None:
-    """uvicorn tells the application of a shutdown only after its requests have ended."""
+    """Call back as a shutdown begins. uvicorn says so only after every request has ended."""
     loop = asyncio.get_running_loop()
     uvicorns: dict[int, Any] = {number: signal.getsignal(number) for number in STOP_SIGNALS}
 
@@ -182,7 +182,7 @@ def _on_stop_signal(callback: Callable[[], None]) -> None:
 
 
 def _stop_with_parent() -> None:
-    """A worker that outlived a killed parent would keep the port from the next server."""
+    """End this worker if its parent is killed, or it would keep the port from the next server."""
     if parent := multiprocessing.parent_process():
         parent.join()
         shutil.rmtree(os.environ[metrics.FOLDER_VARIABLE], ignore_errors=True)

@@ -87,7 +87,7 @@ def _write(chunk: bytes) -> None:
 
 
 def _end_with_the_server() -> None:
-    """The server holds stdin open for as long as it wants the answer."""
+    """Exit when stdin closes: the server has then died, or no longer wants the answer."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
 

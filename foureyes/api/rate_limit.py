@@ -9,7 +9,7 @@ MAX_DEAD_TOKENS = 16_384
 
 
 class RateLimit:
-    """For the event loop's thread. A fixed window costs one dictionary update a call."""
+    """Counts calls in windows of one second. Use it only on the event loop's thread."""
 
     def __init__(self, calls_a_second: int) -> None:
         self._most = calls_a_second
@@ -31,7 +31,7 @@ class RateLimit:
             )
 
     def disown(self, caller: Caller) -> None:
-        """Whoever holds a revoked token must not use up the share of its replacement."""
+        """Count a refused token apart, so that it cannot use up its replacement's calls."""
         if len(self._dead_tokens) >= MAX_DEAD_TOKENS:
             self._dead_tokens.clear()
         self._dead_tokens.add(caller.token_id)

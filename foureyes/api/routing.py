@@ -65,7 +65,7 @@ class ApiRoute(APIRoute):
 
 
 async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) -> Response:
-    """For long work that writes nothing. A client that times out and retries must not queue it."""
+    """Answer with the work's result, or cancel it if the client hangs up. It must not write."""
 
     async def disconnected() -> None:
         while (await request.receive())["type"] != "http.disconnect":

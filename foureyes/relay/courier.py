@@ -22,6 +22,8 @@ TURN_SECONDS = 2
 
 
 class Letter(NamedTuple):
+    """A notice and where to POST it. It `is_stored` if it is left over from an earlier turn."""
+
     delivery: Delivery
     notice: Notice
     url: str
@@ -46,7 +48,7 @@ class _Round:
         self.error: str | None = None
 
     async def run(self, letters: Sequence[Letter], at_once: int) -> int:
-        """Gives how many were begun. Each of those ends as sent or as owed."""
+        """Gives how many letters were begun. Each is then sent, or `owed` to a later turn."""
         slots, stop_at = asyncio.Semaphore(at_once), time.monotonic() + TURN_SECONDS
         last: dict[str | None, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
@@ -106,7 +108,7 @@ class Courier(Follower):
         )
 
     def _read(self, reader: Reader, cursor: Cursor) -> tuple[list[Letter], Progress]:
-        """The letters, and the progress if all of them are begun."""
+        """The letters to send, and how far the follower has come if it begins them all."""
         due = following.due_deliveries(reader, self.name, self.store.now(), RETRIES_A_TURN)
         stored = {each.seq: each for each in due}
         leaves, end, more = following.read_on(reader, cursor.position, EVENTS_A_TURN, self.types)

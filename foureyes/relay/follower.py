@@ -1,4 +1,7 @@
-"""A follower, and how one process takes a turn at it."""
+"""Followers, which pass a tenant's events on to one destination each.
+
+A follower works in short turns. Any process may take the next, under a lease in the database.
+"""
 
 import asyncio
 import logging
@@ -48,7 +51,7 @@ class Store:
 
 
 class Follower(ABC):
-    """One destination of one tenant's events. All that it remembers is in its cursor."""
+    """It keeps nothing in memory between turns: its place in the log is its stored cursor."""
 
     def __init__(self, store: Store, tenant: str, name: str) -> None:
         self.store, self.tenant, self.name = store, tenant, name
@@ -66,7 +69,7 @@ class Follower(ABC):
 
 
 async def follow(follower: Follower, lease: timedelta) -> None:
-    """Take turns until the follower has caught up, has failed or is someone else's."""
+    """Take turns until the follower has caught up or failed, or another process has its lease."""
     store = follower.store
     with suppress(Unavailable):
         while cursor := await store.call(following.take, follower.tenant, follower.name, lease):

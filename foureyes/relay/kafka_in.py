@@ -83,6 +83,7 @@ class KafkaIn(threading.Thread):
         self._bury(bad)
 
     def _bury(self, bad: list[Record]) -> None:
+        """Copy bad records to the dead-letter topic, in halves if they are too large together."""
         try:
             self._dead_letters.publish(bad)
         except Unavailable as refusal:
@@ -96,7 +97,7 @@ class KafkaIn(threading.Thread):
                 self._dead_letters.publish([bad[0]._replace(key=None, value=b"")])
 
     def _batches(self, records: Iterable[Any], bad: list[Record]) -> Iterator[list[Note]]:
-        """Each is no larger than about one HTTP request, so it holds the head lock no longer."""
+        """Notes in batches the size of an HTTP request, so that other writes wait no longer."""
         notes, size_bytes = list[Note](), 0
         for record in records:
             try:

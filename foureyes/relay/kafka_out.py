@@ -29,7 +29,7 @@ _FORMAT = JSONFormat()
 
 
 class Outlet:
-    """The one producer of a process, on a thread of its own."""
+    """The Kafka producer that all tenants of a process share, on a thread of its own."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.topic = settings.topic

@@ -71,9 +71,9 @@ class Channel:
 
 
 class Messenger(Follower):
-    """Each message is a delivery, due one digest period after its cause.
+    """Tells one channel of the actions that wait for a person.
 
-    When the first falls due it takes along all whose cause has come, so a burst is one message.
+    A message waits one digest period. Others that arise meanwhile are sent with it, as one.
     """
 
     def __init__(self, store: Store, tenant: str, channel: Channel, times: RelaySettings) -> None:

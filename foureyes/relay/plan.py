@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Plan:
-    """Making one checks the settings, and connects to nothing."""
+    """The followers and their shared clients. Making one only checks the settings."""
 
     def __init__(self, service: Service) -> None:
         self.store = Store(service)

@@ -59,7 +59,7 @@ class _Scheduler:
         self._turn_ended = False
 
     async def run(self) -> None:
-        """With no follower it reads only if the log grew, which a new subscription makes it do."""
+        """With no followers, it looks only when a log grows, as when a webhook is created."""
         seen: dict[str, int] = {}
         feed, looked_at = self._plan.store.service.feed, 0.0
         while True:

@@ -19,6 +19,8 @@ LOCK_WAIT_SECONDS = 5
 
 
 class Anchor:
+    """The files in a home that hold one tenant's last signed checkpoint, and the stored sizes."""
+
     def __init__(self, home: Path, tenant: str) -> None:
         self.path = home / "checkpoints" / f"{tenant}.txt"
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -70,7 +72,7 @@ class Anchor:
         return [int(line) for line in lines if line.isdigit()]
 
     def forget_stored_above(self, size: int, restores: int) -> None:
-        """For a backup that lacks the last checkpoints, and none of the events that they cover."""
+        """A restored backup may have every event and still lack the last stored checkpoints."""
         sizes = self.stored_sizes(restores)
         if max(sizes, default=0) > size:
             self._journal(restores).write_text("".join(f"{n}\n" for n in sizes if n <= size))

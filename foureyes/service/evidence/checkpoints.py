@@ -136,7 +136,7 @@ def accept_restore(service: Service, caller: Caller, wanted: Acceptance) -> Chec
 
 
 def check_for_restore(service: Service) -> None:
-    """Runs before a server takes its first request. It waits for no lock of a sound tenant."""
+    """Stop each tenant whose database has lost events. Runs before a server's first request."""
     EvidenceSettings.load()  # A bad setting stops the start, not a task that nobody watches.
     home = service.settings.home
     for tenant in sorted(service.tenants().keys() | Anchor.tenants(home)):
@@ -229,7 +229,7 @@ def _largest_stored(reader: Reader) -> int:
 
 
 def _insert(transaction: Transaction, note: str) -> bool:
-    """Under the head lock and in order of size, so that a follower of the table misses none."""
+    """Store a note unless a later one is there, so that a reader by size skips none."""
     size, tenant = Checkpoint.parse(note).size, transaction.tenant
     if size <= _largest_stored(transaction):
         return False

@@ -102,7 +102,7 @@ def export_chunks(
 
 
 def _selected(reader: Reader, wanted: ExportRequest, recorded_at: int) -> SeqSet:
-    """What matches, and what checking it takes: whole actions, policies and erasures."""
+    """The matching events, and those a verifier needs: whole actions, policies and erasures."""
     selected = SeqSet()
     for rows in search.event_search(reader.workspace, reader.scope, wanted).pages():
         workspace = Workspace(reader.connection, reader.log)
@@ -130,7 +130,7 @@ def _erasers(reader: Reader, seqs: list[int]) -> Iterable[int]:
 
 
 def _cuts(reader: Reader, wanted: ExportRequest) -> list[int]:
-    """The sizes at which a verifier must be able to work out the root."""
+    """The sizes of the checkpoints that the selection can be verified against."""
     query = select(checkpoints.c.size).where(checkpoints.c.tenant == reader.tenant)
     query = query.order_by(checkpoints.c.size.desc()).limit(PROVED_CHECKPOINTS)
     return sorted({*reader.connection.scalars(query), wanted.checkpoint_size or 0})
