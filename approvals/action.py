@@ -124,6 +124,11 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
         return self.arguments_seq != self.seq
 
     @property
+    def may_yet_succeed(self) -> bool:
+        """A person called it failed, and a late report may still say that it succeeded."""
+        return self.status == "failed" and bool(self.resolved_by) and self.reported != "failed"
+
+    @property
     def outlasted_by_hold(self) -> bool:
         """Approved, and its deadline passed while a hold blocked it."""
         return self.status == "approved" and self.expires_at is None

@@ -7,9 +7,18 @@ import msgspec
 
 from approvals.action import Decision, Outcome, Status, Verdict
 
+EVENT_TYPES: dict[str, type["Event"]] = {}
+"""By type, every class of event that has been declared. `projections.events` completes it."""
+
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Declaring a subclass with a `TYPE` is all that it takes to register a type of event."""
+
     TYPE: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "TYPE" in vars(cls):
+            EVENT_TYPES[cls.TYPE] = cls
 
 
 class Step(NamedTuple):
@@ -135,10 +144,4 @@ class Cancelled(Event, frozen=True):
     status: Literal["cancelled"]
 
 
-ACTION_EVENTS: dict[str, type[Event]] = {
-    kind.TYPE: kind
-    for kind in (
-        *(Proposed, Voted, Edited, Approved, Rejected, Reassessed, Claimed, ClaimRefused),
-        *(LeaseRenewed, Reported, Lost, Resolved, Expired, Cancelled, FactsChanged, Held),
-    )
-}
+ACTION_EVENTS = dict(EVENT_TYPES)

@@ -52,7 +52,7 @@ class RequestTally(msgspec.Struct, omit_defaults=True, gc=False):
         return was == "pending" or after.status in ("pending", "failed")
 
 
-class SubjectTally(msgspec.Struct, omit_defaults=True, gc=False):
+class SubjectTally(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """The actions of one tool on one business id, whoever made them."""
 
     open: int = 0

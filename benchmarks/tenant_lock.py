@@ -15,8 +15,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks import stage, workload
+from foureyes.engine.committer import Committed
 from foureyes.service.actions import Propose
-from foureyes.service.committer import Committed
 from foureyes.service.inputs import Proposal
 from foureyes.service.service import Service
 from foureyes.settings import Settings

@@ -12,7 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 from prometheus_client.registry import Collector
 
 from authz.errors import Unavailable
-from foureyes.service.committer import Committed
+from foureyes.engine.committer import Committed
 from foureyes.service.installation.vitals import read_vitals
 from foureyes.service.service import Service
 
@@ -57,7 +57,8 @@ WAITING_REQUESTS = Gauge(
 def observe(batch: Committed) -> None:
     COMMIT_SECONDS.observe(batch.seconds)
     BATCH_SIZE.observe(batch.commands)
-    for counter, labels in ((EVENTS, batch.event_types), (DECISIONS, batch.decisions)):
+    done = batch.transaction
+    for counter, labels in ((EVENTS, done.event_types), (DECISIONS, done.decisions)):
         for label in set(labels):
             _labelled(counter, label).inc(labels.count(label))
 

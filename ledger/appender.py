@@ -1,6 +1,7 @@
 """Extending one tenant's log from its head."""
 
 import os
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ledger import bulk
 from ledger.envelope import Envelope, encode_envelope, from_micros, payload_hash, to_micros
 from ledger.merkle import Frontier, split_hashes
 from ledger.schema import events, heads, payloads
+from ledger.statements import Statement, bound, send
 
 SALT_BYTES = 16
 
@@ -25,6 +27,9 @@ class Head(NamedTuple):
     time: int = 0
     generation: int = 0
 
+    def tree(self) -> Frontier:
+        return Frontier(self.size, split_hashes(bytes.fromhex(self.peaks)))
+
 
 class SearchKeys(NamedTuple):
     """An event's end user and request id, in the form in which they are searched for."""
@@ -39,13 +44,13 @@ class Payload(NamedTuple):
     fingerprint: str | None = None
 
 
-def lock_head(connection: Connection, tenant: str) -> Head:
-    """Held until the connection's transaction ends."""
-    row = connection.execute(_LOCK_HEAD, {"tenant": tenant}).first()
-    if row is None:
-        bulk.write(connection, [(heads, "ignore", [tuple(Head(tenant))])])
-        row = connection.execute(_LOCK_HEAD, {"tenant": tenant}).one()
-    return Head(*row)
+def lock_head(connection: Connection, tenant: str, first: Sequence[Statement] = ()) -> Head:
+    """Held until the connection's transaction ends. `first` is sent in the same round trip."""
+    lock = bound(connection, _LOCK_HEAD, tenant=tenant)
+    if not (rows := send(connection, [*first, lock])):
+        create = bulk.statements(connection, [(heads, "ignore", [tuple(Head(tenant))])])
+        rows = send(connection, [*create, lock])
+    return Head(*rows[0])
 
 
 def outdate_caches(connection: Connection, head: Head) -> None:
@@ -59,7 +64,7 @@ class Appender:
 
     def __init__(self, head: Head, now: datetime) -> None:
         self.tenant = head.tenant
-        self.tree = Frontier(head.size, split_hashes(bytes.fromhex(head.peaks)))
+        self.tree = head.tree()
         self.head = head
         """As of the last `drain`."""
         self.now = from_micros(head.time)

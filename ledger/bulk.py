@@ -11,8 +11,10 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    Join,
     Select,
     Table,
+    TableValuedAlias,
     Text,
     bindparam,
     cast,
@@ -25,74 +27,78 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-Row = tuple[Any, ...]
-"""A value for each of a table's columns, in their order."""
+from ledger.statements import Row as Row
+from ledger.statements import Statement, send
+
+Query = Select[*tuple[Any, ...]]
 Mode = Literal["insert", "upsert", "ignore"]
 Write = tuple[Table, Mode, Sequence[Row]]
-Statement = tuple[str, Row]
-Shape = tuple[tuple[Table, Mode], ...]
+"""Each row has a value for each of the table's columns. An upsert must not name a key twice."""
 
 _encode = msgspec.json.Encoder().encode
 
 
 def write(connection: Connection, writes: Iterable[Write]) -> None:
-    """Store rows. An upsert must not name one key twice."""
+    if found := statements(connection, writes):
+        send(connection, found)
+
+
+def statements(connection: Connection, writes: Iterable[Write]) -> list[Statement]:
+    """One statement on PostgreSQL, and one a table on SQLite. The rows travel as JSON."""
     writes = [each for each in writes if each[2]]
     if connection.dialect.name == "sqlite":
-        for table, mode, rows in writes:
-            connection.exec_driver_sql(sqlite_insert(table, mode, "?"), (_encode(rows),))
-    elif writes:
-        text = _postgresql_statement("SELECT", shape_of(writes), None)
-        connection.exec_driver_sql(text, tuple(json_list(rows) for _, _, rows in writes))
+        return [Statement(_sqlite(table, mode), [_encode(rows)]) for table, mode, rows in writes]
+    if not writes:
+        return []
+    text = _postgresql(tuple([(table, mode) for table, mode, _ in writes]))
+    return [Statement(text, [json_list(rows) for _, _, rows in writes])]
 
 
-def guarded(writes: Sequence[Write], guard: str, values: Row) -> Statement:
-    """For libpq: store the rows if the query `guard` gives a row, and give that row."""
-    text = _postgresql_statement(guard, shape_of(writes), len(values) + 1)
-    return text, (*values, *json_lists(writes))
+def lookup(dialect: str, query: Query, column: Column[Any], parameter: str) -> Query:
+    """The row, if any, whose unique `column` has each value of a `json_list` parameter."""
+    wanted = listed(dialect, parameter)
+    value = cast(wanted.c.value, BigInteger) if _cast(column) else wanted.c.value
+    return _for_each(dialect, wanted, query.where(column == value), column)
 
 
-def shape_of(writes: Sequence[Write]) -> Shape:
-    return tuple([(table, mode) for table, mode, _ in writes])
+def lookup_beginnings(dialect: str, query: Query, column: Column[Any], parameter: str) -> Query:
+    """The rows whose `column`, in hex, begins with a value of a `json_list` parameter."""
+    wanted = listed(dialect, parameter)
+    end = wanted.c.value.op("||")(literal_column("'g'"))
+    return _for_each(dialect, wanted, query.where(column >= wanted.c.value, column < end), column)
 
 
-def json_lists(writes: Sequence[Write]) -> list[bytes]:
-    return [_encode(rows) for _, _, rows in writes]
+def _for_each(dialect: str, wanted: TableValuedAlias, query: Query, column: Column[Any]) -> Query:
+    """Run `query` once for each wanted value, so that each costs one index probe.
 
-
-def lookup(
-    dialect: str, query: Select[*tuple[Any, ...]], column: Column[Any], parameter: str
-) -> Select[*tuple[Any, ...]]:
-    """`query.where(among(column, parameter))` as one index probe for each value.
-
-    PostgreSQL would otherwise keep the plan that it made while the table was small, which reads
-    every row of the tenant.
+    Left to choose, SQLite would read all of the tenant's rows for want of statistics, and
+    PostgreSQL would keep the plan that it made while the table was small.
     """
     if dialect == "sqlite":
-        return query.where(among(column, parameter))
-    values = func.json_array_elements_text(cast(bindparam(parameter, type_=Text), JSON))
-    wanted = values.table_valued("value")
-    value = cast(wanted.c.value, BigInteger) if _cast(column) else wanted.c.value
-    found = query.where(column == value).correlate(wanted).limit(literal_column("1")).lateral()
-    return select(found).select_from(wanted.join(found, true()))
+        return query.select_from(_LeftFirst(wanted, column.table, true()))
+    each = query.correlate(wanted).offset(literal_column("0")).lateral()
+    return select(each).select_from(wanted.join(each, true()))
 
 
-def lookup_beginnings(
-    dialect: str, query: Select[*tuple[Any, ...]], column: Column[Any], parameter: str
-) -> Select[*tuple[Any, ...]]:
-    """The rows whose `column`, in hex, begins with one of a `json_list`: an index range each."""
+class _LeftFirst(Join):
+    """SQLite's CROSS JOIN, whose order its planner keeps."""
+
+    inherit_cache = True
+
+
+@compiles(_LeftFirst, "sqlite")
+def _cross_join(element: _LeftFirst, compiler: SQLCompiler, **options: Any) -> str:
+    return " CROSS JOIN ".join(
+        compiler.process(s, **options) for s in (element.left, element.right)
+    )
+
+
+def listed(dialect: str, parameter: str) -> TableValuedAlias:
+    """A `json_list` parameter, as a table with the one column `value`."""
     values = bindparam(parameter, type_=Text)
     if dialect == "sqlite":
-        wanted = func.json_each(values).table_valued("value")
-    else:
-        wanted = func.json_array_elements_text(cast(values, JSON)).table_valued("value")
-    found = query.where(
-        column >= wanted.c.value, column < wanted.c.value.op("||")(literal_column("'g'"))
-    )
-    if dialect == "sqlite":
-        return found.select_from(wanted.join(column.table, true()))
-    each = found.correlate(wanted).offset(literal_column("0")).lateral()
-    return select(each).select_from(wanted.join(each, true()))
+        return func.json_each(values).table_valued("value")
+    return func.json_array_elements_text(cast(values, JSON)).table_valued("value")
 
 
 def json_list(values: Sequence[Any] | set[Any]) -> str:
@@ -122,23 +128,19 @@ def _among_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) ->
 
 
 @cache
-def _postgresql_statement(guard: str, shape: Shape, first_parameter: int | None) -> str:
-    steps = [f"guard AS MATERIALIZED ({guard})"]
-    for number, (table, mode) in enumerate(shape):
+def _postgresql(targets: tuple[tuple[Table, Mode], ...]) -> str:
+    steps = []
+    for number, (table, mode) in enumerate(targets):
         fields = ",".join(f"(r->>{index}){_cast(column)}" for index, column in enumerate(table.c))
-        rows = "%s" if first_parameter is None else f"${first_parameter + number}"
-        source = (
-            f"SELECT {fields} FROM jsonb_array_elements({rows}::jsonb) r WHERE EXISTS (TABLE guard)"
-        )
+        source = f"SELECT {fields} FROM jsonb_array_elements(%s::jsonb) r"
         steps.append(f"w{number} AS ({_insert(table, mode, source)})")
-    return f"WITH {','.join(steps)} TABLE guard"
+    return f"WITH {','.join(steps)} SELECT 1"
 
 
 @cache
-def sqlite_insert(table: Table, mode: Mode, json_bytes: str) -> str:
+def _sqlite(table: Table, mode: Mode) -> str:
     fields = ",".join(f"json_extract(value,'$[{index}]')" for index in range(len(table.c)))
-    source = f"SELECT {fields} FROM json_each(CAST({json_bytes} AS TEXT)) WHERE true"
-    return _insert(table, mode, source)
+    return _insert(table, mode, f"SELECT {fields} FROM json_each(CAST(? AS TEXT)) WHERE true")
 
 
 def _insert(table: Table, mode: Mode, source: str) -> str:

@@ -11,10 +11,13 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
 
+from ledger.statements import Statement, send
+
 LOCK_WAIT_SECONDS = 10
 # Shorter than the wait, so that those queued behind a frozen process outlast its lock.
 IDLE_TRANSACTION_SECONDS = 8
-MAX_CONNECTIONS = 24
+MAX_CONNECTIONS = 32
+COMMIT = Statement("COMMIT")
 MAX_WAL_BYTES = 32 << 20
 _WAL_HEADERS_BYTES = 32 + 24
 """Of the file, and of one page in it."""
@@ -60,6 +63,7 @@ _END_FROZEN_WRITERS = f"""
       AND state_change < now() - interval '{IDLE_TRANSACTION_SECONDS} seconds'
 """
 _LOCK_NOT_AVAILABLE, _READ_ONLY, _NO_PRIVILEGE, _PAST_A_LIMIT = "55P03", "25006", "42501", "54"
+_IDLE_TOO_LONG = "25P03"
 
 
 class DatabaseUnavailable(Exception):
@@ -80,8 +84,8 @@ class Database:
         self._sockets: WeakKeyDictionary[Any, socket.socket] = WeakKeyDictionary()
         self._sqlite_writer = threading.Lock()
         self._wal = f"{os.path.realpath(self.url.database or '')}-wal"
-        self.engine = self.new_engine(MAX_CONNECTIONS // 2)
-        self._probe = self.new_engine(1)
+        self.engine = self._new_engine(MAX_CONNECTIONS // 2)
+        self._probe = self._new_engine(1)
 
     def connect(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement stands alone."""
@@ -99,11 +103,29 @@ class Database:
     @contextmanager
     def transaction(self, lock_wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[Connection]:
         """A write transaction. It is durable when the block ends without an exception."""
-        turn = self.sqlite_turn if self.is_sqlite else self._postgresql_turn
-        with turn(lock_wait_seconds) as begin, self.connect() as connection:
-            connection.exec_driver_sql(begin)
+        with self.turn(lock_wait_seconds) as (connection, begin):
+            send(connection, begin)
             yield connection
-            connection.commit()
+            send(connection, [COMMIT])
+
+    @contextmanager
+    def turn(self, lock_wait_seconds: float) -> Iterator[tuple[Connection, list[Statement]]]:
+        """A connection to write on, and the statements that begin its transaction.
+
+        The caller sends those and `COMMIT`, and so can send statements of its own with them.
+        """
+        if self.is_sqlite:
+            with self.sqlite_turn(lock_wait_seconds), self.connect() as connection:
+                yield connection, [Statement("BEGIN IMMEDIATE")]
+            return
+        timeout = Statement(f"SET LOCAL lock_timeout = {round(lock_wait_seconds * 1000)}")
+        try:
+            with self.connect() as connection:
+                yield connection, [Statement("BEGIN"), timeout]
+        except Locked:
+            with self.connect() as connection:
+                connection.exec_driver_sql(_END_FROZEN_WRITERS)
+            raise
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -143,11 +165,11 @@ class Database:
         self._probe.dispose()
 
     @contextmanager
-    def sqlite_turn(self, seconds: float) -> Iterator[str]:
-        """A turn to write to SQLite, and a checkpoint if due. Gives the statement to begin with."""
+    def sqlite_turn(self, seconds: float) -> Iterator[None]:
+        """A turn to write to SQLite, and then a checkpoint of its WAL if one is due."""
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
-        with held(self._sqlite_writer, seconds):
-            yield "BEGIN IMMEDIATE"
+        with _held(self._sqlite_writer, seconds):
+            yield
             # The write is durable, so nothing may raise. The next one tries again.
             with suppress(OSError, DatabaseUnavailable, exc.DBAPIError):
                 if os.stat(self._wal).st_size > MAX_WAL_BYTES:
@@ -183,16 +205,7 @@ class Database:
                     break
                 time.sleep(wait_seconds / 10)
 
-    @contextmanager
-    def _postgresql_turn(self, seconds: float) -> Iterator[str]:
-        try:
-            yield f"BEGIN; SET LOCAL lock_timeout = {round(seconds * 1000)}"
-        except Locked:
-            with self.connect() as connection:
-                connection.exec_driver_sql(_END_FROZEN_WRITERS)
-            raise
-
-    def new_engine(self, kept_connections: int) -> Engine:
+    def _new_engine(self, kept_connections: int) -> Engine:
         options = {k: v for k, v in _POSTGRESQL_OPTIONS.items() if k not in self.url.query}
         # Transactions are begun by hand above, so that a plain read costs one round trip.
         engine = create_engine(
@@ -226,7 +239,7 @@ class Database:
 
 
 @contextmanager
-def held(lock: threading.Lock, seconds: float) -> Iterator[None]:
+def _held(lock: threading.Lock, seconds: float) -> Iterator[None]:
     if not lock.acquire(timeout=seconds):
         raise Locked("another write is taking long")
     try:
@@ -237,21 +250,23 @@ def held(lock: threading.Lock, seconds: float) -> Iterator[None]:
 
 @contextmanager
 def _connected(engine: Engine) -> Iterator[Connection]:
+    driver = engine.dialect.loaded_dbapi
     try:
         with engine.connect() as connection:
             yield connection
     except exc.TimeoutError as error:
         raise DatabaseUnavailable("every connection is in use") from error
-    except exc.DBAPIError as error:
-        state = getattr(error.orig, "sqlstate", None) or ""
+    except (exc.DBAPIError, driver.Error) as error:
+        original = getattr(error, "orig", error)
+        state = getattr(original, "sqlstate", None) or ""
         if state == _READ_ONLY:
             # After a failover these connections lead to the old primary.
             engine.dispose()
         elif state.startswith(_PAST_A_LIMIT) or not (
-            isinstance(error, exc.OperationalError)
-            or error.connection_invalidated
-            or state == _NO_PRIVILEGE
+            isinstance(original, driver.OperationalError)
+            or getattr(error, "connection_invalidated", False)
+            or state in (_NO_PRIVILEGE, _IDLE_TOO_LONG)
         ):
             raise
-        cause = str(error.orig).strip().partition("\n")[0]
+        cause = str(original).strip().partition("\n")[0]
         raise (Locked if state == _LOCK_NOT_AVAILABLE else DatabaseUnavailable)(cause) from error

@@ -9,9 +9,9 @@ from sqlalchemy import Connection, bindparam, case, func, literal_column, select
 
 from ledger import merkle
 from ledger.bulk import json_list, lookup
-from ledger.drafts import fetch
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import IS_KEPT, events, heads, payloads
+from ledger.statements import fetch
 
 PAGE_EVENTS = 1000
 SHORT_PAYLOAD_CHARACTERS = 32 << 10
@@ -25,7 +25,8 @@ _PAGE = (
     .order_by(events.c.seq)
 )
 _TIME = select(events.c.time).where(_in_tenant, events.c.seq == bindparam("seq"))
-_NODES = select(events.c.seq, events.c.envelope, events.c.nodes).where(_in_tenant)
+_ENVELOPES = select(events.c.seq, events.c.envelope).where(_in_tenant)
+_NODES = _ENVELOPES.add_columns(events.c.nodes)
 _PAYLOADS = select(payloads.c.seq, payloads.c.body).where(
     payloads.c.tenant == bindparam("tenant"), IS_KEPT
 )
@@ -41,6 +42,10 @@ _FINGERPRINTS = select(payloads.c.seq, payloads.c.fingerprint).where(
 @cache
 def _by_seq(dialect: str, query: Any) -> Any:
     return lookup(dialect, query, query.selected_columns.seq, "seqs")
+
+
+class DamagedLog(Exception):
+    """An event is missing, or cannot follow those before it."""
 
 
 def sizes(connection: Connection) -> dict[str, int]:
@@ -60,11 +65,15 @@ class Log:
     def pages(self, start: int, end: int) -> Iterator[list[Envelope]]:
         """The events with `start <= seq < end`, in order, a bounded page at a time."""
         for first in range(start, end, PAGE_EVENTS):
-            bounds = {"tenant": self.tenant, "start": first, "end": min(first + PAGE_EVENTS, end)}
-            yield list(map(decode_envelope, self.connection.scalars(_PAGE, bounds).all()))
+            yield list(map(decode_envelope, self.leaves(first, min(first + PAGE_EVENTS, end))))
+
+    def leaves(self, start: int, end: int) -> list[str]:
+        """The envelopes with `start <= seq < end`, in order, as they are stored and hashed."""
+        rows = fetch(self.connection, _PAGE, tenant=self.tenant, start=start, end=end)
+        return [leaf for (leaf,) in rows]
 
     def envelopes(self, seqs: Iterable[int]) -> dict[int, Envelope]:
-        return {seq: decode_envelope(envelope) for seq, envelope, _ in self._fetch(_NODES, seqs)}
+        return {seq: decode_envelope(envelope) for seq, envelope in self._fetch(_ENVELOPES, seqs)}
 
     def payloads(self, seqs: Iterable[int]) -> Sequence[Any]:
         """The seq and JSON text of each payload that exists and is not erased."""
@@ -99,5 +108,5 @@ class Log:
     def _fetch(self, statement: Any, seqs: Iterable[int]) -> Sequence[Any]:
         if not (wanted := list(seqs)):
             return []
-        parameters = {"tenant": self.tenant, "seqs": json_list(wanted)}
-        return fetch(self.connection, _by_seq(self.connection.dialect.name, statement), parameters)
+        query = _by_seq(self.connection.dialect.name, statement)
+        return fetch(self.connection, query, tenant=self.tenant, seqs=json_list(wanted))

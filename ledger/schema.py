@@ -64,7 +64,9 @@ payloads = Table(
     Column("salt", Text, nullable=False),
     Column("body", Text, nullable=False),
     Column("fingerprint", Name),
-    partial_index("payloads_by_fingerprint", "fingerprint", "seq", where="fingerprint IS NOT NULL"),
+    partial_index(
+        "payloads_by_fingerprint", "tenant", "fingerprint", where="fingerprint IS NOT NULL"
+    ),
 )
 ERASED_BODY = "null"
 IS_KEPT = payloads.c.body != ERASED_BODY

@@ -11,12 +11,11 @@ from sqlalchemy import URL, Connection, NullPool, Table, create_engine, select
 from sqlalchemy.schema import CreateTable
 
 from ledger.envelope import Envelope
-from ledger.log import PAGE_EVENTS, Log
+from ledger.log import PAGE_EVENTS, DamagedLog, Log
 from ledger.schema import events, payloads
-from projections.projector import DamagedLog
 from projections.replay import Replay
-from projections.schema import actions, metadata
-from projections.workspace import SEPARATOR
+from projections.schema import ACTIONS_BY_ID, metadata
+from projections.summaries import SEPARATOR
 
 ROWS_AT_ONCE = 1000
 
@@ -64,11 +63,12 @@ def comparing(log: Log) -> Iterator[Comparison]:
                 scratch.exec_driver_sql(f"PRAGMA {pragma}")
             for table in (events, payloads, *metadata.sorted_tables):
                 scratch.execute(CreateTable(table))
+            ACTIONS_BY_ID.create(scratch)
             yield Comparison(log, scratch, Replay(log, scratch))
 
 
 def _compare(table: Table, log: Log, scratch: Connection) -> Difference | None:
-    key = [actions.c.seq, actions.c.id] if table is actions else list(table.primary_key)
+    key = list(table.primary_key)
     query = select(table).where(table.c.tenant == log.tenant).order_by(*key)
     query = query.execution_options(yield_per=ROWS_AT_ONCE)
     with log.connection.execute(query) as stored, scratch.execute(query) as replayed:
@@ -92,7 +92,7 @@ def _describe(table: Table, key: Sequence[str], found: Any, right: Any) -> Diffe
     else:
         wrong = [each.name for each, a, b in zip(table.c, found, right, strict=True) if a != b]
         row, fault = right, f"differs from a replay of the log in {', '.join(wrong)}"
-    names = [each.name for each in table.primary_key if each.name != "tenant"]
-    label = " ".join(str(row._mapping[name]) for name in names).replace(SEPARATOR, " ")
+    names = ["id"] if "id" in table.c else key[1:]
+    label = " ".join(str(row._mapping[name]) for name in names).replace(SEPARATOR, " ").strip()
     message = f"The row `{label}` of the table {table.name} {fault}. `foureyes rebuild` mends it."
     return row._mapping.get("seq"), message

@@ -1,59 +1,22 @@
-"""The events that govern a tenant, and what they leave in force: policy, holds and tokens."""
+"""What is in force in a tenant: its policy, holds and tokens."""
 
 from datetime import datetime
 from hashlib import sha256
 
 import msgspec
 
-from approvals.events import Event
+from approvals.action import Action
 from authz.autonomy import Hold
-from authz.policy import Meter
-from authz.terms import Cap
+from authz.terms import bare_name
 from authz.tokens import TokenKind
 from ledger.envelope import Envelope
+from projections.events import HoldLifted, HoldPlaced, PolicyApplied, TokenIssued, TokenRevoked
 from projections.meters import Running, start_meter
-from projections.workspace import SEPARATOR, Workspace
-
-CONTROL_KEY = "control"
-
-
-class PolicyApplied(Event, frozen=True):
-    TYPE = "policy.applied"
-    version: int
-    text: str
-    meters: tuple[Meter, ...] = ()
-    approved_in: str | None = None
-    """The action in which two admins agreed to it. None if someone with the keys applied it."""
+from projections.summaries import SEPARATOR, Kind
+from projections.workspace import Workspace
 
 
-class HoldPlaced(Event, frozen=True):
-    TYPE = "hold.placed"
-    id: str
-    cap: Cap
-    agent: str | None = None
-    tool: str | None = None
-
-
-class HoldLifted(Event, frozen=True):
-    TYPE = "hold.lifted"
-    id: str
-
-
-class TokenIssued(Event, frozen=True):
-    TYPE = "token.issued"
-    id: str
-    principal: str
-    kind: TokenKind
-    expires_at: datetime
-    groups: tuple[str, ...] = ()
-
-
-class TokenRevoked(Event, frozen=True):
-    TYPE = "token.revoked"
-    id: str
-
-
-class Control(msgspec.Struct, frozen=True, omit_defaults=True):
+class InForce(msgspec.Struct, frozen=True, omit_defaults=True):
     policy_version: int = 0
     policy_seq: int = -1
     policy_digest: str = ""
@@ -81,62 +44,66 @@ class Outcomes(msgspec.Struct):
     recent: str = ""
 
 
-def control(workspace: Workspace) -> Control:
-    return workspace.tally(CONTROL_KEY, Control)
+IN_FORCE = Kind("in_force", InForce, steady=True)
+POLICY_VERSIONS = Kind("policy", PolicyVersion, steady=True)
+"""By the version's number."""
+TOKENS = Kind("token", Token, steady=True)
+"""By the token's id."""
+OUTCOMES = Kind("outcomes", Outcomes)
+"""By `outcomes_key`."""
 
 
 def hold_id(seq: int) -> str:
     return f"hold_{seq}"
 
 
-def token_key(token_id: str) -> str:
-    return f"token{SEPARATOR}{token_id}"
-
-
-def policy_key(version: int) -> str:
-    return f"policy{SEPARATOR}{version}"
-
-
 def outcomes_key(agent: str, tool: str | None) -> str:
-    return f"outcomes{SEPARATOR}{agent}{SEPARATOR}{tool or ''}"
+    return f"{agent}{SEPARATOR}{tool or ''}"
+
+
+def outcomes_keys(action: Action) -> list[str]:
+    """Where an action's outcome counts: for its tool and, unless it is a read, for its agent."""
+    # Reads are most of an agent's calls, and would hide the failures of those that matter.
+    tools = (action.tool,) if action.decision.risk == "read" else (action.tool, None)
+    return [outcomes_key(bare_name(action.owner), tool) for tool in tools]
 
 
 def policy_applied(workspace: Workspace, envelope: Envelope, event: PolicyApplied) -> None:
-    before = control(workspace)
+    before = workspace.get(IN_FORCE)
     running = {
         meter.id: before.meters.get(meter.id) or start_meter(workspace, meter, envelope)
         for meter in event.meters
     }
     digest = sha256(event.text.encode()).hexdigest()
-    after = Control(event.version, envelope.seq, digest, running, before.holds)
-    workspace.put_tally(CONTROL_KEY, after)
-    workspace.put_tally(policy_key(event.version), PolicyVersion(envelope.seq))
+    after = InForce(event.version, envelope.seq, digest, running, before.holds)
+    workspace.put(IN_FORCE, "", after)
+    workspace.put(POLICY_VERSIONS, str(event.version), PolicyVersion(envelope.seq))
 
 
 def hold_placed(workspace: Workspace, envelope: Envelope, event: HoldPlaced) -> None:
-    before = control(workspace)
+    before = workspace.get(IN_FORCE)
     hold = Hold(
         event.id, envelope.seq, event.cap, envelope.actor, envelope.time, event.agent, event.tool
     )
-    workspace.put_tally(CONTROL_KEY, msgspec.structs.replace(before, holds=(*before.holds, hold)))
+    workspace.put(IN_FORCE, "", msgspec.structs.replace(before, holds=(*before.holds, hold)))
 
 
 def hold_lifted(workspace: Workspace, _envelope: Envelope, event: HoldLifted) -> None:
-    before = control(workspace)
+    before = workspace.get(IN_FORCE)
     for hold in before.holds:
         if hold.id == event.id and hold.agent and hold.placed_by.startswith("system:"):
             # A person has looked at these failures. They must not demote the agent again.
-            workspace.put_tally(outcomes_key(hold.agent, hold.tool), Outcomes())
+            workspace.put(OUTCOMES, outcomes_key(hold.agent, hold.tool), Outcomes())
     holds = tuple(hold for hold in before.holds if hold.id != event.id)
-    workspace.put_tally(CONTROL_KEY, msgspec.structs.replace(before, holds=holds))
+    workspace.put(IN_FORCE, "", msgspec.structs.replace(before, holds=holds))
 
 
 def token_issued(workspace: Workspace, envelope: Envelope, event: TokenIssued) -> None:
     token = Token(event.principal, event.kind, envelope.time, event.expires_at)
-    workspace.put_tally(token_key(event.id), token)
+    workspace.put(TOKENS, event.id, token)
 
 
 def token_revoked(workspace: Workspace, envelope: Envelope, event: TokenRevoked) -> None:
-    token = workspace.tally(token_key(event.id), Token)
+    token = workspace.get(TOKENS, event.id)
     token.revoked_at = envelope.time
-    workspace.put_tally(token_key(event.id), token)
+    workspace.put(TOKENS, event.id, token)

@@ -13,9 +13,8 @@ from authz.ids import folded, person
 from ledger.bulk import among, json_list
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
-from projections.erasures import PayloadsErased
+from projections.events import NOTE_TYPES, PayloadsErased
 from projections.linking import ids_of
-from projections.notes import NOTE_TYPES
 from projections.schema import links
 from projections.workspace import Workspace
 
@@ -55,7 +54,6 @@ class Entries:
 
     def __init__(self, workspace: Workspace, late_ids: Mapping[int, Sequence[str]]) -> None:
         """`late_ids` is by the seq of a note or a proposal."""
-        workspace.flush()
         self._workspace, self._late_ids = workspace, late_ids
         self._late_seqs: dict[str, list[int]] = defaultdict(list)
         for seq, ids in late_ids.items():

@@ -1,44 +1,21 @@
-"""Erasures and legal holds: their events, and what is derived from them."""
+"""What is derived from erasures and legal holds."""
 
 from collections.abc import Iterable
 
 import msgspec
 from sqlalchemy import bindparam, select
 
-from approvals.events import Event
 from authz.ids import folded
 from ledger.bulk import among, json_list
 from ledger.envelope import Envelope
+from projections.events import LegalHoldLifted, LegalHoldPlaced, PayloadsErased
 from projections.schema import links
+from projections.summaries import Kind
 from projections.workspace import Workspace
-
-LEGAL_HOLDS_KEY = "legal_holds"
 
 _ERASED_BY = select(links.c.value, links.c.seq).where(
     links.c.tenant == bindparam("tenant"), links.c.kind == "erased", among(links.c.value, "seqs")
 )
-
-
-class PayloadsErased(Event, frozen=True):
-    """One erasure makes one of these in each request that it touches, so that traces show it."""
-
-    TYPE = "payload.erased"
-    id: str
-    seqs: tuple[int, ...]
-    approved_in: str | None = None
-    approved_by: str | None = None
-    older_than_days: float | None = None
-    """Set if retention did it."""
-
-
-class LegalHoldPlaced(Event, frozen=True):
-    TYPE = "legal_hold.placed"
-    id: str
-
-
-class LegalHoldLifted(Event, frozen=True):
-    TYPE = "legal_hold.lifted"
-    id: str
 
 
 class LegalHolds(msgspec.Struct, frozen=True):
@@ -46,8 +23,11 @@ class LegalHolds(msgspec.Struct, frozen=True):
     """By each id that is held, the event that placed the hold."""
 
 
+LEGAL_HOLDS = Kind("legal_holds", LegalHolds, steady=True)
+
+
 def legal_holds(workspace: Workspace) -> dict[str, int]:
-    return workspace.tally(LEGAL_HOLDS_KEY, LegalHolds).seqs
+    return workspace.get(LEGAL_HOLDS).seqs
 
 
 def erased_by(workspace: Workspace, seqs: Iterable[int]) -> dict[int, int]:
@@ -65,9 +45,9 @@ def payloads_erased(workspace: Workspace, envelope: Envelope, event: PayloadsEra
 
 def legal_hold_placed(workspace: Workspace, envelope: Envelope, event: LegalHoldPlaced) -> None:
     held = legal_holds(workspace) | {event.id: envelope.seq}
-    workspace.put_tally(LEGAL_HOLDS_KEY, LegalHolds(held))
+    workspace.put(LEGAL_HOLDS, "", LegalHolds(held))
 
 
 def legal_hold_lifted(workspace: Workspace, _envelope: Envelope, event: LegalHoldLifted) -> None:
     held = {each: seq for each, seq in legal_holds(workspace).items() if each != event.id}
-    workspace.put_tally(LEGAL_HOLDS_KEY, LegalHolds(held))
+    workspace.put(LEGAL_HOLDS, "", LegalHolds(held))

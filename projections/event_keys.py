@@ -9,7 +9,7 @@ from authz.ids import person
 from ledger import codec
 from ledger.appender import SearchKeys
 from ledger.envelope import Envelope
-from projections.workspace import request_columns
+from projections.action_rows import request_columns
 
 
 def search_keys(envelope: Envelope) -> SearchKeys:

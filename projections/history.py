@@ -6,28 +6,40 @@ from decimal import Decimal
 from itertools import chain
 
 from approvals.action import Action
+from approvals.guards import looks_for_duplicates
 from approvals.same_call import business_ids, fingerprint, near_beginnings
 from approvals.tallies import EXACT, ZERO, RequestTally, SubjectTally, meter_scopes, request_scope
 from authz.assess import Call
-from authz.policy import Meter
+from authz.policy import Meter, Policy
 from projections import meters
-from projections.control import control
+from projections.control import IN_FORCE
 from projections.requests import RequestView, want_request
-from projections.workspace import SEPARATOR, Workspace
+from projections.summaries import SEPARATOR, Kind
+from projections.workspace import Workspace
+
+SUBJECTS = Kind("subject", SubjectTally)
+"""By `subject_keys`."""
 
 
 def subject_keys(call: Call | Action) -> list[str]:
-    return [f"subject{SEPARATOR}{call.tool}{SEPARATOR}{each}" for each in business_ids(call)]
+    return [f"{call.tool}{SEPARATOR}{each}" for each in business_ids(call)]
 
 
-def want_history(workspace: Workspace, call: Call | Action) -> None:
-    """Ask for the tallies that deciding or projecting an action reads."""
-    want_request(workspace, call)
-    keys = subject_keys(call)
-    for running in control(workspace).meters.values():
+def want_history(workspace: Workspace, call: Call | Action, *, to_judge: bool = True) -> bool:
+    """Ask for the summaries that an event of the action changes and, `to_judge` it, reads.
+
+    If this gives False, `want_request` must be asked again after the load.
+    """
+    for key in subject_keys(call):
+        workspace.want(SUBJECTS, key)
+    for running in workspace.get(IN_FORCE).meters.values():
         if call.tool in running.meter.tools:
-            keys += running.keys(call)
-    workspace.want_tallies(keys)
+            for key in running.keys(call):
+                if to_judge:
+                    meters.want_total(workspace, running.meter, key)
+                else:
+                    workspace.want(meters.TOTALS, key)
+    return want_request(workspace, call)
 
 
 class StoredHistory:
@@ -35,7 +47,6 @@ class StoredHistory:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._aged: dict[tuple[str, int], Decimal] = {}
         self._fingerprints: dict[int, tuple[Call, str]] = {}
 
     def fingerprint(self, call: Call) -> str:
@@ -45,8 +56,17 @@ class StoredHistory:
             self._fingerprints[id(call)] = known
         return known[1]
 
-    def want_near_calls(self, call: Call) -> None:
-        self._workspace.want_calls(near_beginnings(self.fingerprint(call)))
+    def want_to_judge(self, call: Call, policy: Policy) -> None:
+        """Ask for what judging and recording a new call reads."""
+        want_history(self._workspace, call)
+        tool = policy.tools.get(call.tool)
+        if tool is not None and looks_for_duplicates(tool):
+            self._want_near_calls(call)
+
+    def load_rejections(self, call: Call) -> None:
+        """Read the fingerprints of the calls that were rejected in the request, all at once."""
+        if seqs := [seq for tally in self.request(call) for seq, _ in tally.rejected_calls]:
+            self._workspace.fingerprints(seqs)
 
     def request(self, call: Call) -> Sequence[RequestTally]:
         view = RequestView(self._workspace, call)
@@ -54,7 +74,7 @@ class StoredHistory:
         return [part.guards[call.owner] for part in parts if call.owner in part.guards]
 
     def subjects(self, call: Call) -> Sequence[SubjectTally]:
-        return [self._workspace.tally(key, SubjectTally) for key in subject_keys(call)]
+        return [self._workspace.get(SUBJECTS, key) for key in subject_keys(call)]
 
     def total(self, meter: Meter, call: Call, now: datetime) -> Decimal:
         """For a call on several business ids, the largest of their totals."""
@@ -67,20 +87,19 @@ class StoredHistory:
         return total
 
     def same_calls(self, call: Call) -> Iterator[Action]:
-        self.want_near_calls(call)
+        self._want_near_calls(call)
         return self._workspace.calls(self.fingerprint(call))
 
     def near_calls(self, call: Call) -> Iterable[Action]:
-        self.want_near_calls(call)
+        self._want_near_calls(call)
         return chain(*map(self._workspace.calls, near_beginnings(self.fingerprint(call))))
 
     def was_recorded_at(self, call: Call, seq: int) -> bool:
-        return self._workspace.fingerprint_at(seq) == self.fingerprint(call)
+        return self._workspace.fingerprints([seq])[seq] == self.fingerprint(call)
+
+    def _want_near_calls(self, call: Call) -> None:
+        self._workspace.want_calls(near_beginnings(self.fingerprint(call)))
 
     def _total(self, meter: Meter, scope: str, now: datetime) -> Decimal:
-        key = control(self._workspace).meters[meter.id].key(scope)
-        total = self._workspace.tally(key, meters.Total)
-        start = meters.window_start(meter, now)
-        if (aged := self._aged.get((key, start))) is None:
-            aged = self._aged[key, start] = meters.spent_by(self._workspace, key, total, start)
-        return EXACT.add(total.open, EXACT.subtract(total.spent, aged))
+        key = self._workspace.get(IN_FORCE).meters[meter.id].key(scope)
+        return meters.live_total(self._workspace, meter, key, now)

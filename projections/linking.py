@@ -98,7 +98,6 @@ def _link(workspace: Workspace, kind: str, values: Iterable[str], seqs: Sequence
 
 def _all_ids(workspace: Workspace, intent: Envelope, several_users: bool) -> set[str]:
     """The ids of the request's earlier events whose traces should show this intent."""
-    workspace.flush()
     earlier = select(events.c.envelope).where(
         events.c.tenant == intent.tenant,
         events.c.request_id == folded(intent.request_id or ""),

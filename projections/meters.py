@@ -4,27 +4,19 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 import msgspec
-from sqlalchemy import bindparam, select
+from sqlalchemy import func, select
 
 from approvals.action import OPEN, Action
 from approvals.tallies import EXACT, ZERO, amount, meter_scopes, open_amount
 from authz.assess import Call
 from authz.policy import Meter
-from ledger.bulk import among, json_list
-from ledger.drafts import fetch
 from ledger.envelope import Envelope, to_micros
-from projections.schema import actions, spends
-from projections.workspace import SEPARATOR, Workspace, decode_action
+from projections.action_rows import read_actions
+from projections.schema import actions
+from projections.summaries import SEPARATOR, Kind
+from projections.workspace import Workspace
 
 BACKFILL_PAGE = 1000
-
-_SPENT_BY = (
-    select(spends.c.total)
-    .where(spends.c.tenant == bindparam("tenant"), spends.c.key == bindparam("key"))
-    .where(spends.c.time <= bindparam("time"))
-    .order_by(spends.c.time.desc())
-    .limit(1)
-)
 
 
 class Running(msgspec.Struct, frozen=True):
@@ -34,17 +26,21 @@ class Running(msgspec.Struct, frozen=True):
     since_seq: int
 
     def key(self, scope: str) -> str:
-        return f"meter{SEPARATOR}{self.meter.id}.{self.since_seq}{SEPARATOR}{scope}"
+        return f"{self.meter.id}.{self.since_seq}{SEPARATOR}{scope}"
 
     def keys(self, call: Call | Action) -> list[str]:
         return [self.key(scope) for scope in meter_scopes(self.meter, call)]
 
 
-class Total(msgspec.Struct, omit_defaults=True, gc=False):
+class Total(msgspec.Struct, array_like=True, gc=False):
     open: Decimal = ZERO
     spent: Decimal = ZERO
     first_spend: int = 0
     last_spend: int = 0
+
+
+TOTALS = Kind("total", Total)
+"""By `Running.key`."""
 
 
 def count(workspace: Workspace, running: Running, before: Action | None, after: Action) -> None:
@@ -54,7 +50,7 @@ def count(workspace: Workspace, running: Running, before: Action | None, after: 
     if was_open == is_open and succeeded_at is None:
         return
     for key in running.keys(after):
-        total = workspace.tally(key, Total)
+        total = workspace.get(TOTALS, key)
         total.open = EXACT.add(EXACT.subtract(total.open, was_open), is_open)
         if succeeded_at is not None:
             total.spent = EXACT.add(total.spent, amount(after, meter))
@@ -62,19 +58,25 @@ def count(workspace: Workspace, running: Running, before: Action | None, after: 
             total.first_spend = total.first_spend or total.last_spend
             if meter.window_ms:
                 workspace.spends[key, total.last_spend] = str(total.spent)
-        workspace.put_tally(key, total)
+        workspace.put(TOTALS, key, total)
 
 
-def spent_by(workspace: Workspace, key: str, total: Total, micros: int) -> Decimal:
-    """How much of a total had been spent at a moment."""
-    if micros < total.first_spend:
-        return ZERO
-    if micros >= total.last_spend:
-        return total.spent
-    if workspace.spends and next(iter(workspace.spends))[1] <= micros:
-        workspace.flush()
-    parameters = {"tenant": workspace.tenant, "key": key, "time": micros}
-    return Decimal(fetch(workspace.connection, _SPENT_BY, parameters)[0][0])
+def want_total(workspace: Workspace, meter: Meter, key: str) -> None:
+    """Ask for what `live_total` reads."""
+    total = workspace.want(TOTALS, key)
+    if meter.window_ms:
+        start = window_start(meter, workspace.now)
+        if total is None or total.first_spend <= start < total.last_spend:
+            workspace.want_spent(key, start)
+
+
+def live_total(workspace: Workspace, meter: Meter, key: str, now: datetime) -> Decimal:
+    """The open actions, and the successes within the meter's window."""
+    total, start = workspace.get(TOTALS, key), window_start(meter, now)
+    if start >= total.last_spend:
+        return total.open
+    aged = ZERO if start < total.first_spend else workspace.spent(key, start)
+    return EXACT.add(total.open, EXACT.subtract(total.spent, aged))
 
 
 def window_start(meter: Meter, now: datetime) -> int:
@@ -83,24 +85,19 @@ def window_start(meter: Meter, now: datetime) -> int:
 
 def start_meter(workspace: Workspace, meter: Meter, envelope: Envelope) -> Running:
     """Start a meter, counting the actions that are live already."""
-    running, connection = Running(meter, envelope.seq), workspace.connection
-    workspace.flush()
+    running = Running(meter, envelope.seq)
     live = actions.c.status.in_(sorted(OPEN)) | (
         actions.c.succeeded_at > window_start(meter, envelope.time)
     )
-    found = connection.execute(
-        select(actions.c.succeeded_at, actions.c.seq, actions.c.id).where(
-            actions.c.tenant == workspace.tenant, actions.c.tool.in_(meter.tools), live
-        )
+    query = select(actions.c.outline).where(
+        actions.c.tenant == workspace.tenant, actions.c.tool.in_(meter.tools), live
     )
-    ids = [row.id for row in sorted(found, key=lambda row: (row.succeeded_at or 0, row.seq))]
-    records = select(actions.c.id, actions.c.record).where(among(actions.c.id, "ids"))
-    for first in range(0, len(ids), BACKFILL_PAGE):
-        page = ids[first : first + BACKFILL_PAGE]
-        rows = connection.execute(records, {"ids": json_list(page)})
-        by_id = {action_id: decode_action(record) for action_id, record in rows}
-        workspace.want_tallies(key for each in by_id.values() for key in running.keys(each))
-        for action_id in page:
-            count(workspace, running, None, by_id[action_id])
-        workspace.flush()
+    in_order = query.order_by(func.coalesce(actions.c.succeeded_at, 0), actions.c.seq)
+    outlines = workspace.connection.scalars(in_order).all()
+    for first in range(0, len(outlines), BACKFILL_PAGE):
+        page = read_actions(workspace.log, outlines[first : first + BACKFILL_PAGE])
+        for key in {key for action in page for key in running.keys(action)}:
+            workspace.want(TOTALS, key)
+        for action in page:
+            count(workspace, running, None, action)
     return running

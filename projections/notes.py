@@ -1,33 +1,17 @@
-"""Notes: what a runtime only records."""
-
-from datetime import datetime
-from typing import Literal, get_args
+"""Which notes have been recorded, so that one that is sent again is dropped."""
 
 import msgspec
 
-from approvals.events import Event
-from projections.workspace import SEPARATOR
-
-NoteType = Literal["intent", "model_call", "step", "tool_call", "message"]
-NOTE_TYPES: tuple[NoteType, ...] = get_args(NoteType)
+from projections.summaries import SEPARATOR, Kind
 
 
-class Noted(Event, frozen=True):
-    """The data of every type of note."""
-
-    id: str
-    occurred_at: datetime | None = None
-    name: str | None = None
-    status: str | None = None
-    duration_ms: float | None = None
-    model: str | None = None
-    prompt_version: str | None = None
-    usage: dict[str, int] | None = None
-
-
-class Seen(msgspec.Struct, gc=False):
+class Seen(msgspec.Struct, array_like=True, gc=False):
     seq: int | None = None
 
 
+NOTES = Kind("note", Seen)
+"""By `note_key`."""
+
+
 def note_key(owner: str | None, note_id: str) -> str:
-    return f"note{SEPARATOR}{owner}{SEPARATOR}{note_id}"
+    return f"{owner}{SEPARATOR}{note_id}"

@@ -84,8 +84,8 @@ class Search:
         return [*(each.check for each in self._filters), *self.checks]
 
     def page(self, limit: int, after: int | None = None, descending: bool = False) -> Rows:
-        """The seq and the JSON text of the first rows past `after`."""
-        column = events.c.envelope if self._table is events else actions.c.record
+        """The seq, and the envelope or the outline, of the first rows past `after`."""
+        column = events.c.envelope if self._table is events else actions.c.outline
         start, end = self.start, self.end
         if after is not None and descending:
             end = after if end is None else min(end, after)

@@ -8,22 +8,20 @@ import msgspec
 from approvals import events
 from approvals.action import Action
 from approvals.evolve import begin, evolve
-from approvals.tallies import RequestTally, SubjectTally
+from approvals.tallies import RequestTally
 from authz.assess import Call
 from authz.policy_file import MAX_DEMOTION_OUTCOMES
-from authz.terms import bare_name
 from ledger.envelope import Envelope
+from ledger.log import DamagedLog
 from projections import control, erasures, linking, meters, rollups
-from projections.history import subject_keys, want_history
-from projections.notes import NOTE_TYPES, Noted, Seen, note_key
+from projections import events as kinds
+from projections.events import Noted
+from projections.history import SUBJECTS, subject_keys, want_history
+from projections.notes import NOTES, Seen, note_key
 from projections.requests import RequestView, want_request
 from projections.workspace import Workspace
 
 MAX_COMPENSATIONS = 100
-
-
-class DamagedLog(Exception):
-    """An event cannot follow those before it."""
 
 
 def want(workspace: Workspace, envelope: Envelope) -> None:
@@ -35,18 +33,18 @@ def want(workspace: Workspace, envelope: Envelope) -> None:
         owner, tool, request_id = envelope.owner, envelope.tool, envelope.request_id
         user, business_id = envelope.on_behalf_of, envelope.business_id
         call = Call(owner or "", tool or "", {}, request_id or "", {}, user, business_id)
-        want_history(workspace, call)
+        want_history(workspace, call, to_judge=False)
 
 
 def event_of(envelope: Envelope) -> events.Event | None:
     """The data of a stored envelope as its typed event, if anything is derived from that type."""
-    kind = _PROJECTIONS.get(envelope.type)
-    return msgspec.convert(envelope.data, kind[0]) if kind else None
+    kind = kinds.EVENT_TYPES.get(envelope.type)
+    return msgspec.convert(envelope.data, kind) if kind and kind in _PROJECTIONS else None
 
 
 def project(workspace: Workspace, envelope: Envelope, event: events.Event | None) -> None:
-    if kind := _PROJECTIONS.get(envelope.type):
-        kind[1](workspace, envelope, event)
+    if projection := _PROJECTIONS.get(type(event)):
+        projection(workspace, envelope, event)
 
 
 def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event) -> None:
@@ -59,7 +57,7 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         after = evolve(before, event, envelope)
     else:
         raise DamagedLog(f"event {envelope.seq}: {action_id} was not proposed exactly once")
-    workspace.put_action(after)
+    workspace.put_action(after, new=before is None)
     if type(event) is events.LeaseRenewed:
         return
     if (
@@ -81,10 +79,10 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
     view.save(envelope.seq, changed=changed)
 
     for key in subject_keys(after):
-        subject = workspace.tally(key, SubjectTally)
+        subject = workspace.get(SUBJECTS, key)
         if subject.count(before, after):
-            workspace.put_tally(key, subject)
-    for running in control.control(workspace).meters.values():
+            workspace.put(SUBJECTS, key, subject)
+    for running in workspace.get(control.IN_FORCE).meters.values():
         if after.tool in running.meter.tools:
             meters.count(workspace, running, before, after)
     if before is not None and before.status == "running" and after.status != "running":
@@ -99,38 +97,31 @@ def _note_compensation(workspace: Workspace, action: Action) -> None:
 
 
 def _note_outcome(workspace: Workspace, action: Action) -> None:
-    # Reads are most of an agent's calls, and would hide the failures of those that matter.
-    for tool in (action.tool,) if action.decision.risk == "read" else (action.tool, None):
-        key = control.outcomes_key(bare_name(action.owner), tool)
-        outcomes = workspace.tally(key, control.Outcomes)
+    for key in control.outcomes_keys(action):
+        outcomes = workspace.get(control.OUTCOMES, key)
         mark = "." if action.status == "succeeded" else "x"
         # Successes older than every failure tell nothing, so a healthy agent costs no write.
         recent = (outcomes.recent + mark)[-MAX_DEMOTION_OUTCOMES:].lstrip(".")
         if recent != outcomes.recent:
-            workspace.put_tally(key, control.Outcomes(recent))
+            workspace.put(control.OUTCOMES, key, control.Outcomes(recent))
 
 
 def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
-    workspace.put_tally(note_key(envelope.owner, note.id), Seen(envelope.seq))
+    workspace.put(NOTES, note_key(envelope.owner, note.id), Seen(envelope.seq))
     view = RequestView(workspace, envelope)
     view.save(envelope.seq, changed=linking.link_note(workspace, view, envelope))
     rollups.count_note(workspace, view.request, envelope, note)
 
 
-_PROJECTIONS: dict[str, tuple[type[events.Event], Callable[[Workspace, Envelope, Any], None]]] = {
-    **{name: (kind, _action_event) for name, kind in events.ACTION_EVENTS.items()},
-    **dict.fromkeys(NOTE_TYPES, (Noted, _note)),
-    **{
-        kind.TYPE: (kind, projection)
-        for kind, projection in (
-            (control.PolicyApplied, control.policy_applied),
-            (control.HoldPlaced, control.hold_placed),
-            (control.HoldLifted, control.hold_lifted),
-            (control.TokenIssued, control.token_issued),
-            (control.TokenRevoked, control.token_revoked),
-            (erasures.PayloadsErased, erasures.payloads_erased),
-            (erasures.LegalHoldPlaced, erasures.legal_hold_placed),
-            (erasures.LegalHoldLifted, erasures.legal_hold_lifted),
-        )
-    },
+_PROJECTIONS: dict[type, Callable[[Workspace, Envelope, Any], None]] = {
+    **dict.fromkeys(events.ACTION_EVENTS.values(), _action_event),
+    Noted: _note,
+    kinds.PolicyApplied: control.policy_applied,
+    kinds.HoldPlaced: control.hold_placed,
+    kinds.HoldLifted: control.hold_lifted,
+    kinds.TokenIssued: control.token_issued,
+    kinds.TokenRevoked: control.token_revoked,
+    kinds.PayloadsErased: erasures.payloads_erased,
+    kinds.LegalHoldPlaced: erasures.legal_hold_placed,
+    kinds.LegalHoldLifted: erasures.legal_hold_lifted,
 }

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, delete
 
 from ledger import bulk
 from ledger.envelope import Envelope
-from ledger.log import Log
+from ledger.log import DamagedLog, Log
 from projections import projector
 from projections.schema import metadata
 from projections.workspace import Workspace
@@ -38,7 +38,7 @@ class Replay:
         workspace.load()
         for envelope in envelopes:
             if envelope.seq != self.size:
-                raise projector.DamagedLog(f"event {self.size} is missing")
+                raise DamagedLog(f"event {self.size} is missing")
             projector.project(workspace, envelope, projector.event_of(envelope))
             self.size += 1
         bulk.write(self._target, workspace.drain(forget_the_rest=workspace.cached > MAX_CACHED))

@@ -8,22 +8,23 @@ import msgspec
 from approvals.evolve import Subject
 from approvals.tallies import RequestTally, request_scope
 from authz.ids import folded, person, request_joins
-from projections.workspace import SEPARATOR, Workspace
+from projections.summaries import Kind
+from projections.workspace import Workspace
 
 SEVERAL_USERS = "several_users"
 """The kind of link that marks a request with more than one end user."""
 
 
-class Part(msgspec.Struct, omit_defaults=True, gc=False):
+class Part(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """The events of a request that name one end user, or those that name none."""
 
-    intents: tuple[int, ...] = ()
     ids: tuple[str, ...] = ()
+    intents: tuple[int, ...] = ()
     guards: dict[str, RequestTally] = {}
     """By agent."""
 
 
-class Request(msgspec.Struct, omit_defaults=True, gc=False):
+class Request(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     first_user: str | None = None
     several_users: bool = False
     first: Part | None = None
@@ -37,16 +38,22 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
         return None if self.several_users else self.first_user
 
 
+REQUESTS = Kind("request", Request)
+"""By the folded request id."""
+PARTS = Kind("part", Part)
+"""By `request_scope`, for each end user of a request but the first."""
+
+
 class RequestView:
     """A request, as far as its id leads from the events of one end user."""
 
     def __init__(self, workspace: Workspace, subject: Subject) -> None:
         self._workspace, self._user = workspace, subject.on_behalf_of
-        self._id, self._key = subject.request_id or "", request_key(subject)
-        self.request = request = workspace.tally(self._key, Request)
+        self._key = folded(subject.request_id or "")
+        self.request = request = workspace.get(REQUESTS, self._key)
         self._own_key = _key_of_later_user(request, subject)
         if self._own_key:
-            self.own = workspace.tally(self._own_key, Part)
+            self.own = workspace.get(PARTS, self._own_key)
         else:
             self.own = (request.first if self._user else request.unnamed) or Part()
 
@@ -62,33 +69,29 @@ class RequestView:
         request, workspace = self.request, self._workspace
         if self._own_key:
             if changed:
-                workspace.put_tally(self._own_key, self.own)
+                workspace.put(PARTS, self._own_key, self.own)
             if not request.several_users:
                 request.several_users = changed = True
-                workspace.links.add((workspace.tenant, SEVERAL_USERS, folded(self._id), seq))
+                workspace.links.add((workspace.tenant, SEVERAL_USERS, self._key, seq))
         elif self._user:
             changed |= request.first_user is None
             request.first_user, request.first = request.first_user or self._user, self.own
         elif changed:
             request.unnamed = self.own
         if changed:
-            workspace.put_tally(self._key, request)
+            workspace.put(REQUESTS, self._key, request)
 
 
-def request_key(subject: Subject) -> str:
-    return f"request{SEPARATOR}{folded(subject.request_id or '')}"
-
-
-def want_request(workspace: Workspace, subject: Subject) -> Request | None:
-    """Ask for what a `RequestView` reads. Gives the request, if it is loaded already."""
-    request = workspace.want_tally(request_key(subject), Request)
+def want_request(workspace: Workspace, subject: Subject) -> bool:
+    """Ask for what a `RequestView` reads. If this gives False, load and ask again."""
+    request = workspace.want(REQUESTS, folded(subject.request_id or ""))
     if request and (key := _key_of_later_user(request, subject)):
-        workspace.want_tallies([key])
-    return request
+        return workspace.want(PARTS, key) is not None
+    return request is not None
 
 
 def _key_of_later_user(request: Request, subject: Subject) -> str | None:
     user, first = subject.on_behalf_of, request.first_user
     if user is None or first is None or person(user) == person(first):
         return None
-    return f"part{SEPARATOR}{request_scope(subject.request_id or '', user)}"
+    return request_scope(subject.request_id or "", user)

@@ -11,9 +11,10 @@ from approvals import events
 from approvals.action import Action
 from authz.terms import BUILT_IN_TOOLS, bare_name
 from ledger.envelope import Envelope
-from projections.notes import Noted
+from projections.events import Noted
 from projections.requests import Request
-from projections.workspace import GRAIN_HOURS, SEPARATOR, Workspace, rollup_key
+from projections.summaries import COUNTERS, GRAIN_HOURS, SEPARATOR, counter_key
+from projections.workspace import Workspace
 
 UNLISTED_TOOL = "(not in the policy)"
 """All invented tools share one label, so that a model cannot multiply the rows."""
@@ -45,8 +46,8 @@ def read(
         ("hour", end, hours.stop),
     ):
         if low < high:
-            bounds = rollup_key(series, stored, low), rollup_key(series, stored, high)
-            for (_, _, hour, *labels), counts in workspace.scan(*bounds, dict):
+            bounds = counter_key(series, stored, low), counter_key(series, stored, high)
+            for (_, _, hour, *labels), counts in workspace.scan(COUNTERS, *bounds):
                 yield int(hour) // step * step, labels, counts
 
 

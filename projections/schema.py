@@ -9,14 +9,14 @@ from ledger.schema import Name, partial_index
 metadata = MetaData()
 _FIXED: dict[str, Any] = {"info": {"fixed": True}}
 
-# `record` is the action as `evolve` returned it. The other columns are for finding it, and hold
-# ids as those of `events` do.
+# An action's state is not stored: it is what `evolve` makes of the events in its `outline`. The
+# other columns are for finding it, and hold ids as those of `events` do.
 actions = Table(
     "actions",
     metadata,
-    Column("id", Name, primary_key=True),
-    Column("tenant", Name, nullable=False, **_FIXED),
-    Column("seq", BigInteger, nullable=False, **_FIXED),
+    Column("tenant", Name, primary_key=True),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("id", Name, nullable=False, **_FIXED),
     Column("owner", Name, nullable=False, **_FIXED),
     Column("tool", Name, nullable=False, **_FIXED),
     Column("request_id", Name, nullable=False, **_FIXED),
@@ -29,9 +29,10 @@ actions = Table(
     # Those who may not vote now, each between line feeds.
     Column("barred", Text),
     Column("succeeded_at", BigInteger),
-    Column("record", Text, nullable=False),
+    # Set while a late report may yet overturn the `failed` of the person named.
+    Column("failed_by", Name),
+    Column("outline", Text, nullable=False),
     Column("request_as_sent", Name, **_FIXED),
-    Index("actions_by_seq", "tenant", "seq"),
     Index("actions_by_status", "tenant", "status", "seq"),
     Index("actions_by_owner", "tenant", "owner", "seq"),
     Index("actions_by_tool", "tenant", "tool", "seq"),
@@ -43,10 +44,11 @@ actions = Table(
     ),
     partial_index("actions_by_due", "tenant", "status", "due", "seq", where="due IS NOT NULL"),
 )
+ACTIONS_BY_ID = Index("actions_by_id", actions.c.tenant, actions.c.id, unique=True)
 
-# Small JSON documents by key: the policy in force, tokens, guard tallies, meters and rollups.
-tallies = Table(
-    "tallies",
+# Small JSON documents. Each key begins with the name of a `summaries.Kind`.
+summaries = Table(
+    "summaries",
     metadata,
     Column("tenant", Name, primary_key=True),
     Column("key", Name, primary_key=True),

@@ -10,11 +10,18 @@ from authz.ids import folded, person
 from authz.scope import Scope
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
+from projections.action_rows import read_actions
 from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter, place_of
 from projections.planning import FEW, Search, has_link
 from projections.schema import actions
-from projections.visibility import Condition, approvable, visible_actions, visible_events
-from projections.workspace import Workspace, decode_action
+from projections.visibility import (
+    ITS_ACTION,
+    Condition,
+    approvable,
+    visible_actions,
+    visible_events,
+)
+from projections.workspace import Workspace
 
 Item = TypeVar("Item")
 
@@ -27,7 +34,8 @@ class Found(NamedTuple, Generic[Item]):
 def find_actions(workspace: Workspace, scope: Scope, wanted: ActionFilter) -> list[Found[Action]]:
     """Up to `limit + 1`, so that the caller can tell whether another page follows."""
     rows = action_search(workspace, scope, wanted).page(*_paging(wanted))
-    return [Found(decode_action(record), str(seq)) for seq, record in rows]
+    found = read_actions(workspace.log, [outline for _, outline in rows])
+    return [Found(action, str(action.seq)) for action in found]
 
 
 def find_uses(
@@ -37,7 +45,7 @@ def find_uses(
     wanted = Criteria.model_construct(tool=tool, business_id=any_id)
     search = action_search(workspace, scope, wanted)
     search.checks.append(actions.c.status.concat("").in_([*sorted(OPEN), "succeeded"]))
-    return [decode_action(record) for _, record in search.page(most, descending=True)]
+    return read_actions(workspace.log, dict(search.page(most, descending=True)).values())
 
 
 def find_events(workspace: Workspace, scope: Scope, wanted: EventFilter) -> list[Found[Envelope]]:
@@ -72,14 +80,15 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
     of_actions = Search(workspace, actions)
     _narrow_actions(of_actions, wanted)
     if of_actions.conditions():
-        its_action = select(true()).where(actions.c.id == events.c.action_id)
+        its_action = select(true()).where(ITS_ACTION)
         search.checks.append(its_action.where(*of_actions.conditions()).scalar_subquery())
         of_actions.equal(**_facets(wanted))
         of_actions.within(0, search.end)
         first = of_actions.page(FEW + 1)
         search.within(first[0][0] if first else 0, None if first else 0)
         if len(first) <= FEW:
-            search.in_requests({folded(decode_action(text).request_id) for _, text in first})
+            few = read_actions(workspace.log, dict(first).values())
+            search.in_requests({folded(action.request_id) for action in few})
     return search
 
 
@@ -94,10 +103,11 @@ def find_queue(
             due, _, seq = wanted.cursor.partition(".")
             later = (actions.c.due > int(due)) | (actions.c.seq > int(seq or 0))
             query = query.where(actions.c.due >= int(due), later)
-        query = query.add_columns(actions.c.record).order_by(actions.c.due, actions.c.seq)
+        query = query.add_columns(actions.c.outline).order_by(actions.c.due, actions.c.seq)
         rows += workspace.connection.execute(query.limit(wanted.limit + 1))
     first = sorted(map(tuple, rows))[: wanted.limit + 1]
-    return [Found(decode_action(record), f"{due}.{seq}") for due, seq, record in first]
+    found = read_actions(workspace.log, [outline for _, _, outline in first])
+    return [Found(each, f"{row[0]}.{each.seq}") for row, each in zip(first, found, strict=True)]
 
 
 def count_queue(workspace: Workspace, scope: Scope, status: str, now: datetime, most: int) -> int:
@@ -117,13 +127,12 @@ def overdue(workspace: Workspace, now: datetime, most: int) -> list[str]:
 
 
 def approved_past_deadline(workspace: Workspace, now: datetime) -> list[Action]:
-    workspace.flush()
-    query = select(actions.c.record).where(
+    query = select(actions.c.outline).where(
         actions.c.tenant == workspace.tenant,
         actions.c.status == "approved",
         func.coalesce(actions.c.due, 0) <= to_micros(now),
     )
-    return list(map(decode_action, workspace.connection.scalars(query.order_by(actions.c.seq))))
+    return read_actions(workspace.log, workspace.connection.scalars(query.order_by(actions.c.seq)))
 
 
 def _queue(

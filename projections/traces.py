@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from approvals.action import Action
-from authz.ids import person
+from authz.ids import folded, person
 from authz.scope import Scope
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
 from projections.filters import Criteria, EventFilter, place_of
 from projections.planning import Rows
-from projections.requests import Request, request_key
+from projections.requests import REQUESTS
 from projections.search import Found, event_search
 from projections.visibility import visible_events
 from projections.workspace import Workspace
@@ -39,7 +39,7 @@ def find_intents(
     workspace: Workspace, scope: Scope, action: Action, most: int
 ) -> list[Found[Envelope]]:
     """What the action's end user asked for in its request, newest first."""
-    user = action.on_behalf_of or workspace.tally(request_key(action), Request).only_user
+    user = action.on_behalf_of or workspace.get(REQUESTS, folded(action.request_id)).only_user
     search = event_search(workspace, scope, Criteria(request_id=action.request_id))
     search.equal(type="intent")
     named = events.c.on_behalf_of.concat("")

@@ -6,11 +6,10 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import Connection, Table, bindparam, update
 
 from ledger.envelope import Envelope, decode_envelope
-from ledger.log import PAGE_EVENTS, Log, sizes
+from ledger.log import PAGE_EVENTS, DamagedLog, Log, sizes
 from ledger.schema import events, payloads
 from ledger.stream import entries
 from projections.event_keys import search_keys, stored_fingerprint
-from projections.projector import DamagedLog
 from projections.replay import Progress, Replay
 
 _KEYS = ("on_behalf_of", "request_id", "request_as_sent")

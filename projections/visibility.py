@@ -8,15 +8,16 @@ from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
 from approvals.action import Action
 from authz.scope import Scope
 from authz.terms import BUILT_IN_TOOLS
-from ledger.bulk import among, json_list
+from ledger.bulk import json_list, lookup
 from ledger.schema import events
-from projections.notes import NOTE_TYPES
+from projections.events import NOTE_TYPES
 from projections.requests import SEVERAL_USERS
 from projections.schema import actions, links
 from projections.workspace import Workspace
 
 Condition = ColumnElement[bool]
 
+ITS_ACTION = (actions.c.tenant == events.c.tenant) & (actions.c.id == events.c.action_id)
 _neighbour = actions.alias("neighbour")
 
 
@@ -48,7 +49,7 @@ def visible_events(scope: Scope) -> Condition:
     own = events.c.owner == scope.principal
     if not scope.may_vote:
         return own
-    of_action = select(visible_actions(scope)).where(actions.c.id == events.c.action_id)
+    of_action = select(visible_actions(scope)).where(ITS_ACTION)
     note = events.c.type.in_(NOTE_TYPES) & _request_is_approvable(scope, events)
     return or_(own, of_action.correlate(events).scalar_subquery(), note)
 
@@ -58,8 +59,8 @@ def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
     others = {action.id for action in found if action.owner != scope.principal}
     if not others or scope.sees_everything:
         return True
-    workspace.flush()
-    query = select(visible_actions(scope)).where(among(actions.c.id, "ids"))
+    query = select(visible_actions(scope).label("seen")).where(actions.c.tenant == workspace.tenant)
+    query = lookup(workspace.connection.dialect.name, query, actions.c.id, "ids")
     seen = workspace.connection.scalars(query, {"ids": json_list(others)})
     return sum(map(bool, seen)) == len(others)
 

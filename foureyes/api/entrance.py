@@ -17,7 +17,7 @@ from authz.errors import Invalid
 from foureyes.api import runtimes
 from foureyes.api.rate_limit import RateLimit
 from foureyes.api.reading import Headers, bearer, parse_body, parsed_size, single_values
-from foureyes.service.batch import Command
+from foureyes.engine.batch import Command
 from foureyes.service.inputs import validate
 from foureyes.service.service import Service
 from foureyes.web import problems, request_log

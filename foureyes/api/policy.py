@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from foureyes.api.routing import Json, Paged, TheCaller, TheService, unless_abandoned, v1_router
+from foureyes.engine.session import Reader
 from foureyes.service import policy_changes
 from foureyes.service.child import run_in_child
 from foureyes.service.inputs import Input
@@ -17,7 +18,6 @@ from foureyes.service.rollout.policy_cases import CaseResults, run_cases_job
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from foureyes.service.rollout.simulation_report import Simulation
 from foureyes.service.rollout.starter import DEFAULT_AGENT, Starter, starter_policy
-from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, Page
 from projections.filters import Id
 

@@ -20,9 +20,9 @@ from approvals import commands
 from authz.errors import Forbidden, Invalid, NotFound
 from authz.tokens import Caller
 from foureyes.api.routing import PathId, v1_router
+from foureyes.engine.batch import Command
 from foureyes.service import inputs
 from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.batch import Command
 from foureyes.service.changes import Decide
 from foureyes.service.delivery.callbacks import seal_callback
 from foureyes.service.in_order import outcomes_in_order

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from authz.errors import Refusal
 from foureyes.api.routing import TheCaller, TheService, v1_router
+from foureyes.engine.session import Reader
 from foureyes.service.inputs import validate
-from foureyes.service.session import Reader
 from foureyes.service.stream import Batch, check_cursor, follow, log_size
 from foureyes.web.event_stream import EventStream
 from foureyes.web.problems import problem_for

@@ -248,14 +248,14 @@ def draft(
 
 
 def _apply(policy: "Policy", base_version: int | None, tenant: str, as_json: bool) -> None:
+    from foureyes.engine.session import Transaction
     from foureyes.service.policies import put_in_force, require_in_force
     from foureyes.service.policy_changes import change_warnings
-    from foureyes.service.session import Transaction
 
     def change(transaction: Transaction) -> tuple["Policy", int, int]:
         if base_version:
             require_in_force(transaction, base_version)
-        old, version = transaction.policy, transaction.control.policy_version
+        old, version = transaction.policy, transaction.in_force.policy_version
         return old, version, put_in_force(transaction, policy)
 
     with connected(tenant) as (service, caller):

@@ -17,8 +17,8 @@ from foureyes.visible_text import is_hidden, visible
 
 if TYPE_CHECKING:
     from authz.tokens import Caller
+    from foureyes.engine.session import Reader
     from foureyes.service.service import Service
-    from foureyes.service.session import Reader
     from foureyes.settings import Settings
 
 MAX_TEXT_FILE_BYTES = 16 << 20

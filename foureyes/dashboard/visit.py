@@ -20,10 +20,10 @@ from authz.tokens import Caller
 from foureyes.dashboard.language import negotiate
 from foureyes.dashboard.rendering import environment, url
 from foureyes.dashboard.settings import DashboardSettings
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.holds import HoldView, list_holds
 from foureyes.service.review import count_queues
 from foureyes.service.service import Service
-from foureyes.service.session import Reader, Transaction
 
 THEMES = ("auto", "light", "dark")
 _ORIGIN = re.compile(r"^https?://[^/]*")
@@ -111,7 +111,7 @@ class Visit:
 
     def page(self, template: str, status: int = 200, **context: Any) -> Response:
         with self.read() as reader:
-            scope, control = reader.scope, reader.control
+            scope, control = reader.scope, reader.in_force
             holds = list_holds(reader) if scope.may_vote or scope.grants else []
             frame = Frame(
                 scope, control.policy_version, count_queues(reader), bool(control.holds), holds

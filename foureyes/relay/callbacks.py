@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from foureyes.engine.session import Reader
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
 from foureyes.relay.notice import Notice
@@ -10,7 +11,6 @@ from foureyes.relay.posting import Failure, Poster
 from foureyes.service.delivery.callbacks import ENDS_OF_A_WAIT, callback_urls
 from foureyes.service.delivery.following import backoff_micros
 from foureyes.service.delivery.urls import is_listed
-from foureyes.service.session import Reader
 
 MAX_DELAY_SECONDS = 60
 REFUSALS_BEFORE_GIVING_UP = 20

@@ -6,12 +6,12 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from foureyes.engine.session import Reader
 from foureyes.relay.follower import Follower
 from foureyes.relay.notice import Notice
 from foureyes.relay.posting import Failure
 from foureyes.service.delivery import following
 from foureyes.service.delivery.following import Progress
-from foureyes.service.session import Reader
 from ledger.cursors import Cursor
 from ledger.deliveries import Delivery
 

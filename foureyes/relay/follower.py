@@ -13,10 +13,10 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from authz.errors import Refusal, Unavailable
+from foureyes.engine.session import Reader
 from foureyes.service.delivery import following
 from foureyes.service.delivery.following import Progress
 from foureyes.service.service import Service, system
-from foureyes.service.session import Reader
 from ledger.cursors import Cursor, Standing
 
 DATABASE_THREADS = 4

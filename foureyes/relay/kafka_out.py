@@ -13,6 +13,7 @@ from cloudevents.core.bindings.kafka import to_binary
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
+from foureyes.engine.session import Reader
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import KafkaSettings
@@ -20,7 +21,6 @@ from foureyes.relay.notice import Notice
 from foureyes.service.delivery import following
 from foureyes.service.delivery.followers import KAFKA
 from foureyes.service.delivery.following import Progress, SignedNote
-from foureyes.service.session import Reader
 from ledger.cursors import Cursor, Standing
 from ledger.envelope import from_micros
 

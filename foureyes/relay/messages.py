@@ -9,6 +9,7 @@ from datetime import datetime
 import apprise
 
 from authz.errors import Invalid
+from foureyes.engine.session import Reader
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.settings import Destination, RelaySettings
 from foureyes.relay.wording import Item, Message, compose
@@ -16,7 +17,6 @@ from foureyes.service import waits
 from foureyes.service.delivery import following
 from foureyes.service.delivery.following import Progress
 from foureyes.service.delivery.sealing import derive
-from foureyes.service.session import Reader
 from foureyes.service.waits import Wait
 from ledger.cursors import Cursor
 from ledger.deliveries import Delivery

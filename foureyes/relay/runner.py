@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 
 from authz.errors import Unavailable
+from foureyes.engine.session import Reader
 from foureyes.relay.follower import Follower, follow
 from foureyes.relay.plan import Plan
 from foureyes.relay.settings import RelaySettings
 from foureyes.service.delivery import following
 from foureyes.service.delivery.webhooks import all_subscriptions
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from ledger.cursors import Standing
 
 TICK_SECONDS = 0.2

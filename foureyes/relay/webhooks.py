@@ -5,6 +5,7 @@ from datetime import datetime
 
 from standardwebhooks import Webhook
 
+from foureyes.engine.session import Reader
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
 from foureyes.relay.notice import Notice
@@ -17,7 +18,6 @@ from foureyes.service.delivery.webhooks import (
     signing_secrets,
     subscription_in_force,
 )
-from foureyes.service.session import Reader
 
 MAX_DELAY_SECONDS = 3600
 REFUSALS_BEFORE_GIVING_UP = 84

@@ -1,7 +1,7 @@
 """Proposing an action, and everything that is asked of it afterwards."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -10,19 +10,20 @@ from msgspec.structs import replace
 from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
-from approvals.guards import looks_for_duplicates
 from approvals.same_call import differences, has_fingerprint
 from authz.assess import Call, identify
 from authz.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from authz.policy import Policy
 from authz.tokens import Caller
-from foureyes.service.batch import Command
+from foureyes.engine.batch import Command
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.demotion import demote_if_failing
 from foureyes.service.inputs import Proposal
-from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import ActionView, action_view, payload_seqs
 from ledger import codec
+from projections.control import OUTCOMES, outcomes_keys
 from projections.history import want_history
+from projections.requests import want_request
 
 MAX_ARGUMENT_BYTES = 1 << 20
 CLOCK = "system:clock"
@@ -71,13 +72,19 @@ class Propose(Command[tuple[ActionView, bool]]):
         )
         self._identified_under: Policy | None = None
 
-    def want(self, transaction: Transaction) -> None:
+    def needs(self, transaction: Transaction) -> Iterator[None]:
         call, workspace = self._identified(transaction), transaction.workspace
         workspace.want_action(self._id)
-        want_history(workspace, call)
-        tool = transaction.policy.tools.get(call.tool)
-        if tool is not None and looks_for_duplicates(tool):
-            transaction.history.want_near_calls(call)
+        if self._proposal.compensates:
+            workspace.want_action(self._proposal.compensates)
+        transaction.history.want_to_judge(call, transaction.policy)
+        yield
+        if repeated := workspace.action(self._id):
+            yield from _needs_of_action(transaction, repeated, to_judge=True)
+            return
+        if not want_request(workspace, call):
+            yield
+        transaction.history.load_rejections(call)
 
     def __call__(self, transaction: Transaction) -> tuple[ActionView, bool]:
         if existing := transaction.workspace.action(self._id):
@@ -149,16 +156,13 @@ class Act(Command[ActionView]):
         for name in ("arguments", "facts"):
             check_size(name, getattr(command, name, None))
         self._id, self._command = action_id, command
-        self._was_missing = False
 
-    def want(self, transaction: Transaction) -> None:
-        action = transaction.workspace.want_action(self._id)
-        # An action that was cached already has its tallies and payloads cached with it.
-        if action is None:
-            self._was_missing = True
-        elif self._was_missing:
-            want_history(transaction.workspace, action)
-            transaction.want_payloads(payload_seqs(action))
+    def needs(self, transaction: Transaction) -> Iterator[None]:
+        if transaction.workspace.want_action(self._id) is None:
+            yield
+        if action := transaction.workspace.action(self._id):
+            is_claim = isinstance(self._command, commands.Claim)
+            yield from _needs_of_action(transaction, action, to_judge=is_claim)
 
     def __call__(self, transaction: Transaction) -> ActionView:
         command = self._command
@@ -190,6 +194,18 @@ class Act(Command[ActionView]):
         if by_runtime and not (caller.is_agent and caller.principal == action.owner):
             raise Forbidden("not_the_owner", "Only the agent that proposed an action runs it.")
         return action
+
+
+def _needs_of_action(transaction: Transaction, action: Action, *, to_judge: bool) -> Iterator[None]:
+    """Its payloads, and the summaries that its next event may change."""
+    workspace = transaction.workspace
+    transaction.want_payloads(payload_seqs(action))
+    if action.status == "running":
+        for key in outcomes_keys(action):
+            workspace.want(OUTCOMES, key)
+    if not want_history(workspace, action, to_judge=to_judge):
+        yield
+        want_request(workspace, action)
 
 
 def act(transaction: Transaction, action: Action, command: commands.Command) -> None:

@@ -12,6 +12,7 @@ from approvals.votes import require_voter
 from authz.assess import Call
 from authz.errors import Conflict
 from authz.terms import APPLY_POLICY, ERASE, bare_name
+from foureyes.engine.session import Transaction
 from foureyes.service import policies
 from foureyes.service.actions import (
     Act,
@@ -26,7 +27,6 @@ from foureyes.service.inputs import Proposal
 from foureyes.service.privacy import erasure
 from foureyes.service.privacy.masking import without_addresses
 from foureyes.service.service import system
-from foureyes.service.session import Transaction
 from foureyes.service.views import ActionView
 
 Arguments = dict[str, Any]

@@ -2,8 +2,9 @@
 
 from approvals.action import Action
 from authz.terms import bare_name
-from foureyes.service.session import Transaction
-from projections.control import HoldPlaced, Outcomes, hold_id, outcomes_key
+from foureyes.engine.session import Transaction
+from projections.control import OUTCOMES, hold_id, outcomes_key
+from projections.events import HoldPlaced
 
 DEMOTION = "system:demotion"
 
@@ -18,11 +19,11 @@ def demote_if_failing(transaction: Transaction, action: Action) -> None:
     for tool, rule in ((None, rollout.demote), (action.tool, entry.demote if entry else None)):
         held = any(
             (hold.placed_by, hold.agent, hold.tool) == (DEMOTION, agent, tool)
-            for hold in transaction.control.holds
+            for hold in transaction.in_force.holds
         )
         if rule is None or held:
             continue
-        recent = transaction.workspace.tally(outcomes_key(agent, tool), Outcomes).recent
+        recent = transaction.workspace.get(OUTCOMES, outcomes_key(agent, tool)).recent
         if (failures := recent[-rule.last :].count("x")) > rule.failure_rate * rule.last:
             reason = (
                 f"{failures} of the last {rule.last} outcomes failed or were lost, "

@@ -1,6 +1,6 @@
 """Telling a search that found nothing from one with a misspelt name in it."""
 
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from projections import search
 from projections.filters import ActionFilter, EventFilter
 

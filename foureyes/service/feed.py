@@ -13,14 +13,14 @@ from sqlalchemy import select
 from approvals import events as action_events
 from authz.errors import Unavailable
 from authz.tokens import Caller
-from foureyes.service.evidence.witness import Witnesses
-from foureyes.service.views import ActionView
+from foureyes.engine.committer import Committed
+from foureyes.engine.witness import Witnesses
+from foureyes.service.views import ActionView, action_view
 from ledger import log
 from ledger.database import Database, DatabaseUnavailable
-from ledger.drafts import Drafts
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
-from projections.control import PolicyApplied, TokenRevoked
+from projections.events import PolicyApplied, TokenRevoked
 
 POLL_SECONDS = 0.05
 MAX_WAITERS_PER_TENANT = 20_000
@@ -53,7 +53,7 @@ class Feed:
     That poll is also the process's watch on the database.
     """
 
-    def __init__(self, database: Database, drafts: Drafts, witnesses: Witnesses) -> None:
+    def __init__(self, database: Database, witnesses: Witnesses) -> None:
         self.sizes: dict[str, int] = {}
         """How many events each tenant had at the last poll."""
         self.closing = False
@@ -61,7 +61,7 @@ class Feed:
         """Whether the database answered the last poll."""
         self.first_poll = asyncio.Event()
         """Set once `connected` and `sizes` mean something."""
-        self._database, self._drafts, self._witnesses = database, drafts, witnesses
+        self._database, self._witnesses = database, witnesses
         self._waiters: dict[str, dict[Wake, Caller]] = {}
         self._claims: set[Wake] = set()
         self._waiting: Counter[str] = Counter()
@@ -80,7 +80,6 @@ class Feed:
                     self._lose(str(error))
                     # The pooled connections died with this one. No caller should find that out.
                     await self._loop.run_in_executor(thread, self._database.close)
-                    self._drafts.close()
                 self.first_poll.set()
                 await asyncio.sleep(POLL_SECONDS)
         finally:
@@ -133,13 +132,14 @@ class Feed:
             if wake in self._claims and caller.tenant == tenant:
                 _resolve(wake, None)
 
-    def is_awaited(self, action_id: str) -> bool:
-        return action_id in self._waiters
-
-    def deliver(self, actions: list[ActionView]) -> None:
-        """From any thread, after a commit: spare the waiters of these actions a read."""
-        if self._loop is not None:
-            self._loop.call_soon_threadsafe(self._deliver, actions)
+    def deliver(self, committed: Committed) -> None:
+        """In the thread that committed: spare a read to those who wait for its actions."""
+        transaction = committed.transaction
+        awaited = [each for each in transaction.left_pending if each in self._waiters]
+        if awaited and self._loop is not None:
+            actions = filter(None, map(transaction.workspace.action, awaited))
+            views = [action_view(transaction, action) for action in actions]
+            self._loop.call_soon_threadsafe(self._deliver, views)
 
     def _deliver(self, actions: list[ActionView]) -> None:
         for action in actions:

@@ -10,11 +10,12 @@ from approvals.commands import Lapse
 from authz.autonomy import Hold
 from authz.errors import Conflict, Forbidden, Invalid, NotFound, suggestion
 from authz.terms import BUILT_IN_PREFIX, TIERS, Cap, is_name
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.actions import act, latest
 from foureyes.service.inputs import HoldInput
-from foureyes.service.session import Reader, Transaction
 from foureyes.service.tokens import agents_with_tokens
-from projections.control import HoldLifted, HoldPlaced, hold_id
+from projections.control import hold_id
+from projections.events import HoldLifted, HoldPlaced
 from projections.search import approved_past_deadline
 
 MAX_HOLDS = 500
@@ -45,7 +46,7 @@ def place_hold(transaction: Transaction, wanted: HoldInput) -> HoldView:
             f"No hold was placed: {unknown} To hold a name before a policy brings it, "
             "give `ahead` (--ahead).",
         )
-    holds = transaction.control.holds
+    holds = transaction.in_force.holds
     if len(holds) >= MAX_HOLDS and (unknown or not _is_new_stop(transaction, wanted)):
         raise Conflict(
             "too_many_holds",
@@ -58,7 +59,7 @@ def lift_hold(transaction: Transaction, lifted_id: str) -> HoldView:
     transaction.scope.require("halt", "admin")
     if transaction.caller.is_agent:
         raise Forbidden("not_a_person", "Only a person may lift a hold. Use a user's token.")
-    for hold in transaction.control.holds:
+    for hold in transaction.in_force.holds:
         if hold.id == lifted_id:
             late = approved_past_deadline(transaction.workspace, transaction.now)
             # First, so that a deadline that has only just passed is still judged under the hold.
@@ -72,15 +73,15 @@ def lift_hold(transaction: Transaction, lifted_id: str) -> HoldView:
 def list_holds(reader: Reader) -> list[HoldView]:
     if not reader.scope.may_vote:
         reader.scope.require("halt", "admin", "audit")
-    reader.want_payloads(hold.seq for hold in reader.control.holds)
-    return _views(reader, reader.control.holds)
+    reader.want_payloads(hold.seq for hold in reader.in_force.holds)
+    return _views(reader, reader.in_force.holds)
 
 
 def record_hold(transaction: Transaction, wanted: HoldInput, actor: str) -> HoldView:
     """For holds that foureyes places itself, which nothing may refuse."""
     event = HoldPlaced(hold_id(transaction.head.tree.size), wanted.cap, wanted.agent, wanted.tool)
     transaction.record(event, {"reason": wanted.reason}, actor=actor)
-    return _views(transaction, transaction.control.holds[-1:])[0]
+    return _views(transaction, transaction.in_force.holds[-1:])[0]
 
 
 def _apply_deadlines(transaction: Transaction, actions: Iterable[Action]) -> None:
@@ -101,7 +102,7 @@ def _require_possible_names(wanted: HoldInput) -> None:
 
 
 def _is_new_stop(reader: Reader, wanted: HoldInput) -> bool:
-    on = {(hold.cap, hold.agent, hold.tool) for hold in reader.control.holds}
+    on = {(hold.cap, hold.agent, hold.tool) for hold in reader.in_force.holds}
     return wanted.cap == "stopped" and ("stopped", wanted.agent, wanted.tool) not in on
 
 
@@ -114,7 +115,7 @@ def _agents(reader: Reader, held: Iterable[str | None]) -> set[str]:
 def _unknown_name(reader: Reader, hold: Hold | HoldInput, agents: set[str]) -> str | None:
     """Without this, a hold on a misspelt name would look like a kill switch."""
     tools = reader.policy.file.tools
-    if not reader.control.policy_version:
+    if not reader.in_force.policy_version:
         return f"the tenant {reader.tenant} has no policy. Check --tenant and FOUREYES_HOME."
     if hold.tool is not None and hold.tool not in tools:
         return f"the policy lists no tool {hold.tool!r}.{suggestion(hold.tool, tools)}"

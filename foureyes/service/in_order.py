@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from typing import Any
 
 from authz.errors import Refusal
 from authz.tokens import Caller
-from foureyes.service.batch import Command
+from foureyes.engine.batch import Command
+from foureyes.engine.session import Transaction
 from foureyes.service.service import Service
-from foureyes.service.session import Transaction
 
 MAX_ROUND_PAYLOAD_BYTES = 8 << 20
 
@@ -49,8 +49,8 @@ class _Turn(Command[Any]):
     def __init__(self, command: Command[Any], read_bytes: list[int], place: int) -> None:
         self._command, self._read_bytes, self._place = command, read_bytes, place
 
-    def want(self, transaction: Transaction) -> None:
-        self._command.want(transaction)
+    def needs(self, transaction: Transaction) -> Iterator[None]:
+        return self._command.needs(transaction)
 
     def __call__(self, transaction: Transaction) -> Any:
         # The count never falls, so no command runs after one that was put off.

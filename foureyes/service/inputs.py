@@ -17,8 +17,8 @@ from approvals.action import Outcome, Verdict
 from authz.errors import Invalid
 from authz.terms import MAX_RELATED_IDS, Cap
 from foureyes.service.privacy.masking import without_addresses
+from projections.events import NoteType
 from projections.filters import Id, Time
-from projections.notes import NoteType
 
 MAX_NOTES = 1000
 MAX_WAIT_SECONDS = 60

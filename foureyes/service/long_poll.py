@@ -12,13 +12,12 @@ from approvals.action import Action
 from authz.errors import Conflict
 from authz.tokens import Caller
 from authz.values import same
+from foureyes.engine.session import Transaction
 from foureyes.service.actions import Act
-from foureyes.service.batch import Command
 from foureyes.service.feed import Wake
 from foureyes.service.queries import get_action
 from foureyes.service.service import Service
-from foureyes.service.session import Reader, Transaction
-from foureyes.service.views import ActionView, payload_seqs
+from foureyes.service.views import ActionView
 
 
 async def wait_for_action(
@@ -28,11 +27,7 @@ async def wait_for_action(
     patience = _Patience(service, caller, seconds)
     while True:
         with service.feed.watching(caller, action_id) as wake:
-            # Nearly every wait is an agent's, for the action that it has just proposed.
-            query, recent = _GetAction(action_id), seconds and caller.is_agent
-            action = await (
-                service.glance(caller, query) if recent else service.query(caller, query)
-            )
+            action = await service.query(caller, lambda reader: get_action(reader, action_id))
             if patience.is_over(action):
                 return action
             expires_at = action["expires_at"]
@@ -87,18 +82,6 @@ class _Patience:
             ):
                 return await wake
         return None
-
-
-class _GetAction(Command[ActionView]):
-    def __init__(self, action_id: str) -> None:
-        self._id = action_id
-
-    def want(self, transaction: Reader) -> None:
-        if action := transaction.workspace.want_action(self._id):
-            transaction.want_payloads(payload_seqs(action))
-
-    def __call__(self, transaction: Reader) -> ActionView:
-        return get_action(transaction, self._id)
 
 
 class _WaitingClaim(Act):

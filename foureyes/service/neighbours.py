@@ -7,8 +7,8 @@ from approvals.action import Action
 from approvals.same_call import business_ids
 from authz.errors import NotFound
 from authz.terms import BUILT_IN_TOOLS
+from foureyes.engine.session import Reader
 from foureyes.service.queries import list_actions
-from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, EventView, action_view, event_page
 from projections.filters import ActionFilter
 from projections.search import find_uses

@@ -1,14 +1,15 @@
 """Recording notes: intents, model calls, steps, messages, and tool calls made elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from foureyes.service.batch import Command
+from foureyes.engine.batch import Command
+from foureyes.engine.session import Transaction
 from foureyes.service.inputs import Note, Usage
-from foureyes.service.session import Transaction
-from projections.notes import Noted, Seen, note_key
+from projections.events import Noted
+from projections.notes import NOTES, note_key
 from projections.requests import want_request
 
 
@@ -33,17 +34,21 @@ class RecordNotes(Command[Recorded]):
         self._owner, self._notes = owner, notes
         self._keys = [note_key(owner, note.id) for note in notes]
 
-    def want(self, transaction: Transaction) -> None:
-        transaction.workspace.want_tallies(self._keys)
-        for request_id, user in {(note.request_id, note.on_behalf_of) for note in self._notes}:
-            want_request(
-                transaction.workspace, _About(self._owner, None, request_id, None, (), user)
-            )
+    def needs(self, transaction: Transaction) -> Iterator[None]:
+        workspace = transaction.workspace
+        for key in self._keys:
+            workspace.want(NOTES, key)
+        names = {(note.request_id, note.on_behalf_of) for note in self._notes}
+        requests = [_About(self._owner, None, each, None, (), user) for each, user in names]
+        unloaded = [about for about in requests if not want_request(workspace, about)]
+        yield
+        for about in unloaded:
+            want_request(workspace, about)
 
     def __call__(self, transaction: Transaction) -> Recorded:
         recorded = 0
         for key, note in zip(self._keys, self._notes, strict=True):
-            if transaction.workspace.tally(key, Seen).seq is not None:
+            if transaction.workspace.get(NOTES, key).seq is not None:
                 continue
             tool = note.name if note.type == "tool_call" else None
             related = note.related_ids or ()

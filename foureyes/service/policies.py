@@ -12,8 +12,9 @@ from authz.policy_file import AgentRollout
 from authz.policy_reader import read_policy, stored_policy
 from authz.terms import Cap, Risk, bare_name
 from authz.yaml_document import BadDocument
-from foureyes.service.session import Reader, Transaction
-from projections.control import PolicyApplied, PolicyVersion, policy_key
+from foureyes.engine.session import Reader, Transaction
+from projections.control import POLICY_VERSIONS
+from projections.events import PolicyApplied
 
 
 class PolicyView(TypedDict):
@@ -39,7 +40,7 @@ def apply_policy(transaction: Transaction, text: str) -> int:
 
 def put_in_force(transaction: Transaction, policy: Policy, approved_in: str | None = None) -> int:
     """Gives the version that is then in force. The same text again makes no new version."""
-    version = transaction.control.policy_version
+    version = transaction.in_force.policy_version
     if policy.text == transaction.policy.text:
         return version
     meters = tuple(policy.meters.values())
@@ -49,7 +50,7 @@ def put_in_force(transaction: Transaction, policy: Policy, approved_in: str | No
 
 def require_in_force(reader: Reader, base_version: int) -> None:
     """Refuses a change that would silently undo one that its author has not seen."""
-    if base_version != (version := reader.control.policy_version):
+    if base_version != (version := reader.in_force.policy_version):
         raise Conflict(
             "policy_changed",
             f"This change was written against version {base_version}, and version {version} is "
@@ -79,7 +80,7 @@ def candidate_policy(reader: Reader, text: str) -> Policy:
 def version_with(reader: Reader, text: str) -> int | None:
     """The newest version that has this text, whatever its line endings."""
     text = text.replace("\r\n", "\n")
-    for version in range(reader.control.policy_version, 0, -1):
+    for version in range(reader.in_force.policy_version, 0, -1):
         if policy_version(reader, version)["text"].replace("\r\n", "\n") == text:
             return version
     return None
@@ -88,8 +89,8 @@ def version_with(reader: Reader, text: str) -> int | None:
 def policy_version(reader: Reader, version: int | None = None) -> PolicyView:
     """A version of the policy, by default the one in force."""
     reader.scope.require("admin", "audit")
-    newest = reader.control.policy_version
-    seq = reader.workspace.tally(policy_key(version or newest), PolicyVersion).seq
+    newest = reader.in_force.policy_version
+    seq = reader.workspace.get(POLICY_VERSIONS, str(version or newest)).seq
     if seq is None:
         remedy = f"The newest is {newest}." if newest else "Run `foureyes policy apply FILE`."
         raise NotFound("not_found", f"There is no such version of the policy. {remedy}")
@@ -116,7 +117,7 @@ def callable_tools(reader: Reader, on_behalf_of: str | None) -> list[ToolView]:
             continue
         tier, percent = rollout.share(name)
         tier = tier if percent == 100 else rollout.tier
-        hold = binding_hold(reader.control.holds, agent, name, tier)
+        hold = binding_hold(reader.in_force.holds, agent, name, tier)
         tools.append(
             {
                 "name": name,

@@ -15,6 +15,7 @@ from authz.policy_reader import policy_warnings, read_policy
 from authz.terms import APPLY_POLICY, TIERS, Tier
 from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding
+from foureyes.engine.session import Reader
 from foureyes.service.actions import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.changes import propose_change
 from foureyes.service.inputs import Comment, Input
@@ -27,7 +28,6 @@ from foureyes.service.policies import (
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
 from foureyes.service.rollout.simulation_report import Simulation
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from foureyes.service.views import ActionView, Page
 from ledger import codec
 from projections.filters import Paging, place_of
@@ -70,7 +70,7 @@ class PolicyChange(Input):
 def list_versions(reader: Reader, paging: Paging) -> Page[VersionView]:
     """A page of the policy's versions, newest first, without their texts."""
     reader.scope.require("admin", "audit")
-    first = reader.control.policy_version
+    first = reader.in_force.policy_version
     if paging.cursor:
         first = min(first, place_of(paging.cursor))
     end = max(first - paging.limit, 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from foureyes.service.views import (
     ActionView,
     EventView,

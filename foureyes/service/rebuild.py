@@ -2,13 +2,11 @@
 
 import msgspec
 
-from authz.errors import Conflict
-from foureyes.service.committer import unavailable
+from foureyes.engine.committer import damaged, unavailable
 from foureyes.service.service import Service
 from ledger.appender import lock_head, outdate_caches
 from ledger.database import DatabaseUnavailable
-from ledger.log import Log
-from projections.projector import DamagedLog
+from ledger.log import DamagedLog, Log
 from projections.replay import Progress, Replay, quietly
 
 
@@ -30,8 +28,5 @@ def rebuild(service: Service, tenant: str, progress: Progress = quietly) -> int:
     except DatabaseUnavailable as error:
         raise unavailable(error) from None
     except (DamagedLog, msgspec.DecodeError) as error:
-        raise Conflict(
-            "damaged_log",
-            f"The log is damaged, and nothing changed: {error}. Run `foureyes verify`.",
-        ) from None
+        raise damaged(error) from None
     return head.size

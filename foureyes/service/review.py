@@ -8,9 +8,9 @@ from approvals import votes
 from approvals.action import Action
 from authz.ids import person
 from authz.policy import Policy
+from foureyes.engine.session import Reader
 from foureyes.service.neighbours import intents, neighbours
 from foureyes.service.queries import list_events
-from foureyes.service.session import Reader
 from foureyes.service.shown import Shown, shown
 from foureyes.service.views import ActionView, EventView, action_view
 from projections import search

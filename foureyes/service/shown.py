@@ -14,9 +14,9 @@ from approvals.deadlines import holds_against
 from approvals.votes import require_voter
 from authz.errors import Conflict, Forbidden, Refusal
 from authz.terms import APPLY_POLICY
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.changes import Decide
 from foureyes.service.neighbours import duplicates
-from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import ActionView, action_view
 from ledger import codec
 
@@ -81,7 +81,7 @@ _COURSE = {"pending": "waits"} | dict.fromkeys(
 
 def shown(reader: Reader, action: Action) -> Shown:
     view = action_view(reader, action)
-    pending, control = view["status"] == "pending", reader.control
+    pending, control = view["status"] == "pending", reader.in_force
     held = bool(holds_against(action, control.holds, reviewed=True)) if pending else view["held"]
     replaces = control.policy_version if pending and action.tool == APPLY_POLICY else None
     return Shown(view, duplicates(reader, action), held, replaces)
@@ -99,7 +99,6 @@ def decide_as_shown(
     decide = Decide(action_id, choice)
 
     def command(transaction: Transaction) -> ActionView:
-        transaction.workspace.flush()
         action = transaction.visible_action(action_id)
         if isinstance(choice, commands.Vote):
             require_voter(action, transaction.caller, transaction.policy)
@@ -123,7 +122,6 @@ def vote_on_several(
 
     All are compared before any is cast, since a vote on one of two duplicates changes the other.
     """
-    transaction.workspace.flush()
     actions = transaction.visible_actions(votes)
     for action in actions:
         now = shown(transaction, action)

@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 from authz.errors import Invalid
 from authz.tokens import check_principal
+from foureyes.engine.session import Transaction
 from foureyes.service.service import Service, system
-from foureyes.service.session import Transaction
 from foureyes.service.tokens import issue_token, revoke_token
 
 LINK_LIFETIME = timedelta(minutes=15)
@@ -50,6 +50,6 @@ def is_new_install(service: Service) -> bool:
     """Whether no tenant has a policy yet."""
     for tenant in service.tenants():
         with service.read(system(tenant, "sign-in")) as reader:
-            if reader.control.policy_version:
+            if reader.in_force.policy_version:
                 return False
     return True

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from authz.errors import Invalid
 from authz.tokens import Caller
+from foureyes.engine.session import Reader
 from foureyes.service.queries import list_events
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from foureyes.service.views import EventView
 from projections.filters import EventFilter, place_of
 

@@ -9,8 +9,9 @@ from typing_extensions import TypedDict
 from authz.errors import NotFound
 from authz.terms import bare_name
 from authz.tokens import Caller, TokenKind, check_principal, sign_token
-from foureyes.service.session import Reader, Transaction
-from projections.control import Token, TokenIssued, TokenRevoked, token_key
+from foureyes.engine.session import Reader, Transaction
+from projections.control import TOKENS, Token
+from projections.events import TokenIssued, TokenRevoked
 
 DEFAULT_LIFETIME = timedelta(days=90)
 
@@ -42,7 +43,7 @@ def issue_token(
 def revoke_token(transaction: Transaction, token_id: str) -> None:
     if token_id != transaction.caller.token_id:
         transaction.scope.require("admin")
-    token = transaction.workspace.tally(token_key(token_id), Token)
+    token = transaction.workspace.get(TOKENS, token_id)
     if not token.principal:
         raise NotFound("not_found", "There is no such token. See `foureyes token list`.")
     if token.revoked_at is None:
@@ -53,7 +54,7 @@ def list_tokens(reader: Reader) -> list[TokenView]:
     reader.scope.require("admin", "audit")
     return [
         {
-            "id": key[1],
+            "id": key[0],
             "principal": token.principal,
             "kind": token.kind,
             "status": _status(token, reader.now),
@@ -71,7 +72,7 @@ def agents_with_tokens(reader: Reader) -> set[str]:
 
 
 def _all(reader: Reader) -> Iterator[tuple[list[str], Token]]:
-    return reader.workspace.scan(token_key(""), token_key("~"), Token)
+    return reader.workspace.scan(TOKENS, "", "~")
 
 
 def _status(token: Token, now: datetime) -> str:

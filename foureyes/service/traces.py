@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from authz.ids import folded, person, request_joins
+from foureyes.engine.session import Reader
 from foureyes.service.inputs import validate
-from foureyes.service.session import Reader
 from foureyes.service.views import EventView, Page, event_page
 from projections import traces
 from projections.filters import MAX_PAGE, EventFilter, Paging

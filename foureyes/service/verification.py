@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from authz.tokens import Caller
-from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
+from foureyes.engine.anchor import Anchor, binding_checkpoints
 from foureyes.service.evidence.signing_keys import keyring
 from foureyes.service.service import Service
 from foureyes.verifier.bundle import KEPT, PROGRESS_EVERY

@@ -11,8 +11,8 @@ from approvals.action import Action, Status, Verdict
 from approvals.deadlines import blocking_holds
 from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
+from foureyes.engine.session import Reader
 from foureyes.service.privacy.erased import ErasureView, erasure_of
-from foureyes.service.session import Reader
 from ledger.envelope import Envelope
 from projections.search import Found
 
@@ -173,7 +173,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         "result": field(action.result_seq, "result"),
         "duration_ms": action.duration_ms,
         "edited": action.edited,
-        "held": bool(blocking_holds(action, reader.control.holds)),
+        "held": bool(blocking_holds(action, reader.in_force.holds)),
         "erased": not proposal,
         "flagged": action.flagged,
         "resolved_by": action.resolved_by,

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 
 from approvals import events
 from approvals.action import Action
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from ledger.envelope import Envelope
 from projections.schema import actions
 

@@ -65,10 +65,10 @@ DAMAGES = {
         "of the table actions differs from a replay of the log in status",
     ),
     "dropped action": (["DELETE FROM actions WHERE MINE AND seq = 6"], PROPOSAL, "is missing"),
-    "changed tally": (
-        ["UPDATE tallies SET value = '{}' WHERE MINE AND key = 'control'"],
+    "changed summary": (
+        ["UPDATE summaries SET value = '{}' WHERE MINE AND substr(key, 1, 8) = 'in_force'"],
         None,
-        "`control` of the table tallies",
+        "`in_force` of the table summaries",
     ),
     "forged link": (
         ["INSERT INTO links SELECT tenant, 'approver', 'user:x', 6 FROM heads WHERE MINE"],

@@ -6,9 +6,8 @@ import pytest
 from approvals import commands, events
 from authz.errors import Conflict
 from foureyes.service.actions import Act
-from projections.control import PolicyApplied
-from projections.erasures import PayloadsErased
 from projections.event_keys import search_keys
+from projections.events import PayloadsErased, PolicyApplied
 from tests.evidence.story import problem
 from tests.support.site import POLICY
 

@@ -7,7 +7,7 @@ from base64 import b64decode
 import psutil
 import pytest
 
-from foureyes.service.evidence.anchor import Anchor
+from foureyes.engine.anchor import Anchor
 from foureyes.service.holds import list_holds
 from foureyes.verifier.bundle import verify_bundle
 from foureyes.worker import NICENESS
@@ -73,7 +73,7 @@ def test_a_running_server_stops_a_tenant_whose_log_goes_back(tenant):
     anchor = Anchor(tenant.home, tenant.tenant)
     wait_until(anchor.note)
 
-    tables = ("events", "payloads", "heads", "tallies", "actions", "links")
+    tables = ("events", "payloads", "heads", "summaries", "actions", "links")
     story.sql(*(f"DELETE FROM {table} WHERE MINE" for table in tables))
 
     assert wait_until(lambda: story.ask(list_holds))[0]["placed_by"] == "system:restore"

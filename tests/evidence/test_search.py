@@ -11,6 +11,8 @@ from foureyes.service.actions import Propose
 from foureyes.service.inputs import Proposal
 from projections import planning, search
 from projections.filters import ActionFilter, EventFilter
+from projections.requests import REQUESTS
+from projections.workspace import Workspace
 from tests.evidence.story import Story
 from tests.support.site import POLICY
 
@@ -210,3 +212,29 @@ def test_an_end_user_is_found_in_any_spelling(story, name):
     for ask, kind in ((queries.list_actions, ActionFilter), (queries.list_events, EventFilter)):
         found = listed(story, ask, kind, on_behalf_of=name.lower())
         assert [each["on_behalf_of"] for each in found] == spellings
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_what_a_write_loads_costs_the_same_however_long_the_log(story, analysed):
+    bot = story.caller("agent:bot")
+
+    def load(reader, _):
+        workspace = Workspace(reader.connection, reader.log)
+        workspace.want_action(story.refund["id"])
+        workspace.want(REQUESTS, "r1")
+        workspace.want_calls(["0123456789abcdef"])
+        workspace.want_spent("key", 1)
+        workspace.load()
+
+    def fill(transaction):
+        for number in range(COMMON_ACTIONS):
+            ids = dict.fromkeys(["idempotency_key", "request_id"], str(number))
+            Propose(bot, Proposal(tool="add_tag", arguments={"n": number}, **ids))(transaction)
+
+    if analysed:
+        with story.service.database.connect() as connection:
+            connection.exec_driver_sql("ANALYZE")
+    before = work_done(story, load, None)
+    story.service.write(bot, fill)
+
+    assert work_done(story, load, None) <= before + 10

@@ -1,6 +1,5 @@
 """What the databases are relied on for."""
 
-import asyncio
 import os
 import sqlite3
 from collections import deque
@@ -9,14 +8,13 @@ from contextlib import closing
 from itertools import count
 from types import SimpleNamespace
 
+import psycopg
 import pytest
-import uvloop
 
 from ledger import database as databases
-from ledger.database import Database, DatabaseUnavailable
+from ledger.database import COMMIT, Database, DatabaseUnavailable
 from ledger.erasure import scrub
-from ledger.pipeline import Pipeline
-from tests.support.postgres import Postgres
+from ledger.statements import Statement, send
 
 
 @pytest.fixture
@@ -27,65 +25,26 @@ def database(postgres):
         yield database
 
 
-def piped(database, *statements):
-    """Sends them all before any is answered. Each gives its first value, or its error."""
+def test_a_statement_that_fails_takes_the_commit_behind_it_with_it(database):
+    insert = Statement("INSERT INTO t VALUES (%s)", [1])
 
-    async def send():
-        with closing(Pipeline(database, database.new_engine(1))) as pipeline:
-            answers = [
-                pipeline.send(text, values, lambda result: result and result.get_value(0, 0))
-                for text, *values in statements
-            ]
-            found = await asyncio.gather(*answers, return_exceptions=True)
-            return [*found, await pipeline.send("SELECT 'after'", (), lambda r: r.get_value(0, 0))]
+    with pytest.raises(psycopg.Error), database.turn(1) as (connection, begin):
+        send(connection, [*begin, insert, Statement("SELECT nonsense"), COMMIT])
+    with pytest.raises(psycopg.IntegrityError), database.turn(1) as (connection, begin):
+        send(connection, [*begin, insert, insert, COMMIT])
 
-    return asyncio.run(send())
+    with database.connect() as connection:
+        assert send(connection, [Statement("SELECT count(*) FROM t")]) == [(0,)]
 
 
-def test_each_statement_of_a_pipeline_stands_or_falls_alone(database):
-    insert, count = "INSERT INTO t VALUES ($1) RETURNING n", "SELECT count(*) FROM t"
+def test_a_lost_connection_fails_its_statements_and_is_replaced(database):
+    ending = Statement("SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(5)")
 
-    answers = piped(database, (insert, 1), ("SELECT nonsense",), (insert, 1), (insert, 2), (count,))
+    with pytest.raises(DatabaseUnavailable), database.turn(1) as (connection, begin):
+        send(connection, [*begin, ending, COMMIT])
 
-    # The second insert gives its row, and only then fails to commit.
-    assert answers == [b"1", None, None, b"2", b"2", b"after"]
-
-
-def test_a_pipeline_sends_more_than_its_socket_holds(database):
-    large = [("SELECT length($1::text)", b"x" * (size << 20)) for size in (16, 1)]
-
-    assert piped(database, *large) == [b"16777216", b"1048576", b"after"]
-
-
-def test_a_lost_connection_fails_what_was_not_answered_and_is_replaced(database):
-    ending = "SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(5)"
-
-    _, ended, behind, after = piped(database, ("SELECT 1",), (ending,), ("SELECT 2",))
-
-    assert (type(ended), type(behind), after) == (
-        DatabaseUnavailable,
-        DatabaseUnavailable,
-        b"after",
-    )
-
-
-@pytest.mark.usefixtures("postgres")
-def test_a_statement_sent_after_the_database_has_crashed_fails():
-    async def send(server, database):
-        with closing(Pipeline(database, database.new_engine(1))) as pipeline:
-            await pipeline.send("SELECT 1", (), bool)
-            server.stop()  # It leaves a warning in the socket, which our next write then resets.
-            try:
-                await asyncio.wait_for(pipeline.send("SELECT 1", (), bool), 10)
-            finally:
-                server.start()
-
-    with (
-        closing(Postgres()) as server,
-        closing(Database(server.create_database())) as database,
-        pytest.raises(DatabaseUnavailable),
-    ):
-        uvloop.run(send(server, database))
+    with database.connect() as connection:
+        assert send(connection, [Statement("SELECT 2")]) == [(2,)]
 
 
 def test_sqlite_makes_no_checkpoint_of_its_own_and_ours_keep_its_wal_small(tmp_path, monkeypatch):

@@ -7,11 +7,11 @@ from tests.operations.chaos.sabotage import GUARDS
 
 KILLS = ["kill_server", "kill_both_servers", "kill_server"]
 OTHERS = ["cut_after_commit", "crash_postgresql", "cut_before_commit", "freeze_server"]
-WHILE_DRAFTING = [name + ALONE for name in ("cut_after_commit", "cut_before_commit", "kill_server")]
+WHILE_ALONE = [name + ALONE for name in ("cut_after_commit", "cut_before_commit", "kill_server")]
 
 
 def test_every_promise_holds_under_faults_on_postgresql(postgres, tmp_path):
-    faults = KILLS[:2] + OTHERS + WHILE_DRAFTING
+    faults = KILLS[:2] + OTHERS + WHILE_ALONE
     faults += [] if os.environ.get("FOUREYES_TEST_KAFKA") else ["stop_broker"]
 
     report = run(tmp_path, seed=1, faults=faults)

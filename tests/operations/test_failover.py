@@ -1,12 +1,13 @@
 """A database that goes back in time under running processes grants nothing a second time."""
 
 import asyncio
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 
 from foureyes.service.evidence.checkpoints import Acceptance, accept_restore
 from ledger.database import DatabaseUnavailable
+from ledger.statements import send
 from tests.support.desk import Desk
 from tests.support.postgres import Postgres
 from tests.support.site import Site, wait_until
@@ -112,7 +113,7 @@ def test_the_stop_comes_before_any_command(desk):
 
     before.go_back()
 
-    [hold] = desk.site.write(lambda transaction: transaction.control.holds)
+    [hold] = desk.site.write(lambda transaction: transaction.in_force.holds)
     assert (hold.cap, hold.placed_by) == ("stopped", "system:restore")
 
 
@@ -178,18 +179,12 @@ def test_a_second_restore_stops_although_the_first_was_never_accepted(desk):
 
 @pytest.mark.parametrize("committed", [True, False])
 def test_a_commit_whose_answer_was_lost_raises_no_alarm(desk, monkeypatch, committed):
-    transaction = desk.service.database.transaction
-
-    @contextmanager
-    def cut_off(*arguments):
-        with transaction(*arguments) as connection:
-            yield connection
-            if committed:
-                connection.commit()
-            raise DatabaseUnavailable("the connection broke")
+    def cut_off(connection, statements):
+        send(connection, statements if committed else statements[:-1])
+        raise DatabaseUnavailable("the connection broke")
 
     with monkeypatch.context() as patch:
-        patch.setattr(desk.service.database, "transaction", cut_off)
+        patch.setattr("foureyes.engine.committer.send", cut_off)
         assert desk.propose("add_tag", {"n": 1})["refused"] == "database_unavailable"
 
     assert desk.call("add_tag", {"n": 2})["status"] == "succeeded" and not stops(desk)

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 from authz.errors import Unavailable
+from foureyes.engine import writer
 from foureyes.service.service import MAX_READS, operator
-from ledger import writer
 from ledger.database import Locked
 
 
@@ -40,13 +41,6 @@ def test_one_tenants_waiters_leave_room_for_another(sqlite_site, monkeypatch):
     asyncio.run(scenario())
 
 
-def stages(commit):
-    async def prepare(jobs, _size_bytes):
-        return lambda: asyncio.to_thread(commit, jobs)
-
-    return SimpleNamespace(overlaps=False, prepare=prepare)
-
-
 @pytest.fixture
 def impatient(monkeypatch):
     for name in ("LOCK_WAIT_SECONDS", "MAX_COMMIT_SECONDS", "WATCH_SECONDS"):
@@ -57,33 +51,28 @@ def test_a_write_that_never_gets_the_lock_is_given_up(impatient):
     def commit(_jobs):
         raise Locked
 
-    async def scenario():
-        queue = writer.Writer(stages(commit), TimeoutError)
-        with pytest.raises(TimeoutError):
-            await queue.submit("job")
-        await queue.finish()
-
-    asyncio.run(scenario())
+    with ThreadPoolExecutor() as threads, pytest.raises(Unavailable):
+        writer.Writer(SimpleNamespace(commit=commit), threads).write("job")
 
 
 def test_while_a_commit_hangs_all_are_answered_and_those_behind_it_never_run(impatient):
-    disk, committed = threading.Event(), []
+    began, disk, committed = threading.Event(), threading.Event(), []
 
     def commit(jobs):
+        began.set()
         disk.wait(60)
         committed.extend(jobs)
         return jobs
 
-    async def scenario():
-        queue = writer.Writer(stages(commit), TimeoutError)
-        first = queue.submit("first")
-        await asyncio.sleep(0)
-        answers = await asyncio.gather(first, queue.submit("second"), return_exceptions=True)
+    async def scenario(queue):
+        first = queue.submit("first", 0)
+        await asyncio.to_thread(began.wait, 60)
+        answers = await asyncio.gather(first, queue.submit("second", 0), return_exceptions=True)
         disk.set()
-        await queue.finish()
         return answers
 
-    answers = asyncio.run(scenario())
+    with ThreadPoolExecutor() as threads:
+        answers = asyncio.run(scenario(writer.Writer(SimpleNamespace(commit=commit), threads)))
 
-    assert [type(each) for each in answers] == [TimeoutError, TimeoutError]
+    assert [type(each) for each in answers] == [Unavailable, Unavailable]
     assert committed == ["first"]

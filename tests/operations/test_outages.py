@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -33,29 +32,6 @@ def fragile(postgres, tmp_path_factory):
     own.close()
 
 
-@pytest.fixture(params=["locked", "drafted"])
-def path(request, fragile):
-    take_path(fragile, request.param)
-    return request.param
-
-
-def take_path(fragile, path):
-    """Leaves the server about to commit its next batch in that way."""
-
-    def was_drafted():
-        before = fragile.wire.commits["drafted"]
-        return propose(fragile, uuid.uuid4().hex).http == 201 and (
-            fragile.wire.commits["drafted"] > before
-        )
-
-    wait_until(was_drafted)
-    if path == "locked":
-        # The draft that meets another writer is not stored, and the next batches take the lock.
-        fragile.service.database.close()  # Its connections may be from before a restart.
-        fragile.token("agent:other")
-        wait_until(lambda: not was_drafted())
-
-
 def propose(site, key):
     return site.bot.propose("add_tag", {"tag": key}, idempotency_key=key, **CALL)
 
@@ -77,19 +53,19 @@ def assert_returns_having_done_nothing(site, key):
     assert (again.http, again["execute"]) == (201, True)
 
 
-def test_the_database_is_away(fragile, path):
+def test_the_database_is_away(fragile):
     fragile.postgres.stop()
 
-    assert_refused(propose(fragile, f"away-{path}"))
+    assert_refused(propose(fragile, "away"))
     assert_refused(fragile.bot.get("/v1/actions"))
     assert_down(fragile.servers[0])
 
     fragile.postgres.start()
-    assert_returns_having_done_nothing(fragile, f"away-{path}")
+    assert_returns_having_done_nothing(fragile, "away")
 
 
-def test_the_database_hangs(fragile, path):
-    key = f"hung-{path}"
+def test_the_database_hangs(fragile):
+    key = "hung"
     fragile.wire.flowing.clear()
 
     with ThreadPoolExecutor() as threads:
@@ -104,17 +80,14 @@ def test_the_database_hangs(fragile, path):
 
 
 @pytest.mark.parametrize(("delivered", "status"), [(False, 201), (True, 200)])
-def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(
-    fragile, path, delivered, status
-):
-    # The server's own work, such as a checkpoint, may take the cut or change the path.
+def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(fragile, delivered, status):
+    # The server's own work, such as a checkpoint, may take the cut.
     for attempt in range(10):
-        key = f"cut-{path}-{delivered}-{attempt}"
-        fragile.wire.cut_next_commit(path, delivered=delivered)
+        key = f"cut-{delivered}-{attempt}"
+        fragile.wire.cut_next_commit(delivered=delivered)
         if (first := propose(fragile, key)).http != 201:
             break
         fragile.wire.forget_cuts()
-        take_path(fragile, path)
 
     assert_refused(first)
     again = wait_until(lambda: (answer := propose(fragile, key)).http != 503 and answer)
@@ -122,7 +95,7 @@ def test_a_commit_whose_answer_is_lost_is_settled_by_sending_again(
     assert (again.http, again["execute"]) == (status, True)
 
 
-def test_the_database_has_become_read_only(fragile, path):
+def test_the_database_has_become_read_only(fragile):
     def set_read_only(value):
         with psycopg.connect(fragile.database_url, autocommit=True) as connection:
             connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
@@ -130,13 +103,11 @@ def test_the_database_has_become_read_only(fragile, path):
 
     set_read_only("on")
     wait_until(lambda: fragile.bot.propose("get_order", {}).http != 201)
-    assert_refused(propose(fragile, f"standby-{path}"))
+    assert_refused(propose(fragile, "standby"))
 
     set_read_only("off")
     assert (
-        wait_until(
-            lambda: (answer := propose(fragile, f"standby-{path}")).http != 503 and answer
-        ).http
+        wait_until(lambda: (answer := propose(fragile, "standby")).http != 503 and answer).http
         == 201
     )
 

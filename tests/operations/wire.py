@@ -1,16 +1,11 @@
 """A proxy on loopback between the servers and a test's PostgreSQL, that can cut or hang."""
 
-import re
 import socket
 import threading
-from collections import Counter
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 COMMIT = b"COMMIT\0"
-# A drafted batch is one statement that commits itself. It is prepared once, then bound by name.
-PREPARE_DRAFT = re.compile(rb"P....(\w+)\0WITH guard[^\0]*SKIP LOCKED", re.DOTALL)
-BIND = re.compile(rb"B....\0(\w+)\0", re.DOTALL)
 
 
 class Wire:
@@ -21,19 +16,16 @@ class Wire:
         self.flowing = threading.Event()
         """While it is clear, connections stay open and no byte passes."""
         self.flowing.set()
-        self.commits = Counter()
-        """How many of each kind, "locked" and "drafted", were sent."""
-        self._cuts = {"locked": [], "drafted": []}
+        self._cuts = []
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def cut_next_commit(self, kind, *, delivered):
+    def cut_next_commit(self, *, delivered):
         """If `delivered`, the database commits and only its answer is lost. Gives an Event."""
-        self._cuts[kind].append((delivered, done := threading.Event()))
+        self._cuts.append((delivered, done := threading.Event()))
         return done
 
     def forget_cuts(self):
-        for cuts in self._cuts.values():
-            cuts.clear()
+        self._cuts.clear()
 
     def close(self):
         self.flowing.set()
@@ -58,15 +50,11 @@ class Wire:
                 _hang_up(db, client)
 
     def _requests(self, client, database, doomed):
-        drafts = set()
         while data := client.recv(1 << 16):
             self.flowing.wait()
-            if prepared := PREPARE_DRAFT.match(data):
-                drafts.add(prepared[1])
-            if kind := _commit_in(data, drafts):
-                self.commits[kind] += 1
+            if COMMIT in data:
                 with suppress(IndexError):
-                    delivered, done = self._cuts[kind].pop()
+                    delivered, done = self._cuts.pop()
                     if not delivered:
                         done.set()
                         return
@@ -81,12 +69,6 @@ class Wire:
         _hang_up(client)
         for done in doomed:
             done.set()
-
-
-def _commit_in(data, drafts):
-    if (bound := BIND.match(data)) and bound[1] in drafts:
-        return "drafted"
-    return "locked" if data.endswith(COMMIT) else None
 
 
 def _hang_up(*ends):

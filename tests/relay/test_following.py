@@ -60,7 +60,6 @@ def test_a_transaction_that_idles_and_rolls_back_is_no_gap_and_no_stall(desk, re
 
     def doomed(transaction):
         RecordNotes("agent:bot", [Note(id="x", type="step", request_id="undone")])(transaction)
-        transaction.workspace.flush()
         stretch = desk.ask(following.read_on, before[0], 100)
         assert (len(stretch.leaves), stretch.end) == (3, before[-1] + 1)
         desk.start()

@@ -63,7 +63,7 @@ def test_rated_suggestions_earn_a_tier_that_only_a_person_can_give(shop):
 
     assert verdict(shop, "add_tag") == "ready for low_risk"
     assert shop.propose("add_tag", {})["status"] == "suggested"
-    assert shop.read(lambda reader: reader.control.policy_version) == version
+    assert shop.read(lambda reader: reader.in_force.policy_version) == version
 
 
 def test_a_medium_risk_tool_goes_through_a_canary(shop):

@@ -120,7 +120,7 @@ def test_stats_read_only_rollups(shop):
         return stats(reader, StatsFilter())
 
     assert shop.read(watched)["total"]["proposed"] == 1
-    assert statements and all("FROM tallies" in each for each in statements)
+    assert statements and all("FROM summaries" in each for each in statements)
 
 
 def test_an_agent_may_be_named_as_a_principal(sqlite_tenant):

@@ -1,5 +1,5 @@
 from foureyes.service.verification import verify_database
-from projections.control import PolicyApplied
+from projections.events import PolicyApplied
 from tests.support.site import POLICY
 
 

@@ -3,8 +3,9 @@ from sqlalchemy import delete, exc, text, update
 
 from foureyes.service.rebuild import rebuild
 from ledger.schema import events
-from projections.control import HoldLifted
-from projections.schema import tallies
+from projections.control import IN_FORCE
+from projections.events import HoldLifted
+from projections.schema import summaries
 from tests.support.desk import codes
 
 
@@ -52,9 +53,9 @@ def test_the_database_refuses_to_change_events(desk):
 def test_a_rebuild_mends_the_tables_and_what_a_writer_had_cached(desk):
     hold = desk.hold()
     with desk.service.database.connect() as connection:
-        mine = (tallies.c.tenant == desk.site.tenant) & (tallies.c.key == "control")
-        connection.execute(delete(tallies).where(mine))
-    desk.service._committer(desk.site.tenant)._cache = None
+        mine = (summaries.c.tenant == desk.site.tenant) & (summaries.c.key == IN_FORCE.prefix)
+        connection.execute(delete(summaries).where(mine))
+    desk.service._writer(desk.site.tenant).committer._kept = None
     assert codes(desk.propose("add_tag", {})) == ["denied", "unknown_tool"]
 
     rebuild(desk.service, desk.site.tenant)

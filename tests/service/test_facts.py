@@ -75,5 +75,5 @@ def test_facts_that_name_another_order_claim_nothing(desk):
     action = desk.vote(send(desk))
 
     assert desk.claim(action, facts={"order": "B"})["refused"] == "facts_differ"
-    assert send(desk, claim=True, order="B") == {"refused": "idempotency_key_reused"}
+    assert send(desk, claim=True, order="B")["differing"] == ["business_id"]
     assert desk.read(action)["status"] == "approved"

@@ -112,7 +112,7 @@ def test_an_approval_for_one_order_is_not_claimed_for_another(desk, other):
 
     refused = desk.propose("unlock", {"amount": 800}, **call | other)
 
-    assert refused == {"refused": "idempotency_key_reused"}
+    assert refused["refused"] == "idempotency_key_reused"
     assert desk.propose("unlock", {"amount": 800}, **call)["execute"]
 
 

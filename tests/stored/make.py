@@ -25,7 +25,7 @@ from foureyes.service.privacy.erasure import ErasureInput
 from foureyes.service.privacy.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
 from foureyes.service.tokens import revoke_token
 from ledger.erasure import scrub
-from projections.notes import NOTE_TYPES
+from projections.events import NOTE_TYPES
 from tests.evidence.story import Story
 from tests.support.postgres import Postgres
 from tests.support.site import POLICY, Site

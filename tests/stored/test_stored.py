@@ -14,7 +14,7 @@ from approvals.events import Event
 from foureyes.service.rebuild import rebuild
 from foureyes.verifier.bundle import verify_bundle
 from ledger.signed_note import VerifierKey
-from projections.notes import NOTE_TYPES
+from projections.events import NOTE_TYPES
 from tests.evidence.story import Story, parsed
 from tests.support.site import POLICY, Site
 

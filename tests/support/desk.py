@@ -6,9 +6,9 @@ from sqlalchemy import select
 
 from approvals import commands
 from authz.errors import Refusal
+from foureyes.engine.batch import Job
 from foureyes.service import holds, queries
 from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.batch import Job
 from foureyes.service.changes import Decide
 from foureyes.service.inputs import HoldInput, Note, Proposal
 from foureyes.service.notes import RecordNotes
@@ -47,7 +47,7 @@ class Desk:
 
     def in_one_batch(self, *commands, principal="agent:bot"):
         jobs = [Job(self.caller(principal), command) for command in commands]
-        return self.service._committer(self.site.tenant).commit(jobs)
+        return self.service._writer(self.site.tenant).committer.commit(jobs)
 
     def proposal(self, tool, arguments, by="agent:bot", **fields):
         fresh = {"request_id": uuid.uuid4().hex, "idempotency_key": uuid.uuid4().hex}

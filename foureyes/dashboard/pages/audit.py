@@ -7,7 +7,6 @@ from typing import Any, get_args
 from starlette.responses import Response, StreamingResponse
 
 from approvals.action import Status
-from approvals.events import ACTION_EVENTS
 from authz.errors import Invalid
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
@@ -18,22 +17,14 @@ from foureyes.service.evidence.exports import ExportRequest
 from foureyes.service.evidence.signing_keys import list_keys
 from foureyes.service.inputs import validate
 from foureyes.service.queries import list_actions, list_events
+from projections.events import EVENT_TYPES
 from projections.filters import ActionFilter, EventFilter, Paging
-from projections.notes import NOTE_TYPES
 
 PAGE_ROWS = 50
 PAGE_CHECKPOINTS = 10
 FILTERS = (
     *("since", "until", "business_id", "request_id", "action_id", "actor", "approver", "agent"),
     *("on_behalf_of", "tool", "risk", "status", "rule", "policy_version"),
-)
-EVENT_TYPES = (
-    *ACTION_EVENTS,
-    *NOTE_TYPES,
-    *("policy.applied", "hold.placed", "hold.lifted", "token.issued", "token.revoked"),
-    *("payload.erased", "legal_hold.placed", "legal_hold.lifted", "log.exported"),
-    *("key.rotated", "key.retired", "restore.detected", "restore.accepted"),
-    *("webhook.created", "webhook.rotated", "webhook.deleted"),
 )
 
 pages = Pages()

@@ -10,13 +10,13 @@ from authz.policy_reader import policy_warnings
 from authz.yaml_document import MAX_CHARACTERS
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
+from foureyes.engine.session import Reader
 from foureyes.service import policy_changes
 from foureyes.service.inputs import validate
 from foureyes.service.policies import policy_version
 from foureyes.service.policy_changes import PolicyChange
 from foureyes.service.rollout.promotion import Promotion, draft_promotion
 from foureyes.service.rollout.simulation import Candidate, simulate_apart
-from foureyes.service.session import Reader
 from projections.filters import Paging
 
 PAGE_VERSIONS = 20
@@ -32,7 +32,7 @@ def versions(visit: Visit) -> Response:
         shown = policy_version(reader, _number(visit, "version"))
         against = _number(visit, "against") or shown["version"] - 1
         diff = policy_changes.diff_versions(reader, against, shown["version"]) if against else None
-        in_force = shown["version"] == reader.control.policy_version
+        in_force = shown["version"] == reader.in_force.policy_version
         warnings = policy_warnings(reader.policy) if in_force else []
     return visit.page(
         "policy", versions=listed, shown=shown, against=against, diff=diff, warnings=warnings
@@ -48,7 +48,7 @@ def editor(visit: Visit) -> Response:
         if promotion := visit.given("agent", "tool", "tier"):
             percent = whole_number(visit.query.get("percent", "100"), "percent")
             draft = draft_promotion(reader, validate(Promotion, promotion | {"percent": percent}))
-        base = reader.control.policy_version
+        base = reader.in_force.policy_version
     return _editor(visit, draft["text"] if draft else text, base, draft=draft)
 
 

@@ -11,11 +11,11 @@ from authz.policy_file import AgentRollout
 from authz.terms import Cap, Effect, Risk, Tier
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
+from foureyes.engine.session import Reader
 from foureyes.service import holds
 from foureyes.service.inputs import HoldInput, validate
 from foureyes.service.rollout.promotion import Evidence, promotion_evidence
 from foureyes.service.rollout.stats import Window
-from foureyes.service.session import Reader
 from foureyes.service.tokens import agents_with_tokens
 
 pages = Pages()
@@ -82,7 +82,7 @@ def _standings(reader: Reader, agents: list[str]) -> dict[str, list[Standing]]:
                 continue
             tier, percent = rollout.share(name)
             canary = percent if percent < 100 else None
-            hold = binding_hold(reader.control.holds, agent, name, tier)
+            hold = binding_hold(reader.in_force.holds, agent, name, tier)
             cap = hold.cap if hold else None
             effect = tier_effect(cap or tier, tool.risk)
             seen = evidence.get((agent, name))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from approvals import events
 from authz.errors import Invalid, Unavailable
+from foureyes.engine.session import Reader
 from foureyes.service.delivery.sealing import seal, unseal
 from foureyes.service.delivery.urls import FORM, is_listed, parse_url
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from ledger.envelope import Envelope
 
 ENDS_OF_A_WAIT = [

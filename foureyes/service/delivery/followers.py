@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from typing_extensions import TypedDict
 
 from authz.errors import Invalid, NotFound
+from foureyes.engine.session import Reader
 from foureyes.service.delivery.following import survey
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from foureyes.service.views import Page
 from ledger import cursors, deliveries
 from ledger.cursors import Standing

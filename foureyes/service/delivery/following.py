@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, or_, select
 
-from foureyes.service.committer import unavailable
+from foureyes.engine.committer import unavailable
+from foureyes.engine.session import Reader
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from ledger import cursors, deliveries
 from ledger.cursors import Cursor, Standing
 from ledger.database import DatabaseUnavailable

@@ -11,23 +11,23 @@ from pydantic import Field
 from sqlalchemy import delete, select
 from typing_extensions import TypedDict
 
-from approvals.events import ACTION_EVENTS, Event
 from authz.errors import Conflict, Invalid, NotFound, suggestion
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.delivery.followers import WEBHOOK_PREFIX
 from foureyes.service.delivery.following import begin, connected
 from foureyes.service.delivery.sealing import derive, seal
 from foureyes.service.delivery.urls import FORM, MAX_URL_CHARACTERS, is_listed, parse_url
-from foureyes.service.evidence.exports import Exported
-from foureyes.service.evidence.restores import RestoreAccepted, RestoreDetected
-from foureyes.service.evidence.signing_keys import KeyRetired, KeyRotated
 from foureyes.service.inputs import Input
 from foureyes.service.service import Service
-from foureyes.service.session import Reader, Transaction
 from foureyes.settings import Environment, Words
 from ledger import bulk, cursors
 from ledger.schema import webhooks
-from projections import control, erasures
-from projections.notes import NOTE_TYPES
+from projections.events import (
+    EVENT_TYPES,
+    WebhookCreated,
+    WebhookDeleted,
+    WebhookRotated,
+)
 
 MAX_WEBHOOKS = 20
 OLD_SECRET_LASTS = timedelta(hours=24)
@@ -45,23 +45,6 @@ class WebhookInput(Input):
     types: list[TypePattern] = Field(
         ["action.*"], min_length=1, max_length=50, description="Event types. `*` is a wildcard."
     )
-
-
-class WebhookCreated(Event, frozen=True):
-    TYPE = "webhook.created"
-    id: str
-    origin: str
-    types: tuple[str, ...]
-
-
-class WebhookRotated(Event, frozen=True):
-    TYPE = "webhook.rotated"
-    id: str
-
-
-class WebhookDeleted(Event, frozen=True):
-    TYPE = "webhook.deleted"
-    id: str
 
 
 class Subscription(msgspec.Struct, frozen=True):
@@ -90,14 +73,6 @@ class WebhookView(TypedDict):
 class WebhookWithSecret(WebhookView):
     secret: str
 
-
-_CONTROL_EVENTS = (
-    *(control.PolicyApplied, control.HoldPlaced, control.HoldLifted),
-    *(control.TokenIssued, control.TokenRevoked, KeyRotated, KeyRetired),
-    *(erasures.PayloadsErased, erasures.LegalHoldPlaced, erasures.LegalHoldLifted),
-    *(Exported, RestoreDetected, RestoreAccepted, WebhookCreated, WebhookRotated, WebhookDeleted),
-)
-EVENT_TYPES = (*ACTION_EVENTS, *NOTE_TYPES, *(kind.TYPE for kind in _CONTROL_EVENTS))
 
 _decode = msgspec.json.Decoder(Subscription).decode
 

@@ -14,24 +14,20 @@ from typing_extensions import TypedDict
 
 from authz.errors import Conflict, NotFound, Refusal, Unavailable
 from authz.tokens import Caller
-from foureyes.service.evidence.anchor import Anchor, binding_checkpoints
-from foureyes.service.evidence.restores import (
-    Diverged,
-    RestoreAccepted,
-    require_nothing_lost,
-    stop_tenant_once,
-)
+from foureyes.engine.anchor import Anchor, binding_checkpoints
+from foureyes.engine.restores import Diverged, require_nothing_lost, stop_tenant_once
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.evidence.settings import EvidenceSettings
 from foureyes.service.evidence.signing_keys import Key, keyring
 from foureyes.service.inputs import Input, KeptReason
 from foureyes.service.installation.tenants import require_events
 from foureyes.service.service import Service, system
-from foureyes.service.session import Reader, Transaction
 from foureyes.service.views import Page
 from ledger import bulk, signed_note
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import from_micros, to_micros
 from ledger.schema import checkpoints
+from projections.events import RestoreAccepted
 from projections.filters import Paging, place_of
 
 ANCHOR_SECONDS = 1
@@ -110,14 +106,12 @@ def accept_restore(service: Service, caller: Caller, wanted: Acceptance) -> Chec
     keys, anchor = keyring(service, caller.tenant), Anchor(service.settings.home, caller.tenant)
 
     def accept(transaction: Transaction) -> str:
-        transaction.workspace.flush()
         signed = binding_checkpoints(anchor.note(), transaction.log, _verifiers(keys))
         try:
             require_nothing_lost(transaction.log, signed)
         except Diverged as diverged:
             stop_tenant_once(transaction, diverged)
             transaction.record(RestoreAccepted(*diverged.fields()), {"reason": wanted.reason})
-            transaction.workspace.flush()
             note = _sign(transaction, keys, _restores(signed) + 1)
             if not _insert(transaction, note):
                 raise Conflict(

@@ -7,16 +7,15 @@ from typing import Any, Literal
 from pydantic import Field
 from sqlalchemy import select
 
-from approvals.events import Event
 from authz.errors import Invalid, NotFound
 from authz.tokens import Caller
+from foureyes.engine.session import Reader
 from foureyes.service.evidence import spreadsheet
 from foureyes.service.evidence.checkpoints import signed_snapshot
 from foureyes.service.evidence.proofs import span_hashes
 from foureyes.service.evidence.signing_keys import keyring
 from foureyes.service.installation.tenants import require_events
 from foureyes.service.service import Service, system
-from foureyes.service.session import Reader
 from ledger import bundle
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import decode_envelope
@@ -25,8 +24,8 @@ from ledger.schema import checkpoints, events
 from ledger.seq_set import SeqSet
 from ledger.stream import entries
 from projections import search
-from projections.control import PolicyApplied
 from projections.erasures import erased_by
+from projections.events import Exported, PolicyApplied
 from projections.filters import Criteria
 from projections.planning import Search
 from projections.replay import Progress, quietly
@@ -47,12 +46,6 @@ class ExportRequest(Criteria):
     def selection(self) -> dict[str, Any] | None:
         filters = set(Criteria.model_fields)
         return self.model_dump(mode="json", include=filters, exclude_none=True) or None
-
-
-class Exported(Event, frozen=True):
-    TYPE = "log.exported"
-    format: str
-    selection: dict[str, Any] | None = None
 
 
 def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> int:

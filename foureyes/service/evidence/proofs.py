@@ -5,7 +5,7 @@ from base64 import b64encode
 from typing_extensions import TypedDict
 
 from authz.errors import Conflict, Invalid
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from ledger import merkle
 from ledger.stream import entries
 

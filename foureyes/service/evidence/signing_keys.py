@@ -8,25 +8,15 @@ from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
-from approvals.events import Event
 from authz.errors import Conflict, Invalid
 from authz.tokens import Caller
 from foureyes.service.installation.keys import read_or_create
 from foureyes.service.installation.tenants import require_events
 from foureyes.service.service import Service
 from ledger.signed_note import BadNote, SignerKey, VerifierKey
+from projections.events import KeyRetired, KeyRotated
 
 MAX_SIGNING_KEYS = 8
-
-
-class KeyRotated(Event, frozen=True):
-    TYPE = "key.rotated"
-    key: str
-
-
-class KeyRetired(Event, frozen=True):
-    TYPE = "key.retired"
-    key: str
 
 
 class KeyView(TypedDict):

@@ -9,15 +9,15 @@ from datetime import datetime
 from typing import Any
 
 from approvals.action import Action
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from foureyes.service.views import payload_seqs
 from foureyes.visible_text import visible
 from ledger import codec
 from ledger.stream import entries
+from projections.action_rows import read_actions
 from projections.filters import Criteria
 from projections.replay import Progress
 from projections.search import action_search
-from projections.workspace import decode_action
 
 MAX_CELL_UNITS = 32_000
 """Excel keeps 32,767 UTF-16 units of a cell, and spills the rest into new rows."""
@@ -47,7 +47,7 @@ def lines(reader: Reader, wanted: Criteria, progress: Progress) -> Iterator[byte
     size = reader.log.head().size
     for rows in action_search(reader.workspace, reader.scope, wanted).pages():
         for first in range(0, len(rows), ACTIONS_AT_ONCE):
-            page = [decode_action(record) for _, record in rows[first : first + ACTIONS_AT_ONCE]]
+            page = read_actions(reader.log, dict(rows[first : first + ACTIONS_AT_ONCE]).values())
             seqs = sorted({seq for each in page for seq in payload_seqs(each) if seq is not None})
             texts = {seq: _texts(body) for seq, _, body, _ in entries(reader.log, seqs) if body}
             yield from (_line(_row(reader.current(action), texts)) for action in page)

@@ -3,10 +3,11 @@
 from sqlalchemy import select
 
 from authz.errors import Invalid
-from foureyes.service.evidence.signing_keys import KeyRotated, keyring
+from foureyes.service.evidence.signing_keys import keyring
 from foureyes.service.service import Service, system
 from ledger.envelope import decode_envelope
 from ledger.schema import events
+from projections.events import KeyRotated
 
 
 def check_keys(service: Service) -> None:

@@ -9,10 +9,10 @@ import msgspec
 from sqlalchemy import URL, Connection, exc, inspect, make_url, text
 
 from authz.errors import Invalid
-from foureyes.service.committer import unavailable
+from foureyes.engine.committer import unavailable
 from foureyes.settings import Settings
 from ledger.database import Database, DatabaseUnavailable
-from projections.projector import DamagedLog
+from ledger.log import DamagedLog
 from projections.replay import Progress, quietly
 from projections.upgrade import derive_all
 

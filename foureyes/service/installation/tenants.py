@@ -1,7 +1,7 @@
 """Telling a misspelt tenant, or the wrong home, from one in which nothing has happened."""
 
 from authz.errors import NotFound, suggestion
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from ledger import log
 
 

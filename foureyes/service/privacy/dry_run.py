@@ -12,9 +12,9 @@ from typing_extensions import TypedDict
 from approvals.action import Action
 from authz.errors import Conflict, NotFound
 from authz.ids import person
+from foureyes.engine.session import Reader
 from foureyes.service.inputs import BusinessId, Input
 from foureyes.service.privacy.late_ids import entries_of
-from foureyes.service.session import Reader
 from ledger import codec
 from ledger.erasure import with_payloads
 from projections.coverage import REST, Coverage, Ids, Rest, coverage, held

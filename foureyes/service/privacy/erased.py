@@ -4,7 +4,7 @@ from datetime import datetime
 
 from typing_extensions import TypedDict
 
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from projections.erasures import erased_by
 
 

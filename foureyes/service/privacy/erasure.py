@@ -12,15 +12,15 @@ from approvals import commands
 from approvals.action import Action
 from authz.errors import Conflict, Unavailable
 from authz.tokens import Caller
+from foureyes.engine.session import Transaction
 from foureyes.service.actions import act
 from foureyes.service.inputs import KeptReason, validate
 from foureyes.service.privacy.dry_run import Plan, Survey, Target, survey
 from foureyes.service.privacy.masking import without_addresses
 from foureyes.service.service import Service
-from foureyes.service.session import Transaction
 from ledger.erasure import blank_payloads, scrub
 from projections.entries import Entry
-from projections.erasures import PayloadsErased
+from projections.events import PayloadsErased
 from projections.filters import Id
 
 MAX_SEQS_IN_EVENT = 1000

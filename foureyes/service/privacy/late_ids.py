@@ -14,13 +14,13 @@ from approvals.action import Action
 from authz.assess import identify, ids_in_result
 from authz.policy import Policy
 from authz.policy_reader import stored_policy
+from foureyes.engine.session import Reader
 from foureyes.service.actions import current_call
 from foureyes.service.rollout.conversations import ID_PREFIX, ids_of_call
-from foureyes.service.session import Reader
 from ledger import codec
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
-from projections.control import PolicyVersion, policy_key
+from projections.control import POLICY_VERSIONS
 from projections.entries import Entries
 from projections.linking import CUT_IDS, ids_of
 from projections.planning import Search
@@ -29,7 +29,6 @@ from projections.schema import links
 
 def entries_of(reader: Reader) -> Entries:
     """The tenant's actions, notes and reasons, which their late ids find too."""
-    reader.workspace.flush()
     return Entries(reader.workspace, dict(chain(_of_cut_calls(reader), _of_imports(reader))))
 
 
@@ -53,7 +52,7 @@ def _ids_of_action(reader: Reader, policy: Policy, action: Action) -> Iterator[s
 
 def _of_imports(reader: Reader) -> Iterator[tuple[int, Sequence[str]]]:
     policy = reader.policy
-    if not _imports(reader, reader.control.policy_seq).page(1):
+    if not _imports(reader, reader.in_force.policy_seq).page(1):
         return
     for tool, end in _identified_since(reader).items():
         for rows in _imports(reader, end, tool).pages():
@@ -80,8 +79,8 @@ def _identified_since(reader: Reader) -> dict[str, int]:
     """For each tool that has ids, the seq since which every policy took the same ones."""
     since: dict[str, int] = {}
     same = _id_sources(reader.policy)
-    for version in range(reader.control.policy_version, 0, -1):
-        seq = reader.workspace.tally(policy_key(version), PolicyVersion).seq
+    for version in range(reader.in_force.policy_version, 0, -1):
+        seq = reader.workspace.get(POLICY_VERSIONS, str(version)).seq
         if seq is None or not same:
             break
         then = _id_sources(stored_policy(reader.log.envelopes([seq])[seq].data["text"]))

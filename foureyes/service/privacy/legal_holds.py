@@ -8,12 +8,13 @@ from typing_extensions import TypedDict
 
 from authz.errors import Conflict, NotFound
 from authz.ids import folded
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.inputs import BusinessId, Input, KeptReason
 from foureyes.service.installation.tenants import require_events
 from foureyes.service.privacy.late_ids import entries_of
-from foureyes.service.session import Reader, Transaction
 from projections.coverage import held
-from projections.erasures import LegalHoldLifted, LegalHoldPlaced, legal_holds
+from projections.erasures import legal_holds
+from projections.events import LegalHoldLifted, LegalHoldPlaced
 
 MAX_LEGAL_HOLDS = 1000
 PROTECTS_NOTHING = (

@@ -11,16 +11,17 @@ from sqlalchemy import func, select
 
 from approvals.action import OPEN
 from authz.errors import Unavailable
+from foureyes.engine.session import Reader, Transaction
 from foureyes.service.evidence.settings import EvidenceSettings
 from foureyes.service.privacy.erasure import MAX_SEQS_IN_EVENT, remove
 from foureyes.service.privacy.legal_holds import protected
 from foureyes.service.service import Service, system
-from foureyes.service.session import Reader, Transaction
 from ledger.bulk import among, json_list
 from ledger.database import DatabaseUnavailable
 from ledger.erasure import scrub, with_payloads
 from ledger.schema import IS_KEPT, events, payloads
-from projections.erasures import PayloadsErased, legal_holds
+from projections.erasures import legal_holds
+from projections.events import PayloadsErased
 
 PASS_SECONDS = 3600
 REST_SECONDS = 0.05
@@ -60,7 +61,7 @@ async def retain(service: Service, tenant: str, age: timedelta) -> int:
 
 def _protection(reader: Reader) -> tuple[dict[str, int], Collection[int]]:
     held = legal_holds(reader.workspace)
-    reasons = [*held.values(), *(hold.seq for hold in reader.control.holds)]
+    reasons = [*held.values(), *(hold.seq for hold in reader.in_force.holds)]
     return held, {*protected(reader, held), *reasons}
 
 

@@ -18,10 +18,10 @@ from authz.policy_file import AgentRollout
 from authz.policy_reader import stored_policy
 from authz.terms import Risk, Tier
 from authz.yaml_edit import set_value
+from foureyes.engine.session import Reader
 from foureyes.service.inputs import Input
 from foureyes.service.policy_changes import diff, tier_outside_canary
 from foureyes.service.rollout.stats import Counts, Window, call_counts, rate
-from foureyes.service.session import Reader
 from projections.filters import Id
 
 AGREEMENT_BARS: dict[Tier, float] = {"supervised": 0.7, "low_risk": 0.9, "medium_risk": 0.95}
@@ -128,7 +128,7 @@ def draft_promotion(reader: Reader, wanted: Promotion) -> Draft:
         if wanted.percent != (entry.percent if entry else 100):
             text = set_value(text, (*path, "percent"), wanted.percent)
         others_fall_to = tier_outside_canary(policy, stored_policy(text), agent, tool)
-    version = reader.control.policy_version
+    version = reader.in_force.policy_version
     return {
         "text": text,
         "diff": diff(policy.text, text, f"version {version}", "draft"),
@@ -176,7 +176,7 @@ def _evidence(reader: Reader, agent: str, tool: str, counts: Counts) -> Evidence
         "verdict": _verdict("automatic", "runs without a person"),
     }
     step = _next_step(evidence)
-    if binding_hold(reader.control.holds, agent, tool, step[0] if step else tier):
+    if binding_hold(reader.in_force.holds, agent, tool, step[0] if step else tier):
         evidence["verdict"] = _verdict("held", "a hold is on, which a person must lift first")
     elif step:
         evidence["verdict"] = _weigh(evidence, *step)

@@ -24,8 +24,13 @@ from foureyes.service.rollout.sandbox import Sandbox
 from foureyes.service.rollout.simulation_report import Trial
 from ledger.envelope import Envelope
 from projections import projector
-from projections.control import HoldLifted, HoldPlaced
-from projections.workspace import SEPARATOR
+from projections.events import HoldLifted, HoldPlaced
+from projections.summaries import Kind
+
+_PROPOSED_AT = Kind("proposed_at", int)
+"""By action id: the seq of its proposal in the real log."""
+_REFUSED = Kind("refused", bool)
+"""By action id: whether a person's refusal of it has been counted."""
 
 _OUTCOMES: dict[str | None, Outcome] = {"failed": "failed", "error": "failed", "unknown": "unknown"}
 
@@ -80,7 +85,7 @@ class Actions:
         proposed, missing = _consider(sandbox, call, recorded.decision)
         if recorded.status == "pending":
             # Where to find its facts, should a person go on to edit it.
-            sandbox.transaction.workspace.put_tally(_origin_key(action_id), envelope.seq)
+            sandbox.transaction.workspace.put(_PROPOSED_AT, action_id, envelope.seq)
         sandbox.begin(action_id, call, proposed)
         if recorded.status not in OPEN:
             sandbox.finish(action_id)
@@ -115,14 +120,14 @@ class Actions:
         sandbox.record(action.id, action, [Step(event)])
 
     def _count_refusal(self, action: Action) -> None:
-        workspace, key = self._sandbox.transaction.workspace, f"refused{SEPARATOR}{action.id}"
-        if not workspace.tally(key, int):
-            workspace.put_tally(key, 1)
+        workspace = self._sandbox.transaction.workspace
+        if not workspace.get(_REFUSED, action.id):
+            workspace.put(_REFUSED, action.id, True)
             self.totals["refused"] += 1
 
     def _edit(self, action: Action, event: events.Edited, payload: Any) -> None:
         transaction = self._sandbox.transaction
-        origin = transaction.workspace.tally(_origin_key(action.id), int)
+        origin = transaction.workspace.get(_PROPOSED_AT, action.id)
         if payload is not None:
             facts = ((self._payload_of(origin) if origin else None) or {}).get("facts", {})
             call, context = (
@@ -139,7 +144,7 @@ class Actions:
         if isinstance(event, HoldPlaced) and envelope.actor == DEMOTION:
             self._demotions[event.id] = event
         elif isinstance(event, HoldLifted) and (lifted := self._demotions.pop(event.id, None)):
-            for hold in transaction.control.holds:
+            for hold in transaction.in_force.holds:
                 if (hold.placed_by, hold.agent, hold.tool) == (DEMOTION, lifted.agent, lifted.tool):
                     transaction.record(HoldLifted(hold.id))
                     self.totals["demotions"] += 1
@@ -236,7 +241,3 @@ def _call_of(envelope: Envelope, payload: dict[str, Any]) -> Call:
 
 def _is_change(envelope: Envelope) -> bool:
     return envelope.tool in BUILT_IN_TOOLS and (envelope.owner or "").startswith("user:")
-
-
-def _origin_key(action_id: str) -> str:
-    return f"origin{SEPARATOR}{action_id}"

@@ -9,10 +9,10 @@ from datetime import datetime
 from typing import Any
 
 from authz.values import fingerprint, same
+from foureyes.engine.session import Reader
 from foureyes.service.inputs import Note
-from foureyes.service.session import Reader
 from ledger.envelope import Envelope
-from projections.notes import Seen, note_key
+from projections.notes import NOTES, note_key
 
 _REVISED_ID = re.compile(r"(import_[0-9a-f]{32})\.[0-9a-f]{32}")
 
@@ -27,8 +27,9 @@ def revisions(
 ) -> list[Note]:
     """Those of `notes` that say something that the recorded note of the same id does not."""
     keys = [note_key(owner, note.id) for note in notes]
-    reader.workspace.want_tallies(keys)
-    seqs = [reader.workspace.tally(key, Seen).seq or 0 for key in keys]
+    for key in keys:
+        reader.workspace.want(NOTES, key)
+    seqs = [reader.workspace.get(NOTES, key).seq or 0 for key in keys]
     envelopes = reader.log.envelopes(set(seqs))
     reader.want_payloads(seqs)
     revised = []

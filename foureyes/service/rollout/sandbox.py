@@ -14,19 +14,17 @@ from approvals import commands, events
 from approvals.action import Action, Outcome
 from approvals.decide import propose
 from approvals.evolve import Subject
-from approvals.guards import looks_for_duplicates
 from authz.assess import Call
 from authz.policy_reader import stored_policy
+from foureyes.engine.session import Cache, Transaction
 from foureyes.service.actions import record_steps
 from foureyes.service.policies import put_in_force
 from foureyes.service.service import system
-from foureyes.service.session import Cache, Transaction
 from ledger import schema as ledger_schema
 from ledger.appender import Appender, Head
 from ledger.envelope import EPOCH, Envelope
 from projections import rollups
 from projections import schema as derived_schema
-from projections.history import want_history
 
 MAX_CACHED = 20_000
 _CALLER = system("sandbox", "sandbox")
@@ -53,7 +51,7 @@ def sandbox(policy_text: str) -> Iterator["Sandbox"]:
                 connection.execute(CreateTable(table))
         # Nobody searches a sandbox, so it needs only the indexes that decisions use.
         for index in ledger_schema.payloads.indexes | derived_schema.actions.indexes:
-            if index.name in ("payloads_by_fingerprint", "actions_by_request"):
+            if index.name in ("payloads_by_fingerprint", "actions_by_id"):
                 index.create(connection)
         yield Sandbox(connection, policy_text)
 
@@ -76,10 +74,7 @@ class Sandbox:
         transaction = self.transaction
         transaction.workspace.want_action(action_id)
         if call is not None:
-            want_history(transaction.workspace, call)
-            tool = self.policy.tools.get(call.tool)
-            if tool is not None and looks_for_duplicates(tool):
-                transaction.history.want_near_calls(call)
+            transaction.history.want_to_judge(call, self.policy)
 
     def action(self, action_id: str) -> Action | None:
         return self.transaction.workspace.action(action_id)
@@ -111,7 +106,7 @@ class Sandbox:
         """Store what has happened, and forget enough of it that memory stays flat."""
         old, cache = self.transaction, self.transaction.cache
         old.workspace.links.clear()
-        old.workspace.flush()
+        old.workspace.store()
         cache.payloads.clear()
         if cache.workspace.cached > MAX_CACHED:
             cache = Cache(old.connection, old.tenant)

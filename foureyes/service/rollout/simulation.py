@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from approvals import events
 from authz.tokens import Caller
+from foureyes.engine.session import Reader
 from foureyes.service.child import run_in_child
 from foureyes.service.demotion import DEMOTION
 from foureyes.service.inputs import Input
@@ -20,7 +21,6 @@ from foureyes.service.rollout.revisions import first_id
 from foureyes.service.rollout.sandbox import Sandbox, sandbox, scratch_database
 from foureyes.service.rollout.simulation_report import Findings, Simulation, Trial
 from foureyes.service.service import Service
-from foureyes.service.session import Reader
 from ledger import codec
 from ledger.envelope import Envelope, from_micros, to_micros
 from ledger.log import PAGE_EVENTS, Log
@@ -43,7 +43,7 @@ def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly)
     # Examples name actions, which only an auditor may see.
     examples = candidate.examples if reader.scope.sees_everything else 0
     policy = candidate_policy(reader, candidate.text)
-    findings = Findings(policy, reader.control.policy_version, examples)
+    findings = Findings(policy, reader.in_force.policy_version, examples)
     # The candidate, then the policy in force. Earlier versions made the recorded decisions, so
     # those cannot say what this change would change.
     texts = dict.fromkeys(filter(None, [candidate.text, reader.policy.text]))
@@ -167,5 +167,5 @@ def _add_totals(findings: Findings, played: Sandbox) -> None:
     findings.totals.update(
         requests=counts["requests"],
         requests_with_person=counts["requests_with_person"],
-        demotions=sum(hold.placed_by == DEMOTION for hold in played.transaction.control.holds),
+        demotions=sum(hold.placed_by == DEMOTION for hold in played.transaction.in_force.holds),
     )

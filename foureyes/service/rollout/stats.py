@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from typing_extensions import TypedDict
 
 from authz.errors import Invalid
-from foureyes.service.session import Reader
+from foureyes.engine.session import Reader
 from projections import rollups
 from projections.filters import MAX_PAGE, Id, Time
 from projections.rollups import Grain

@@ -44,8 +44,6 @@ for fault, count in report.faults.most_common():
     print(f"{count:6} {fault}")
 print(f"{report.events:,} events, {len(history.acknowledged):,} of them acknowledged to a client")
 print(f"{len(history.payments):,} payments, {history.denials:,} denials by the limit")
-if commits := report.commits:
-    print(f"{commits['drafted']:,} drafted batches, {commits['locked']:,} other commits")
 print("Answers:", ", ".join(f"{status}: {n:,}" for status, n in history.statuses.most_common()))
 for promise, cases in report.violations.items():
     print(f"BROKEN, {promise}: {len(cases)}, such as {cases[:3]}")

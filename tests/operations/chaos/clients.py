@@ -18,7 +18,6 @@ CREDIT_LIMIT = 1000
 LARGE_REFUND = 500
 JOBS_A_CUSTOMER = 24
 GIVE_UP_SECONDS = 90
-TWINS_WHILE_ALONE = 0.15
 
 POLICY = f"""
 tools:
@@ -73,7 +72,7 @@ class Clients:
         self.history = History()
         self.stopping = False
         self.only = None
-        """The URL that gets each request first, so that one server writes alone and drafts."""
+        """The URL that gets each request first, so that one server writes alone, from its cache."""
         self._urls, self._tokens, self._seed = urls, tokens, seed
         self._routes = Random(seed)
         self._jobs = itertools.count()
@@ -110,9 +109,7 @@ class Clients:
             if (await self._send(agent, "/events", {"events": [note]}))[0] == 200:
                 self.history.acknowledged.add((job, "intent", agent))
             # Twice at once, as when a queue delivers a message again.
-            # Each repeat sends a server back to the lock, so one that is alone gets fewer.
-            copies = 1 if random.random() > TWINS_WHILE_ALONE and self.only else 2
-            twins = [self._attempt(agent, call, Random(random.random())) for _ in range(copies)]
+            twins = [self._attempt(agent, call, Random(random.random())) for _ in range(2)]
             await asyncio.gather(*twins)
 
     async def _attempt(self, agent, call, random):

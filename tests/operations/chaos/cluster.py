@@ -90,8 +90,7 @@ class Cluster:
         self._cut(delivered=True)
 
     def _cut(self, *, delivered):
-        kind = "drafted" if self.alone else "locked"
-        assert self.wire.cut_next_commit(kind, delivered=delivered).wait(60), f"no {kind} commit"
+        assert self.wire.cut_next_commit(delivered=delivered).wait(60), "no commit"
 
     def stop_broker(self, random):
         self.kafka.down()

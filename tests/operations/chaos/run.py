@@ -23,7 +23,6 @@ class Report(NamedTuple):
     faults: Counter
     history: History
     events: int
-    commits: Counter
     violations: dict
 
 
@@ -65,16 +64,12 @@ def run(home, *, seed, faults, dialect="postgresql", broken=(), progress=lambda 
         events, published = _settled(cluster, auditor)
         verified = cluster.site.cli("verify", check=False)
         found = violations(history, events, published, verified)
-        commits = cluster.wire.commits if cluster.kafka else Counter()
-        return Report(Counter(faults), history, len(events), commits, found)
+        return Report(Counter(faults), history, len(events), found)
 
 
 def _route(cluster, clients, random, *, alone):
     cluster.alone = (cluster.alone or random.choice(cluster.servers)) if alone else None
     clients.only = cluster.alone and cluster.alone.url
-    if alone and cluster.kafka:
-        drafted = cluster.wire.commits["drafted"]
-        wait_until(lambda: cluster.wire.commits["drafted"] > drafted + 1, RECOVERY_SECONDS)
 
 
 def _await_payments(load, history, count):

@@ -23,10 +23,14 @@ def limit():
 
 
 def durability():
-    from sqlalchemy import Connection
+    from foureyes.engine import committer
+    from ledger.statements import Statement
 
-    commit, turns = Connection.commit, itertools.cycle([False] * 9 + [True])
-    Connection.commit = lambda self: self.rollback() if next(turns) else commit(self)
+    send, turns = committer.send, itertools.cycle([False] * 9 + [True])
+    committer.send = lambda connection, statements: send(
+        connection, [Statement("ROLLBACK")] if next(turns) else statements
+    )
+    committer.Witness.guard = lambda *given: None
 
 
 def kafka():
@@ -39,8 +43,8 @@ def kafka():
 def projection():
     from projections import workspace
 
-    row = workspace._action_row
-    workspace._action_row = lambda *given: (*row(*given)[:8], "read", *row(*given)[9:])
+    row = workspace.action_row
+    workspace.action_row = lambda *given: (*row(*given)[:8], "read", *row(*given)[9:])
 
 
 GUARDS = {

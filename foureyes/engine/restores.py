@@ -6,38 +6,19 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, select
 
-from approvals.events import Event
 from authz.errors import Conflict
-from foureyes.service.holds import record_hold
-from foureyes.service.inputs import HoldInput
-from foureyes.service.session import Transaction
+from foureyes.engine.session import Transaction
 from ledger import merkle
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import Envelope, decode_envelope
 from ledger.log import Log
 from ledger.schema import events
+from projections.control import hold_id
+from projections.events import HoldPlaced, RestoreAccepted, RestoreDetected
 
 ACTOR = "system:restore"
 
 logger = logging.getLogger("foureyes")
-
-
-class RestoreDetected(Event, frozen=True):
-    """`size` and `root` are those of the head that the log does not extend."""
-
-    TYPE = "restore.detected"
-    origin: str
-    size: int
-    root: str
-    number: int = 1
-    """Greater than that of every earlier stop, including any that was itself lost."""
-
-
-class RestoreAccepted(Event, frozen=True):
-    TYPE = "restore.accepted"
-    origin: str
-    size: int
-    root: str
 
 
 _RESTORE_EVENTS = select(events.c.envelope).where(
@@ -101,14 +82,14 @@ def stop_tenant(transaction: Transaction, diverged: Diverged, lost_stops: int = 
     """Record the loss, and place a hold. `lost_stops` is `stops_before` of the log as it was."""
     number = max(lost_stops, stops_before(transaction.log, transaction.head.tree.size)) + 1
     transaction.record(RestoreDetected(*diverged.fields(), number), actor=ACTOR)
-    record_hold(transaction, HoldInput(cap="stopped", reason=diverged.detail), ACTOR)
+    hold = HoldPlaced(hold_id(transaction.head.tree.size), "stopped")
+    transaction.record(hold, {"reason": diverged.detail}, actor=ACTOR)
     details = {"tenant": transaction.tenant, "cause": diverged.detail}
     logger.error("a tenant is stopped", extra=details)
 
 
 def stop_tenant_once(transaction: Transaction, diverged: Diverged) -> None:
     """Once for each origin, however many signers notice it, so that a person can lift the hold."""
-    transaction.workspace.flush()
     origins = {each.data["origin"] for each in _restore_events(transaction.log)}
     if diverged.signed.origin not in origins:
         stop_tenant(transaction, diverged)

@@ -18,23 +18,13 @@ from authz.scope import Scope, scope
 from authz.tokens import Caller
 from ledger import codec
 from ledger.appender import Appender, Payload
-from ledger.bulk import Write
-from ledger.drafts import NeedsLock
 from ledger.envelope import FORMAT_VERSION, Envelope
 from ledger.log import Log
 from projections import projector, visibility
-from projections.control import (
-    CONTROL_KEY,
-    Control,
-    PolicyVersion,
-    Token,
-    control,
-    policy_key,
-    token_key,
-)
+from projections.control import IN_FORCE, POLICY_VERSIONS, TOKENS, InForce
 from projections.event_keys import search_keys
+from projections.events import NOTE_TYPES
 from projections.history import StoredHistory
-from projections.notes import NOTE_TYPES
 from projections.workspace import Workspace
 
 MAX_KEPT_POLICIES = 256
@@ -43,12 +33,8 @@ _policies: dict[str, Policy] = {}
 """Compiled policies, by the digest of their text."""
 
 
-def _refuse_to_flush() -> list[Write]:
-    raise NeedsLock
-
-
 class Cache:
-    """A tenant's derived rows and payloads, true until someone else writes to it."""
+    """A tenant's derived rows and payloads, as they were at some head."""
 
     def __init__(self, connection: Connection, tenant: str) -> None:
         self.workspace = Workspace(connection, Log(connection, tenant))
@@ -57,28 +43,36 @@ class Cache:
 
 
 class Reader:
-    def __init__(self, connection: Connection, caller: Caller, now: datetime, cache: Cache) -> None:
-        self.connection = cache.workspace.connection = cache.workspace.log.connection = connection
+    """One caller's view of one tenant."""
+
+    def __init__(self, caller: Caller, now: datetime, cache: Cache) -> None:
         self.caller = caller
         self.now = now
         self.cache = cache
         self.workspace = cache.workspace
-        self.log = cache.workspace.log
         self.tenant = cache.workspace.tenant
         self._wanted_payloads: set[int] = set()
 
     @property
-    def control(self) -> Control:
-        return control(self.workspace)
+    def connection(self) -> Connection:
+        """For a query of your own. It sees all that has been recorded so far."""
+        return self.workspace.connection
+
+    @property
+    def log(self) -> Log:
+        return self.workspace.log
+
+    @property
+    def in_force(self) -> InForce:
+        return self.workspace.get(IN_FORCE)
 
     @property
     def policy(self) -> Policy:
-        in_force = self.control
+        in_force = self.in_force
         if not in_force.policy_version:
             return NO_POLICY
         policy = _policies.get(in_force.policy_digest)
         if policy is None:
-            self.workspace.flush()
             seq = in_force.policy_seq
             policy = stored_policy(self.log.envelopes([seq])[seq].data["text"])
             for oldest in list(_policies)[:-MAX_KEPT_POLICIES]:
@@ -88,30 +82,30 @@ class Reader:
 
     def policy_before(self, seq: int) -> Policy:
         """The policy that was in force when that event was recorded."""
-        if self.control.policy_seq < seq:
+        if self.in_force.policy_seq < seq:
             return self.policy
-        for version in range(self.control.policy_version - 1, 0, -1):
-            applied = self.workspace.tally(policy_key(version), PolicyVersion).seq
+        for version in range(self.in_force.policy_version - 1, 0, -1):
+            applied = self.workspace.get(POLICY_VERSIONS, str(version)).seq
             if applied is not None and applied < seq:
-                self.workspace.flush()
                 return stored_policy(self.log.envelopes([applied])[applied].data["text"])
         return NO_POLICY
 
     def current(self, action: Action) -> Action:
         """The action with a passed deadline applied, whether or not that is recorded yet."""
-        return as_of(action, self.now, self.control.holds)
+        return as_of(action, self.now, self.in_force.holds)
 
     @property
     def scope(self) -> Scope:
         return scope(self.policy, self.caller)
 
     def want_admission(self, caller: Caller) -> None:
-        self.workspace.want_tallies([CONTROL_KEY, token_key(caller.token_id or "")])
+        self.workspace.want(IN_FORCE)
+        self.workspace.want(TOKENS, caller.token_id or "")
 
     def admit(self, caller: Caller) -> None:
         """Act for `caller` from now on, if the ledger still honours their token."""
         if not caller.holds_keys:
-            token = self.workspace.tally(token_key(caller.token_id or ""), Token)
+            token = self.workspace.get(TOKENS, caller.token_id or "")
             remedy = "Get a new one with `foureyes token create`."
             if token.principal != caller.principal or token.expires_at is None:
                 raise Unauthenticated("bad_token", f"This ledger has no such token. {remedy}")
@@ -145,18 +139,30 @@ class Reader:
             return None
         known = self.cache.payloads
         if seq not in known:
-            wanted, self._wanted_payloads = self._wanted_payloads | {seq}, set()
-            bodies = dict(self.log.short_payloads(wanted))
-            known.update(dict.fromkeys(wanted - bodies.keys()))
-            # A long payload is not read ahead: it is fetched alone, if its turn comes.
-            if seq not in known and bodies[seq] is None:
-                bodies.update(self.log.payloads([seq]))
-                known[seq] = None  # It may have been erased in between.
-            for found, body in bodies.items():
-                if body is not None:
-                    known[found] = codec.loads(body)
-                    self.cache.payload_bytes += len(body)
+            self._wanted_payloads.add(seq)
+            self._load_payloads()
+        if seq not in known:
+            self._keep_payloads([seq], self.log.payloads([seq]))
         return known[seq]
+
+    def load(self) -> None:
+        """Fetch all that is wanted."""
+        self.workspace.load()
+        self._load_payloads()
+
+    def _load_payloads(self) -> None:
+        """A long payload is not read ahead: it is fetched alone, if its turn comes."""
+        if wanted := {seq for seq in self._wanted_payloads if seq not in self.cache.payloads}:
+            rows = self.log.short_payloads(wanted)
+            long = {seq for seq, body in rows if body is None}
+            self._keep_payloads(wanted - long, [row for row in rows if row[0] not in long])
+        self._wanted_payloads = set()
+
+    def _keep_payloads(self, seqs: Iterable[int], rows: Iterable[tuple[int, str]]) -> None:
+        self.cache.payloads.update(dict.fromkeys(seqs))
+        for seq, body in rows:
+            self.cache.payloads[seq] = codec.loads(body)
+            self.cache.payload_bytes += len(body)
 
 
 class Transaction(Reader):
@@ -166,26 +172,19 @@ class Transaction(Reader):
     """
 
     def __init__(
-        self,
-        connection: Connection,
-        caller: Caller,
-        head: Appender,
-        cache: Cache,
-        *,
-        locked: bool = True,
+        self, connection: Connection, caller: Caller, head: Appender, cache: Cache
     ) -> None:
-        super().__init__(connection, caller, head.now, cache)
+        super().__init__(caller, head.now, cache)
         self.head = head
         self.history = StoredHistory(self.workspace)
         self.left_pending: list[str] = []
+        """The actions that stopped being pending, whose waiters can be told."""
         self.event_types: list[str] = []
         self.decisions: list[str] = []
-        # Nothing of our own: in a cycle with us, a dropped cache would wait for the collector.
-        self.workspace.unstored_events = head.drain if locked else _refuse_to_flush
-        self.workspace.flushed, self.workspace.now = False, head.now
+        self.workspace.resume(connection, Log(connection, self.tenant), head.now, head.drain)
 
     def context(self) -> Context:
-        in_force = self.control
+        in_force = self.in_force
         return Context(self.policy, in_force.policy_version, in_force.holds, self.history, self.now)
 
     def record(

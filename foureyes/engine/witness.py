@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from foureyes.service.evidence import restores
-from foureyes.service.evidence.anchor import Anchor, latest_origin
-from foureyes.service.session import Transaction
+from foureyes.engine import restores
+from foureyes.engine.anchor import Anchor, latest_origin
+from foureyes.engine.session import Transaction
 from ledger.appender import Head
 from ledger.checkpoint import Checkpoint
 from ledger.log import Log
 from ledger.merkle import Frontier, split_hashes
+from projections.events import RestoreDetected
 
 
 class Mark(NamedTuple):
@@ -63,8 +64,11 @@ class Witness:
         """Remember the head that `transaction` left, having begun at `base`."""
         head = transaction.head.head
         # After a stop, the next `look` reads the new head together with the stop's number.
-        if head == base or restores.RestoreDetected.TYPE in transaction.event_types:
-            return
+        if head != base and RestoreDetected.TYPE not in transaction.event_types:
+            self.extended(base, head)
+
+    def extended(self, base: Head, head: Head) -> None:
+        """Remember a committed head that is known to extend `base`, with no stop in between."""
         with self._lock:
             stops = max((mark.stops for mark in self._marks), default=0)
             extended = {mark for mark in self._marks if mark.peaks == base.peaks}

@@ -1,0 +1,1 @@
+"""The one write path: queue, lock, catch up, load, decide in memory, store, answer."""

@@ -1,0 +1,143 @@
+"""Every type of event. Those of an action are declared in `approvals.events`, the rest here.
+
+Each class's fields are the `data` of its envelope. To add a type, declare it, give it a projection
+in `projector` if anything is derived from it, words in the dashboard's `words.html`, and a row in
+docs/ledger-format.md.
+"""
+
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from approvals.events import EVENT_TYPES as EVENT_TYPES
+from approvals.events import Event
+from authz.policy import Meter
+from authz.terms import Cap
+from authz.tokens import TokenKind
+
+NoteType = Literal["intent", "model_call", "step", "tool_call", "message"]
+NOTE_TYPES: tuple[NoteType, ...] = get_args(NoteType)
+
+
+class Noted(Event, frozen=True):
+    """The data of every type of note."""
+
+    id: str
+    occurred_at: datetime | None = None
+    name: str | None = None
+    status: str | None = None
+    duration_ms: float | None = None
+    model: str | None = None
+    prompt_version: str | None = None
+    usage: dict[str, int] | None = None
+
+
+EVENT_TYPES.update(dict.fromkeys(NOTE_TYPES, Noted))
+
+
+class PolicyApplied(Event, frozen=True):
+    TYPE = "policy.applied"
+    version: int
+    text: str
+    meters: tuple[Meter, ...] = ()
+    approved_in: str | None = None
+    """The action in which two admins agreed to it. None if someone with the keys applied it."""
+
+
+class HoldPlaced(Event, frozen=True):
+    TYPE = "hold.placed"
+    id: str
+    cap: Cap
+    agent: str | None = None
+    tool: str | None = None
+
+
+class HoldLifted(Event, frozen=True):
+    TYPE = "hold.lifted"
+    id: str
+
+
+class TokenIssued(Event, frozen=True):
+    TYPE = "token.issued"
+    id: str
+    principal: str
+    kind: TokenKind
+    expires_at: datetime
+    groups: tuple[str, ...] = ()
+
+
+class TokenRevoked(Event, frozen=True):
+    TYPE = "token.revoked"
+    id: str
+
+
+class PayloadsErased(Event, frozen=True):
+    """One erasure makes one of these in each request that it touches, so that traces show it."""
+
+    TYPE = "payload.erased"
+    id: str
+    seqs: tuple[int, ...]
+    approved_in: str | None = None
+    approved_by: str | None = None
+    older_than_days: float | None = None
+    """Set if retention did it."""
+
+
+class LegalHoldPlaced(Event, frozen=True):
+    TYPE = "legal_hold.placed"
+    id: str
+
+
+class LegalHoldLifted(Event, frozen=True):
+    TYPE = "legal_hold.lifted"
+    id: str
+
+
+class Exported(Event, frozen=True):
+    TYPE = "log.exported"
+    format: str
+    selection: dict[str, Any] | None = None
+
+
+class KeyRotated(Event, frozen=True):
+    TYPE = "key.rotated"
+    key: str
+
+
+class KeyRetired(Event, frozen=True):
+    TYPE = "key.retired"
+    key: str
+
+
+class RestoreDetected(Event, frozen=True):
+    """`size` and `root` are those of the head that the log does not extend."""
+
+    TYPE = "restore.detected"
+    origin: str
+    size: int
+    root: str
+    number: int = 1
+    """Greater than that of every earlier stop, including any that was itself lost."""
+
+
+class RestoreAccepted(Event, frozen=True):
+    TYPE = "restore.accepted"
+    origin: str
+    size: int
+    root: str
+
+
+class WebhookCreated(Event, frozen=True):
+    TYPE = "webhook.created"
+    id: str
+    origin: str
+    types: tuple[str, ...]
+
+
+class WebhookRotated(Event, frozen=True):
+    TYPE = "webhook.rotated"
+    id: str
+
+
+class WebhookDeleted(Event, frozen=True):
+    TYPE = "webhook.deleted"
+    id: str
