@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/lint-imports
 
 chaos: install
-	$(BIN)/python -m tests.operations.chaos
+	$(BIN)/python -m tests.system.chaos
 
 bench: install
 	test -d .venv/peers || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/peers

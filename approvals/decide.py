@@ -11,12 +11,12 @@ from approvals import commands, events, execution, votes
 from approvals.action import Action
 from approvals.context import Context
 from approvals.deadlines import after_hold, lapse
+from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.facts import change_of_facts, with_facts
 from approvals.judge import judge
 from authz.assess import Call, assess, require_few_ids
-from authz.errors import Conflict
 
 
 def propose(command: commands.Propose, context: Context) -> Iterator[Step]:

@@ -8,13 +8,13 @@ from approvals import events
 from approvals.action import Action, Ballot, Decision, Outcome
 from approvals.commands import Claim, Heartbeat, Report
 from approvals.context import Context
+from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.facts import assess_all_facts
 from approvals.judge import judge
 from approvals.votes import standing_votes, suffice
 from authz.assess import Assessment, Call, assess, ids_in_result
 from authz.autonomy import Hold, binding_hold
-from authz.errors import Conflict
 from authz.policy_file import Tool
 from authz.terms import TIERS, bare_name
 from authz.values import same

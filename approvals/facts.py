@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from approvals import events
 from approvals.action import Action
 from approvals.context import Context
+from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.same_call import business_ids
 from authz.assess import Assessment, Call, assess, identify
 from authz.autonomy import Hold
-from authz.errors import Conflict
 from authz.policy import Policy
 from authz.values import same
 

@@ -9,12 +9,13 @@ from approvals import events
 from approvals.action import Action, Ballot, Requirement
 from approvals.commands import Vote
 from approvals.context import Context
+from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.judge import judge
 from approvals.same_call import business_ids
 from authz.assess import Call, assess, identify, require_few_ids
-from authz.errors import Conflict, Forbidden, Invalid
+from authz.errors import Forbidden, Invalid
 from authz.ids import person
 from authz.policy import Policy
 from authz.tokens import Caller

@@ -1,4 +1,4 @@
-"""The ways in which a request is turned down. Each names its cause and the remedy."""
+"""How a policy, a token or a permission turns something down, naming the cause and the remedy."""
 
 import difflib
 from collections.abc import Iterable
@@ -33,18 +33,6 @@ class Unauthenticated(Refusal):
 
 class Forbidden(Refusal):
     """The caller may not do this."""
-
-
-class NotFound(Refusal):
-    """There is no such thing, or the caller may not see it."""
-
-
-class Conflict(Refusal):
-    """The thing is not in a state that allows this."""
-
-
-class Unavailable(Refusal):
-    """It cannot be done now, and may be tried again."""
 
 
 def suggestion(word: object, choices: Iterable[str], likeness: float = 0.6) -> str:

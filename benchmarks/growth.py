@@ -24,7 +24,7 @@ from authz.policy_reader import read_policy
 from benchmarks import stage, workload
 from benchmarks.driving import expect, fresh_id, values
 from benchmarks.surfaces import Work, surfaces
-from foureyes.service.actions import Act
+from foureyes.service.actions.lifecycle import Act
 from tests.support.desk import Desk
 from tests.support.site import Client, Site
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import psutil
 
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.delivery.followers import follower_lags
 from foureyes.service.delivery.webhooks import WebhookInput, create_webhook
 from foureyes.service.inputs import Note
-from foureyes.service.notes import RecordNotes
 from tests.support.kafka import Kafka
 from tests.support.receiver import Receiver
 from tests.support.site import Site, wait_until

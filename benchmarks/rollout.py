@@ -17,7 +17,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks import stage, workload
-from foureyes.service.rollout.stats import StatsFilter, stats
+from foureyes.service.audit.stats import StatsFilter, stats
 from tests.support.site import Site
 
 CALLS_A_CONVERSATION = 5

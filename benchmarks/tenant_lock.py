@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks import stage, workload
 from foureyes.engine.committer import Committed
-from foureyes.service.actions import Propose
+from foureyes.service.actions.lifecycle import Propose
 from foureyes.service.inputs import Proposal
 from foureyes.service.service import Service
 from foureyes.settings import Settings

@@ -11,8 +11,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from prometheus_client.registry import Collector
 
-from authz.errors import Unavailable
 from foureyes.engine.committer import Committed
+from foureyes.errors import Unavailable
 from foureyes.service.installation.vitals import read_vitals
 from foureyes.service.service import Service
 

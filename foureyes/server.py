@@ -19,22 +19,22 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from authz.errors import Invalid, Refusal
 from foureyes import logs, metrics
 from foureyes.api.app import create_app
 from foureyes.api.entrance import Entrance
 from foureyes.api.settings import ServerSettings
 from foureyes.dashboard.app import mount_dashboard
+from foureyes.errors import Invalid, Refusal
+from foureyes.job_pipe import STALL_SECONDS
 from foureyes.relay.runner import check_relay_settings, relay_forever
-from foureyes.service.evidence.checkpoints import check_for_restore, checkpoint_forever
+from foureyes.service.actions.sweeper import sweep_forever
+from foureyes.service.audit.checkpoints import check_for_restore, checkpoint_forever
 from foureyes.service.installation.key_check import check_keys
-from foureyes.service.installation.storage import explained
 from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
-from foureyes.service.sweeper import sweep_forever
+from foureyes.service.storage import explained
 from foureyes.settings import Settings
 from foureyes.web.connection import IDLE_SECONDS, Connection
-from foureyes.worker import STALL_SECONDS
 
 SHUTDOWN_SECONDS = 15
 RESTART_SECONDS = 1

@@ -10,7 +10,7 @@ import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from authz.errors import Invalid
+from foureyes.errors import Invalid
 
 _PREFIX = "FOUREYES_"
 

@@ -7,22 +7,18 @@ the first is that result, and the others follow as they are.
 import logging
 import os
 import pickle
-import struct
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from authz.errors import Refusal
 from foureyes import logs
+from foureyes.errors import Refusal
+from foureyes.job_pipe import KEEP_PRIORITY, LENGTH, STALL_SECONDS
 
-LENGTH = struct.Struct("!Q")
-KEEP_PRIORITY = "--keep-priority"
 NICENESS = 10
 """Not the lowest priority: a busy server must still be able to review a change to its policy."""
-STALL_SECONDS = 120
-"""How long a client may leave its answer unread. A download keeps a database snapshot open."""
 
 
 def give_way() -> None:

@@ -11,8 +11,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from foureyes.service.installation.rebuild import rebuild
+from tests.support.desk import Desk, derived_tables
 from tests.support.postgres import HOW_TO_GET_IT, Postgres, binaries
+from tests.support.probes import METRICS_TOKEN
+from tests.support.shop import Shop
 from tests.support.site import Site
+from tests.support.story import Story
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -111,3 +116,105 @@ def certificate(tmp_path):
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain) + signed.public_bytes(pem)
     )
     return str(path)
+
+
+@pytest.fixture(scope="session")
+def quiet_site(new_site):
+    """Gives the one installation on a database that has no server, and that tests may damage."""
+    sites = {}
+
+    def get(dialect):
+        if dialect not in sites:
+            sites[dialect] = new_site(dialect)
+        return sites[dialect]
+
+    yield get
+    for site in sites.values():
+        site.close()
+
+
+def _story_on(site):
+    offset = site.clock.offset
+    yield Story(site.for_tenant(f"t{uuid.uuid4().hex[:12]}")).tell()
+    site.clock.offset = offset
+
+
+@pytest.fixture
+def story(quiet_site, dialect):
+    """A new tenant with a short log: a note, two reads, a refund that two approved, and a wait."""
+    yield from _story_on(quiet_site(dialect))
+
+
+@pytest.fixture
+def sqlite_story(quiet_site):
+    yield from _story_on(quiet_site("sqlite"))
+
+
+def _shop(site):
+    shop = Shop(site.for_tenant(f"t{uuid.uuid4().hex[:12]}"))
+    shop.apply()
+    return shop
+
+
+@pytest.fixture
+def shop(quiet_site):
+    return _shop(quiet_site("sqlite"))
+
+
+@pytest.fixture
+def any_shop(quiet_site, dialect):
+    """As `shop`, once on each database."""
+    return _shop(quiet_site(dialect))
+
+
+@pytest.fixture
+def sqlite_site(new_site):
+    site = new_site("sqlite")
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def postgresql_site(new_site):
+    site = new_site("postgresql")
+    yield site
+    site.close()
+
+
+@pytest.fixture(scope="session")
+def two_servers(new_site):
+    site = new_site("postgresql")
+    for _ in range(2):
+        site.serve(FOUREYES_METRICS_TOKEN=METRICS_TOKEN)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def new_tenant(two_servers):
+    """Makes a tenant with the standard policy, on two servers that share one PostgreSQL."""
+
+    def make():
+        tenant = two_servers.for_tenant(f"t{uuid.uuid4().hex[:12]}")
+        tenant.apply()
+        return tenant
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def serverless_site(new_site, dialect):
+    site = new_site(dialect)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def desk(serverless_site):
+    """A new tenant with no sweeper. Whatever a test does to it, a rebuild must reproduce."""
+    site = serverless_site.for_tenant(f"t{uuid.uuid4().hex[:12]}")
+    site.apply()
+    yield Desk(site)
+    live = derived_tables(site)
+    rebuild(site.service, site.tenant)
+    assert derived_tables(site) == live

@@ -8,7 +8,6 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from authz.errors import Refusal
 from foureyes.api import (
     controls,
     evidence,
@@ -23,6 +22,7 @@ from foureyes.api import (
 from foureyes.api.rate_limit import RateLimit
 from foureyes.api.routing import problem_response
 from foureyes.api.settings import ServerSettings
+from foureyes.errors import Refusal
 from foureyes.service.inputs import invalid_input
 from foureyes.service.service import Service
 from foureyes.web import problems, request_log

@@ -3,11 +3,12 @@
 from fastapi import Response
 
 from foureyes.api.routing import Json, Paged, PathId, TheCaller, TheService, v1_router
-from foureyes.service import holds, tokens
-from foureyes.service.holds import HoldView
+from foureyes.service.access import tokens
+from foureyes.service.access.tokens import TokenView
 from foureyes.service.inputs import HoldInput
 from foureyes.service.paging import page_of
-from foureyes.service.tokens import TokenView
+from foureyes.service.rollout import holds
+from foureyes.service.rollout.holds import HoldView
 from foureyes.service.views import Page
 
 router = v1_router("controls")

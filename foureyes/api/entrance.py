@@ -13,16 +13,15 @@ from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from authz.errors import Invalid
 from foureyes.api import runtimes
 from foureyes.api.rate_limit import RateLimit
 from foureyes.api.reading import Headers, bearer, parse_body, parsed_size, single_values
-from foureyes.engine.batch import Command
+from foureyes.errors import Invalid
 from foureyes.service.inputs import validate
-from foureyes.service.service import Service
+from foureyes.service.service import Command, Service
+from foureyes.service.terms import codec
 from foureyes.web import problems, request_log
 from foureyes.web.body import read_body
-from ledger import codec
 
 PART_BYTES = 1 << 20
 """A batch's answer that is longer than this is sent in parts, as its client reads them."""

@@ -16,19 +16,19 @@ from foureyes.api.routing import (
     unless_abandoned,
     v1_router,
 )
-from foureyes.service.changes import propose_erasure
-from foureyes.service.evidence import checkpoints, jobs, proofs, signing_keys
-from foureyes.service.evidence.checkpoints import Acceptance, CheckpointView
-from foureyes.service.evidence.exports import ExportRequest
-from foureyes.service.evidence.signing_keys import KeyView
+from foureyes.service.audit import checkpoints, jobs, proofs, signing_keys
+from foureyes.service.audit.checkpoints import Acceptance, CheckpointView
+from foureyes.service.audit.exports import ExportRequest
+from foureyes.service.audit.signing_keys import KeyView
 from foureyes.service.inputs import Input
+from foureyes.service.oversight.changes import propose_erasure
 from foureyes.service.paging import page_of
 from foureyes.service.privacy import erasure, legal_holds
 from foureyes.service.privacy.dry_run import Plan, Target, dry_run
 from foureyes.service.privacy.legal_holds import LegalHoldInput, LegalHoldView
+from foureyes.service.terms import Paging
 from foureyes.service.views import ActionView, Page
 from foureyes.verifier.report import Report
-from projections.filters import Paging
 
 router = v1_router("evidence")
 

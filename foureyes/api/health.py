@@ -6,9 +6,9 @@ import hmac
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from authz.errors import Unauthenticated, Unavailable
 from foureyes import metrics
 from foureyes.api.routing import Json, TheService
+from foureyes.errors import Unauthenticated, Unavailable
 from foureyes.web import problems
 
 router = APIRouter(tags=["health"])

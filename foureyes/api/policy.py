@@ -7,19 +7,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from foureyes.api.routing import Json, Paged, TheCaller, TheService, unless_abandoned, v1_router
-from foureyes.engine.session import Reader
-from foureyes.service import policy_changes
+from foureyes.service.audit.imports.importing import Imported, import_values
 from foureyes.service.child import run_in_child
 from foureyes.service.inputs import Input
-from foureyes.service.policies import PolicyView, policy_version
-from foureyes.service.policy_changes import Checked, PolicyChange, Version, VersionView
-from foureyes.service.rollout.importing import Imported, import_values
-from foureyes.service.rollout.policy_cases import CaseResults, run_cases_job
-from foureyes.service.rollout.simulation import Candidate, simulate_apart
-from foureyes.service.rollout.simulation_report import Simulation
-from foureyes.service.rollout.starter import DEFAULT_AGENT, Starter, starter_policy
+from foureyes.service.policy.cases import CaseResults, run_cases_job
+from foureyes.service.policy.simulation import Candidate, simulate_apart
+from foureyes.service.policy.simulation_report import Simulation
+from foureyes.service.policy.starter import DEFAULT_AGENT, Starter, starter_policy
+from foureyes.service.policy.versions import PolicyView, policy_version
+from foureyes.service.rollout import policy_changes
+from foureyes.service.rollout.policy_changes import Checked, PolicyChange, Version, VersionView
+from foureyes.service.service import Reader
+from foureyes.service.terms import Id
 from foureyes.service.views import ActionView, Page
-from projections.filters import Id
 
 router = v1_router("policy")
 

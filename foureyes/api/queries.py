@@ -5,13 +5,15 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from authz.errors import Invalid
 from foureyes.api.routing import Json, TheCaller, TheService, v1_router
-from foureyes.service import policies, queries, traces
+from foureyes.errors import Invalid
+from foureyes.service.actions import queries
+from foureyes.service.audit import traces
 from foureyes.service.paging import page_of
-from foureyes.service.policies import ToolView
+from foureyes.service.policy import versions as policies
+from foureyes.service.policy.versions import ToolView
+from foureyes.service.terms import ActionFilter, EventFilter, Id, Paging, QueueFilter
 from foureyes.service.views import ActionView, EventView, Page
-from projections.filters import ActionFilter, EventFilter, Id, Paging, QueueFilter
 
 router = v1_router("queries")
 

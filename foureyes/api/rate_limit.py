@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from authz.tokens import Caller
+from foureyes.service.terms import Caller
 from foureyes.web.problems import RateLimited
 
 MAX_DEAD_TOKENS = 16_384

@@ -3,11 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from authz.errors import Invalid, Unauthenticated
-from authz.tokens import Caller
+from foureyes.errors import Invalid, Unauthenticated
 from foureyes.service.service import Service
+from foureyes.service.terms import Caller, codec
 from foureyes.web.body import SMALL_BODY_BYTES
-from ledger import codec
 
 BYTES_A_VALUE = 100
 

@@ -7,14 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 
-from authz.terms import ID_PATTERN
-from authz.tokens import Caller
 from foureyes.api.reading import bearer, parse_body, single_values
 from foureyes.service.service import Service
+from foureyes.service.terms import ID_PATTERN, Caller, Paging, codec
 from foureyes.web import problems
 from foureyes.web.body import read_body
-from ledger import codec
-from projections.filters import Paging
 
 
 class Json(Response):

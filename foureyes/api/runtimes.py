@@ -16,22 +16,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.types import Receive, Scope
 from typing_extensions import TypedDict
 
-from approvals import commands
-from authz.errors import Forbidden, Invalid, NotFound
-from authz.tokens import Caller
 from foureyes.api.routing import PathId, v1_router
-from foureyes.engine.batch import Command
+from foureyes.errors import Forbidden, Invalid, NotFound
 from foureyes.service import inputs
-from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.changes import Decide
+from foureyes.service.actions.in_order import outcomes_in_order
+from foureyes.service.actions.lifecycle import Act, Propose, new_claim_id
+from foureyes.service.actions.long_poll import claim_when_decided, wait_for_action
+from foureyes.service.actions.notes import Recorded, RecordNotes
 from foureyes.service.delivery.callbacks import seal_callback
-from foureyes.service.in_order import outcomes_in_order
-from foureyes.service.long_poll import claim_when_decided, wait_for_action
-from foureyes.service.notes import Recorded, RecordNotes
-from foureyes.service.service import Service
+from foureyes.service.oversight.changes import Decide
+from foureyes.service.service import Command, Service
+from foureyes.service.terms import Caller, codec, commands
 from foureyes.service.views import ActionView
 from foureyes.web import problems, request_log
-from ledger import codec
 
 MAX_BATCH_CALLS = 100
 

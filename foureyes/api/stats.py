@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query
 
 from foureyes.api.routing import Json, TheCaller, TheService, v1_router
+from foureyes.service.audit.stats import Stats, StatsFilter, Window, stats
 from foureyes.service.paging import page_of
 from foureyes.service.rollout.promotion import (
     Draft,
@@ -13,9 +14,8 @@ from foureyes.service.rollout.promotion import (
     draft_promotion,
     promotion_evidence,
 )
-from foureyes.service.rollout.stats import Stats, StatsFilter, Window, stats
+from foureyes.service.terms import Paging
 from foureyes.service.views import Page
-from projections.filters import Paging
 
 router = v1_router("rollout")
 

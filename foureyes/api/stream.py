@@ -7,15 +7,14 @@ from fastapi import Header, Query
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel, ConfigDict, Field
 
-from authz.errors import Refusal
 from foureyes.api.routing import TheCaller, TheService, v1_router
-from foureyes.engine.session import Reader
+from foureyes.errors import Refusal
+from foureyes.service.audit.stream import Batch, check_cursor, follow, log_size
 from foureyes.service.inputs import validate
-from foureyes.service.stream import Batch, check_cursor, follow, log_size
+from foureyes.service.service import Reader
+from foureyes.service.terms import EventFilter, Id, codec
 from foureyes.web.event_stream import EventStream
 from foureyes.web.problems import problem_for
-from ledger import codec
-from projections.filters import EventFilter, Id
 
 router = v1_router("queries")
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from authz.errors import Conflict, Invalid
 from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say_list, tell
 from foureyes.cli.verify import read_checkpoint
+from foureyes.errors import Conflict, Invalid
 
 if TYPE_CHECKING:
     from foureyes.service.views import ActionView, EventView
@@ -63,11 +63,11 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Search actions, with who approved them, or events."""
-    from foureyes.service import queries
-    from foureyes.service.empty_search import unmatched_filters
+    from foureyes.service.access.tenants import require_events
+    from foureyes.service.actions import queries
+    from foureyes.service.audit.empty_search import unmatched_filters
     from foureyes.service.inputs import validate
-    from foureyes.service.installation.tenants import require_events
-    from projections.filters import ActionFilter, EventFilter
+    from foureyes.service.terms import ActionFilter, EventFilter
 
     given = _given(context, EventFilter.model_fields)
     wanted = validate(EventFilter if events or type else ActionFilter, given)
@@ -122,9 +122,9 @@ def export(
     tenant: Tenant = "default",
 ) -> None:
     """Write the log, or a selection, as a bundle or as CSV. `foureyes verify` checks a bundle."""
-    from foureyes.service.evidence.exports import ExportRequest, export_chunks, record_export
+    from foureyes.service.audit.exports import ExportRequest, export_chunks, record_export
     from foureyes.service.inputs import validate
-    from ledger.checkpoint import Checkpoint
+    from foureyes.verifier.kept import Checkpoint
 
     kept_size = Checkpoint.parse(read_checkpoint(checkpoint)).size if checkpoint else None
     given = _given(context, ExportRequest.model_fields) | {"checkpoint_size": kept_size}

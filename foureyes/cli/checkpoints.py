@@ -20,7 +20,7 @@ def checkpoint(
     as_json: AsJson = False,
 ) -> None:
     """Print a signed checkpoint of the log. Keep it where the server cannot reach it."""
-    from foureyes.service.evidence import checkpoints
+    from foureyes.service.audit import checkpoints
     from foureyes.service.inputs import validate
 
     with connected(tenant) as (service, caller):
@@ -48,7 +48,7 @@ def key(
     as_json: AsJson = False,
 ) -> None:
     """Print the public key that verifies this tenant's checkpoints."""
-    from foureyes.service.evidence import signing_keys
+    from foureyes.service.audit import signing_keys
 
     with connected(tenant) as (service, caller):
         with service.read(caller) as reader:

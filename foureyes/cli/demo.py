@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from authz.errors import Invalid
 from foureyes.cli.terminal import say, tell
+from foureyes.errors import Invalid
 
 if TYPE_CHECKING:
     from random import Random
@@ -72,8 +72,8 @@ def demo(
 def _tell_story(shop: "Shop") -> None:
     from foureyes.cli.trace import tree
     from foureyes.demo.story import KETTLE, story
-    from foureyes.service.queries import all_events
-    from projections.filters import EventFilter
+    from foureyes.service.actions.queries import all_events
+    from foureyes.service.terms import EventFilter
 
     for line in story(shop):
         say(line)
@@ -89,7 +89,7 @@ def _stay_up(shop: "Shop", random: "Random", waiting: list["Case"], port: int) -
 
     from foureyes import server
     from foureyes.demo.agent import keep_working
-    from foureyes.service.sign_in import issue_link
+    from foureyes.service.access.sign_in import issue_link
 
     def announce(text: str) -> None:
         say(text)

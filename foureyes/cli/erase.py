@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from authz.errors import Conflict, Invalid
 from foureyes.cli.audit import BusinessId, RequestId, User
 from foureyes.cli.terminal import (
     AsJson,
@@ -19,6 +18,7 @@ from foureyes.cli.terminal import (
     table,
     tell,
 )
+from foureyes.errors import Conflict, Invalid
 from foureyes.verifier.report import counted
 
 if TYPE_CHECKING:

@@ -24,8 +24,8 @@ def place(
     as_json: AsJson = False,
 ) -> None:
     """Stop calls, or cap their tier, on every server at once. Prints the hold's id."""
-    from foureyes.service.holds import place_hold
     from foureyes.service.inputs import HoldInput, validate
+    from foureyes.service.rollout.holds import place_hold
 
     target = {"agent": agent, "tool": tool, "ahead": ahead}
     wanted = validate(HoldInput, {"cap": cap, "reason": reason, **target})
@@ -43,7 +43,7 @@ def place(
 @app.command("list")
 def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List the holds that are on."""
-    from foureyes.service.holds import list_holds
+    from foureyes.service.rollout.holds import list_holds
 
     with reading(tenant) as reader:
         holds = list_holds(reader)
@@ -67,7 +67,7 @@ def lift(
     tenant: Tenant = "default",
 ) -> None:
     """Lift a hold. Approved actions that it blocked can then be claimed."""
-    from foureyes.service.holds import lift_hold
+    from foureyes.service.rollout.holds import lift_hold
 
     with connected(tenant) as (service, caller):
         say(f"Lifted {service.write(caller, lambda t: lift_hold(t, hold_id))['id']}.")

@@ -28,8 +28,8 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Record past conversations, to trace and to simulate on. Safe to run again."""
-    from foureyes.service.rollout.importing import import_conversations
-    from foureyes.service.rollout.recordings import Piece, pieces
+    from foureyes.service.audit.imports.importing import import_conversations
+    from foureyes.service.audit.imports.recordings import Piece, pieces
 
     with file.open("rb") as opened, connected(tenant) as (service, caller):
         size_bytes = os.fstat(opened.fileno()).st_size

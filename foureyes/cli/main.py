@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from authz.errors import Refusal
 from foureyes.cli import (
     audit,
     checkpoints,
@@ -25,6 +24,7 @@ from foureyes.cli import (
 )
 from foureyes.cli.single_options import refuse_repeated_options
 from foureyes.cli.terminal import say, tell
+from foureyes.errors import Refusal
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from authz.errors import Conflict, Invalid
 from foureyes.cli.terminal import (
     AsJson,
     Tenant,
@@ -21,10 +20,11 @@ from foureyes.cli.terminal import (
     say_list,
     tell,
 )
+from foureyes.errors import Conflict, Invalid
 from foureyes.verifier.report import counted
 
 if TYPE_CHECKING:
-    from authz.policy import Policy
+    from foureyes.service.policy.reading import Policy
 
 app = typer.Typer(no_args_is_help=True, help="Write, check, try and apply the policy.")
 
@@ -45,8 +45,8 @@ def init(
     tenant: Tenant = "default",
 ) -> None:
     """Write a commented first policy, in which every tool is high-risk. Needs no database."""
-    from foureyes.service.rollout.starter import starter_policy
-    from ledger import codec
+    from foureyes.service.policy.starter import starter_policy
+    from foureyes.service.terms import codec
 
     try:
         definitions = codec.loads_untrusted(read_text(tools).encode())
@@ -63,11 +63,11 @@ def init(
 def check(file: PolicyPath, tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List every mistake in a policy, and what looks unintended. Needs no database."""
     if as_json:
-        from foureyes.service.policy_changes import check_policy
+        from foureyes.service.rollout.policy_changes import check_policy
 
         say_json(checked := check_policy(read_text(file)))
         raise typer.Exit(0 if checked["valid"] else 1)
-    from authz.policy_reader import policy_warnings
+    from foureyes.service.policy.reading import policy_warnings
 
     policy = _read(file)
     _warn(warnings := policy_warnings(policy))
@@ -84,7 +84,7 @@ def test(
 ) -> None:
     """Check that each case gets the decision that it expects. Needs no database."""
     from foureyes.cli.policy_reports import case_lines
-    from foureyes.service.rollout.policy_cases import run_cases
+    from foureyes.service.policy.cases import run_cases
 
     text = _read(file).text
     with _naming(cases):
@@ -107,9 +107,9 @@ def simulate(
     """Try a policy on all recorded actions and imported calls. Writes nothing."""
     from foureyes.cli.policy_reports import simulation_lines
     from foureyes.service.inputs import validate
-    from foureyes.service.policies import candidate_policy
-    from foureyes.service.policy_changes import change_warnings
-    from foureyes.service.rollout import simulation
+    from foureyes.service.policy import simulation
+    from foureyes.service.policy.versions import candidate_policy
+    from foureyes.service.rollout.policy_changes import change_warnings
     from foureyes.worker import give_way
 
     wanted = {"text": read_text(file), "agent": agent, "examples": examples}
@@ -147,8 +147,8 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Apply an earlier version again, as a new one."""
-    from authz.policy_reader import stored_policy
-    from foureyes.service.policies import policy_version
+    from foureyes.service.policy.reading import stored_policy
+    from foureyes.service.policy.versions import policy_version
 
     with reading(tenant) as reader:
         text = policy_version(reader, version)["text"]
@@ -162,7 +162,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print the policy in force, or an earlier one to apply again."""
-    from foureyes.service.policies import policy_version
+    from foureyes.service.policy.versions import policy_version
 
     with reading(tenant) as reader:
         found = policy_version(reader, version)
@@ -180,8 +180,8 @@ def versions(
     as_json: AsJson = False,
 ) -> None:
     """List the versions of the policy, newest first, and who applied each."""
-    from foureyes.service.policy_changes import list_versions
-    from projections.filters import Paging
+    from foureyes.service.rollout.policy_changes import list_versions
+    from foureyes.service.terms import Paging
 
     with reading(tenant) as reader:
         found = list_versions(reader, Paging(limit=limit))["items"]
@@ -207,9 +207,9 @@ def evidence(
 ) -> None:
     """Say, for each agent and tool, whether it has earned the next tier."""
     from foureyes.cli.policy_reports import evidence_lines
+    from foureyes.service.audit.stats import Window
     from foureyes.service.inputs import validate
     from foureyes.service.rollout.promotion import promotion_evidence
-    from foureyes.service.rollout.stats import Window
 
     wanted = validate(Window, {"agent": agent, "tool": tool, "since": since})
     with reading(tenant) as reader:
@@ -248,9 +248,9 @@ def draft(
 
 
 def _apply(policy: "Policy", base_version: int | None, tenant: str, as_json: bool) -> None:
-    from foureyes.engine.session import Transaction
-    from foureyes.service.policies import put_in_force, require_in_force
-    from foureyes.service.policy_changes import change_warnings
+    from foureyes.service.policy.versions import put_in_force, require_in_force
+    from foureyes.service.rollout.policy_changes import change_warnings
+    from foureyes.service.service import Transaction
 
     def change(transaction: Transaction) -> tuple["Policy", int, int]:
         if base_version:
@@ -286,7 +286,7 @@ def _write(policy_text: str, out: Path | None) -> None:
 
 @contextmanager
 def _naming(file: Path) -> Iterator[None]:
-    from authz.yaml_document import BadDocument
+    from foureyes.service.policy.reading import BadDocument
 
     try:
         yield
@@ -295,7 +295,7 @@ def _naming(file: Path) -> Iterator[None]:
 
 
 def _read(file: Path) -> "Policy":
-    from authz.policy_reader import read_policy
+    from foureyes.service.policy.reading import read_policy
 
     with _naming(file):
         return read_policy(read_text(file))

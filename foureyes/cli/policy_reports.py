@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from foureyes.cli.terminal import table
-from foureyes.service.rollout.policy_cases import CaseResults
+from foureyes.service.policy.cases import CaseResults
+from foureyes.service.policy.simulation_report import Change, Simulation, Tally
 from foureyes.service.rollout.promotion import Evidence
-from foureyes.service.rollout.simulation_report import Change, Simulation, Tally
 
 
 def simulation_lines(found: Simulation) -> Iterator[str]:

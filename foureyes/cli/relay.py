@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from authz.errors import Invalid
 from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list, tell
+from foureyes.errors import Invalid
 
 app = typer.Typer()
 webhook = typer.Typer(no_args_is_help=True, help="Subscribe URLs to events.")
@@ -99,7 +99,7 @@ def status(tenant: Tenant = "default", as_json: AsJson = False) -> None:
 def failures(name: Name, tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List a follower's failed deliveries, oldest first."""
     from foureyes.service.delivery.followers import failed_deliveries
-    from projections.filters import MAX_PAGE, Paging
+    from foureyes.service.terms import MAX_PAGE, Paging
 
     with reading(tenant) as reader:
         page = failed_deliveries(reader, name, Paging(limit=MAX_PAGE))

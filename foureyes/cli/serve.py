@@ -53,7 +53,8 @@ def migrate(
     """Bring the database's schema up to date. Run it as the database's owner."""
     from contextlib import closing
 
-    from foureyes.service.installation import keys, roles, storage
+    from foureyes.service import keys, storage
+    from foureyes.service.installation import roles
     from foureyes.settings import Settings
 
     settings = Settings.load()
@@ -72,8 +73,8 @@ def migrate(
 @app.command()
 def rebuild(tenant: Tenant = "default") -> None:
     """Rebuild the projections from the ledger. Writes wait until it is done."""
-    from foureyes.service.installation.tenants import require_events
-    from foureyes.service.rebuild import rebuild
+    from foureyes.service.access.tenants import require_events
+    from foureyes.service.installation.rebuild import rebuild
 
     with connected(tenant) as (service, caller), progress("Rebuilding") as report:
         with service.read(caller) as reader:

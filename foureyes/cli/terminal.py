@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from authz.errors import Invalid, NotFound
+from foureyes.errors import Invalid, NotFound
 from foureyes.visible_text import is_hidden, visible
 
 if TYPE_CHECKING:
-    from authz.tokens import Caller
-    from foureyes.engine.session import Reader
-    from foureyes.service.service import Service
+    from foureyes.service.service import Reader, Service
+    from foureyes.service.terms import Caller
     from foureyes.settings import Settings
 
 MAX_TEXT_FILE_BYTES = 16 << 20
@@ -47,7 +46,7 @@ def connected(tenant: str) -> Iterator[tuple["Service", "Caller"]]:
 
 def _require_installation(settings: "Settings", url: str) -> None:
     """Refuses to make a database for someone who names a server, and so expects to reach it."""
-    from foureyes.service.installation.storage import sqlite_file
+    from foureyes.service.storage import sqlite_file
 
     if (file := sqlite_file(settings)) is None:
         return
@@ -72,7 +71,7 @@ def reading(tenant: str) -> Iterator["Reader"]:
 
 def warn_if_empty(reader: "Reader") -> None:
     """Warns of a tenant with no events, since its name may be misspelt."""
-    from foureyes.service.installation.tenants import require_events
+    from foureyes.service.access.tenants import require_events
 
     try:
         require_events(reader)
@@ -103,7 +102,7 @@ def tell(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    from ledger import codec
+    from foureyes.service.terms import codec
 
     def escape(match: re.Match[str]) -> str:
         return json.dumps(match[0])[1:-1] if is_hidden(match[0]) else match[0]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from authz.errors import Invalid, NotFound, suggestion
 from foureyes.cli.terminal import (
     AsJson,
     Port,
@@ -18,10 +17,11 @@ from foureyes.cli.terminal import (
     say_list,
     tell,
 )
+from foureyes.errors import Invalid, NotFound, suggestion
 
 if TYPE_CHECKING:
-    from authz.tokens import Caller
     from foureyes.service.service import Service
+    from foureyes.service.terms import Caller
 
 app = typer.Typer()
 token = typer.Typer(no_args_is_help=True, help="Create, list and revoke API tokens.")
@@ -40,7 +40,7 @@ def login(
     tenant: Tenant = "default",
 ) -> None:
     """Print a link that signs a person in to the dashboard, once."""
-    from foureyes.service.sign_in import issue_link
+    from foureyes.service.access.sign_in import issue_link
 
     lifetime = _lifetime(expires)
     with connected(tenant) as (service, caller):
@@ -61,7 +61,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new token. It is shown once: the ledger keeps only its id."""
-    from foureyes.service.tokens import issue_token
+    from foureyes.service.access.tokens import issue_token
 
     lifetime = _lifetime(expires)
     with connected(tenant) as (service, caller):
@@ -78,7 +78,7 @@ def create(
 @token.command("list")
 def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List tokens and dashboard sessions, oldest first."""
-    from foureyes.service.tokens import list_tokens
+    from foureyes.service.access.tokens import list_tokens
 
     with reading(tenant) as reader:
         tokens = list_tokens(reader)
@@ -101,7 +101,7 @@ def revoke(
     tenant: Tenant = "default",
 ) -> None:
     """Revoke a token. Every server refuses it from then on."""
-    from foureyes.service.tokens import list_tokens, revoke_token
+    from foureyes.service.access.tokens import list_tokens, revoke_token
 
     with connected(tenant) as (service, caller):
         if which.startswith("eyJ"):
@@ -122,7 +122,7 @@ def revoke(
 
 
 def _lifetime(expires: str) -> timedelta:
-    from authz.policy_file import parse_duration
+    from foureyes.service.terms import parse_duration
 
     try:
         return parse_duration(expires)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from authz.errors import NotFound
 from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json
+from foureyes.errors import NotFound
 from foureyes.visible_text import visible
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Show an id's intents, calls, votes and results."""
-    from foureyes.service.traces import whole_trace
+    from foureyes.service.audit.traces import whole_trace
 
     with connected(tenant) as (service, caller), service.read(caller, snapshot=True) as reader:
         events = list(whole_trace(reader, any_id))
@@ -41,7 +41,7 @@ def trace(
 
 def tree(events: Iterable["EventView"], *, full: bool = False) -> Iterator[str]:
     """Lines that nest events under their action, and actions and notes under their request."""
-    from foureyes.service.traces import by_request
+    from foureyes.service.audit.traces import by_request
 
     for request in by_request(events):
         branches: dict[str | int, list[EventView]] = {}
@@ -100,7 +100,7 @@ def _line(event: "EventView", full: bool) -> str:
 
 
 def _folded(value: Any, full: bool) -> str:
-    from ledger import codec
+    from foureyes.service.terms import codec
 
     text = codec.dumps(value).decode()
     if full or len(text) <= FOLD_CHARACTERS:

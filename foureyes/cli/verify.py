@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from authz.errors import Invalid
 from foureyes.cli.terminal import AsJson, Tenant, connected, progress, read_text, say, say_json
+from foureyes.errors import Invalid
 from foureyes.visible_text import visible
 
 if TYPE_CHECKING:
+    from foureyes.verifier.kept import VerifierKey
     from foureyes.verifier.report import Report
-    from ledger.signed_note import VerifierKey
 
 app = typer.Typer()
 
@@ -46,8 +46,8 @@ def verify(
             with bundle.open("rb") as file:
                 report = verify_bundle(file, keys, kept, advance)
         else:
-            from foureyes.service.installation.tenants import require_events
-            from foureyes.service.verification import verify_database
+            from foureyes.service.access.tenants import require_events
+            from foureyes.service.audit.verification import verify_database
 
             with connected(tenant) as (service, caller):
                 report = verify_database(service, caller, keys, kept, advance)
@@ -69,7 +69,7 @@ def read_checkpoint(path: Path) -> str:
 
 
 def _keys(given: str) -> list["VerifierKey"]:
-    from ledger.signed_note import BadNote, VerifierKey
+    from foureyes.verifier.kept import BadNote, VerifierKey
 
     is_file = os.path.exists(given)
     lines = read_text(Path(given)).split() if is_file else [given.strip()]

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
-from authz.errors import NotFound
 from foureyes.dashboard.pages import (
     action,
     audit,
@@ -26,6 +25,7 @@ from foureyes.dashboard.rendering import STATIC
 from foureyes.dashboard.routing import Route, endpoint
 from foureyes.dashboard.settings import DashboardSettings
 from foureyes.dashboard.visit import Visit
+from foureyes.errors import NotFound
 from foureyes.service.service import Service
 
 _PARTS = (sign_in, queue, several, action, trace, overview, rollout, policy, audit, privacy, live)

@@ -8,13 +8,12 @@ from hashlib import sha256
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from authz.errors import Invalid
-from authz.values import same
 from foureyes.dashboard.values import as_json
 from foureyes.dashboard.visit import Visit
-from foureyes.service.review import Review
+from foureyes.errors import Invalid
+from foureyes.service.oversight.review import Review
+from foureyes.service.terms import codec, same
 from foureyes.visible_text import is_hidden, visible
-from ledger import codec
 
 ABSENT: Any = object()
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")

@@ -12,8 +12,8 @@ import jwt
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 
-from authz.errors import Forbidden, Unavailable
 from foureyes.dashboard.settings import DashboardSettings, is_protected
+from foureyes.errors import Forbidden, Unavailable
 
 ATTEMPT_LIFETIME = timedelta(minutes=10)
 TIMEOUT_SECONDS = 10

@@ -12,9 +12,9 @@ from babel.units import format_unit
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from authz import terms
 from foureyes.dashboard.language import LANGUAGES, language, shown
 from foureyes.dashboard.values import Values, as_json, brief
+from foureyes.service.terms import policy_terms
 
 STATIC = Path(__file__).with_name("static")
 NOTHING = "–"
@@ -40,7 +40,7 @@ def environment(tag: str) -> Environment:
         ngettext=words.ngettext,
         language=tag,
         languages=LANGUAGES,
-        terms=terms,
+        terms=policy_terms,
         url=url,
         asset=asset,
     )

@@ -10,9 +10,9 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
-from authz.errors import Forbidden, Invalid, Refusal, Unauthenticated
 from foureyes.dashboard.settings import DashboardSettings
 from foureyes.dashboard.visit import Visit, redirect
+from foureyes.errors import Forbidden, Invalid, Refusal, Unauthenticated
 from foureyes.service.service import Service
 from foureyes.web import request_log
 from foureyes.web.body import read_body

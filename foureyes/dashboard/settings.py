@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator
 
-from authz.errors import Invalid
-from authz.tokens import check_tenant
+from foureyes.errors import Invalid
+from foureyes.service.terms import check_tenant
 from foureyes.settings import Environment, Words
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")

@@ -14,16 +14,14 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from authz.errors import Invalid, Unauthenticated
-from authz.scope import Scope
-from authz.tokens import Caller
 from foureyes.dashboard.language import negotiate
 from foureyes.dashboard.rendering import environment, url
 from foureyes.dashboard.settings import DashboardSettings
-from foureyes.engine.session import Reader, Transaction
-from foureyes.service.holds import HoldView, list_holds
-from foureyes.service.review import count_queues
-from foureyes.service.service import Service
+from foureyes.errors import Invalid, Unauthenticated
+from foureyes.service.oversight.review import count_queues
+from foureyes.service.rollout.holds import HoldView, list_holds
+from foureyes.service.service import Reader, Service, Transaction
+from foureyes.service.terms import Caller, Scope
 
 THEMES = ("auto", "light", "dark")
 _ORIGIN = re.compile(r"^https?://[^/]*")

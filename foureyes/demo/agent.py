@@ -6,9 +6,9 @@ from contextlib import suppress
 from random import Random
 from threading import Event
 
-from authz.errors import Refusal
 from foureyes.demo.customers import Case, any_kind, serve_customer
 from foureyes.demo.shop import Shop
+from foureyes.errors import Refusal
 
 LOOK_SECONDS = 0.5
 CUSTOMER_SECONDS = 8

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from approvals import commands
 from approvals.action import Outcome, Verdict
 from authz.tokens import Caller
-from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.changes import Decide
+from foureyes.service.access.tokens import issue_token
+from foureyes.service.actions.lifecycle import Act, Propose, new_claim_id
+from foureyes.service.actions.notes import RecordNotes
+from foureyes.service.actions.queries import get_action
 from foureyes.service.inputs import Note, Proposal
-from foureyes.service.notes import RecordNotes
-from foureyes.service.policies import apply_policy
-from foureyes.service.queries import get_action
+from foureyes.service.oversight.changes import Decide
+from foureyes.service.policy.versions import apply_policy
 from foureyes.service.service import Service, system
-from foureyes.service.tokens import issue_token
 from foureyes.service.views import ActionView
 
 TENANT = "default"

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import select
 
-from authz.errors import Invalid, Unavailable
+from foureyes.errors import Invalid, Unavailable
 from foureyes.verifier.kept import kept_checkpoint
 from ledger.checkpoint import Checkpoint
 from ledger.log import Log

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from authz.errors import Refusal
 from authz.tokens import Caller
-from foureyes.engine.session import Transaction
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Refusal
 
 Result = TypeVar("Result")
 

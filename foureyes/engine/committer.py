@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from approvals.events import ACTION_EVENTS
-from authz.errors import Conflict, Unavailable
 from foureyes.engine.batch import Job, run_batch
-from foureyes.engine.session import Cache, Transaction
+from foureyes.engine.reader import Cache
+from foureyes.engine.transaction import Transaction
 from foureyes.engine.witness import Witness
+from foureyes.errors import Conflict, Unavailable
 from ledger import bulk
 from ledger.appender import Appender, Head, lock_head
 from ledger.database import COMMIT, Database, DatabaseUnavailable, Locked

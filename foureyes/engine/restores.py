@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, select
 
-from authz.errors import Conflict
-from foureyes.engine.session import Transaction
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Conflict
 from ledger import merkle
 from ledger.checkpoint import Checkpoint
 from ledger.envelope import Envelope, decode_envelope

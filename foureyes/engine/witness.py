@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from foureyes.engine import restores
 from foureyes.engine.anchor import Anchor, latest_origin
-from foureyes.engine.session import Transaction
+from foureyes.engine.transaction import Transaction
 from ledger.appender import Head
 from ledger.checkpoint import Checkpoint
 from ledger.log import Log

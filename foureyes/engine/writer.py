@@ -9,9 +9,9 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from authz.errors import Unavailable
 from foureyes.engine.batch import Job
 from foureyes.engine.committer import Committer, unavailable
+from foureyes.errors import Unavailable
 from ledger.database import LOCK_WAIT_SECONDS, DatabaseUnavailable, Locked
 
 MAX_BATCH_JOBS = 256

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from foureyes.engine.session import Reader
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
-from foureyes.relay.notice import Notice
 from foureyes.relay.posting import Failure, Poster
+from foureyes.service.delivery import following
 from foureyes.service.delivery.callbacks import ENDS_OF_A_WAIT, callback_urls
 from foureyes.service.delivery.following import backoff_micros
+from foureyes.service.delivery.notice import Notice
 from foureyes.service.delivery.urls import is_listed
+from foureyes.service.service import Reader
 
 MAX_DELAY_SECONDS = 60
 REFUSALS_BEFORE_GIVING_UP = 20
@@ -28,7 +29,7 @@ class CallbackCourier(Courier):
         self._poster, self._origin = poster, origin
 
     def first_position(self, reader: Reader) -> int:
-        return reader.log.first_seq_at(reader.now - LOOK_BACK)
+        return following.position_at(reader, reader.now - LOOK_BACK)
 
     def addresses(self, reader: Reader, notices: Sequence[Notice]) -> dict[int, str]:
         service = self.store.service

@@ -6,14 +6,14 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foureyes.engine.session import Reader
 from foureyes.relay.follower import Follower
-from foureyes.relay.notice import Notice
 from foureyes.relay.posting import Failure
 from foureyes.service.delivery import following
+from foureyes.service.delivery.cursors import Cursor
+from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.delivery.following import Progress
-from ledger.cursors import Cursor
-from ledger.deliveries import Delivery
+from foureyes.service.delivery.notice import Notice
+from foureyes.service.service import Reader
 
 EVENTS_A_TURN = 500
 RETRIES_A_TURN = 100

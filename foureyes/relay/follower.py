@@ -12,12 +12,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from authz.errors import Refusal, Unavailable
-from foureyes.engine.session import Reader
+from foureyes.errors import Refusal, Unavailable
 from foureyes.service.delivery import following
+from foureyes.service.delivery.cursors import Cursor, Standing
 from foureyes.service.delivery.following import Progress
-from foureyes.service.service import Service, system
-from ledger.cursors import Cursor, Standing
+from foureyes.service.service import Reader, Service, system
 
 DATABASE_THREADS = 4
 

@@ -12,14 +12,14 @@ from typing import Any
 from kafka import KafkaConsumer
 from kafka.errors import KafkaError
 
-from authz.errors import Invalid, NotFound, Refusal, Unavailable
+from foureyes.errors import Invalid, NotFound, Refusal, Unavailable
 from foureyes.relay.kafka_client import open_client
 from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import Binding, KafkaSettings
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.inputs import MAX_NOTES, Note, Notes, validate
-from foureyes.service.notes import RecordNotes
 from foureyes.service.service import Service, system
-from ledger import codec
+from foureyes.service.terms import codec
 
 MAX_RECORD_BYTES = 8 << 20
 RECORDS_A_POLL = 500

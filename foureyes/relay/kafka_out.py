@@ -13,16 +13,16 @@ from cloudevents.core.bindings.kafka import to_binary
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 
-from foureyes.engine.session import Reader
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import KafkaSettings
-from foureyes.relay.notice import Notice
 from foureyes.service.delivery import following
+from foureyes.service.delivery.cursors import Cursor, Standing
 from foureyes.service.delivery.followers import KAFKA
 from foureyes.service.delivery.following import Progress, SignedNote
-from ledger.cursors import Cursor, Standing
-from ledger.envelope import from_micros
+from foureyes.service.delivery.notice import Notice
+from foureyes.service.service import Reader
+from foureyes.service.terms import from_micros
 
 EVENTS_A_TURN = 1000
 _FORMAT = JSONFormat()

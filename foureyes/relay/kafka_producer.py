@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from authz.errors import Unavailable
+from foureyes.errors import Unavailable
 from foureyes.relay.kafka_client import CONNECT_SECONDS, drop_producer, open_client, stop_sending
 from foureyes.relay.kafka_settings import KafkaSettings
 

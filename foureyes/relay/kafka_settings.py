@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, Field, FilePath, SecretStr, model_validator
 from pydantic_settings import SettingsConfigDict
 
-from authz.errors import Invalid
-from authz.tokens import check_principal, check_tenant
+from foureyes.errors import Invalid
+from foureyes.service.terms import check_principal, check_tenant
 from foureyes.settings import Environment, Words
 
 _TOPIC = r"[A-Za-z0-9._-]{1,180}"

@@ -8,19 +8,19 @@ from datetime import datetime
 
 import apprise
 
-from authz.errors import Invalid
-from foureyes.engine.session import Reader
+from foureyes.errors import Invalid
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.settings import Destination, RelaySettings
 from foureyes.relay.wording import Item, Message, compose
-from foureyes.service import waits
+from foureyes.service.actions import waits
+from foureyes.service.actions.waits import Wait
 from foureyes.service.delivery import following
+from foureyes.service.delivery.cursors import Cursor
+from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.delivery.following import Progress
 from foureyes.service.delivery.sealing import derive
-from foureyes.service.waits import Wait
-from ledger.cursors import Cursor
-from ledger.deliveries import Delivery
-from ledger.envelope import decode_envelope, to_micros
+from foureyes.service.service import Reader
+from foureyes.service.terms import decode_envelope, to_micros
 
 EVENTS_A_TURN = 2000
 MAX_DIGEST = 5000
@@ -126,8 +126,7 @@ class Messenger(Follower):
     def _gather(self, reader: Reader) -> tuple[list[Delivery], list[Item]]:
         now, horizon = to_micros(reader.now), to_micros(reader.now + self._times.notify_digest)
         near = following.due_deliveries(reader, self.name, horizon, MAX_DIGEST)
-        starts = reader.log.envelopes({each.seq for each in near})
-        waiting = waits.still_waiting(reader, list(starts.values()))
+        waiting = waits.begun_at(reader, {each.seq for each in near})
         ripe, items = [], {}
         # After an outage a reminder may be due along with the first message. It replaces it.
         for each in sorted(near, key=lambda each: (each.seq, each.kind == "reminder")):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from authz.errors import Invalid
+from foureyes.errors import Invalid
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_settings import KafkaSettings
 from foureyes.relay.settings import RelaySettings

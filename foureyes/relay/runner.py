@@ -6,15 +6,14 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from authz.errors import Unavailable
-from foureyes.engine.session import Reader
+from foureyes.errors import Unavailable
 from foureyes.relay.follower import Follower, follow
 from foureyes.relay.plan import Plan
 from foureyes.relay.settings import RelaySettings
 from foureyes.service.delivery import following
+from foureyes.service.delivery.cursors import Standing
 from foureyes.service.delivery.webhooks import all_subscriptions
-from foureyes.service.service import Service
-from ledger.cursors import Standing
+from foureyes.service.service import Reader, Service
 
 TICK_SECONDS = 0.2
 QUIET_SECONDS = 1

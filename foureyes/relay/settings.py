@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
-from authz.policy_file import parse_duration
 from foureyes.service.delivery.webhooks import WebhookSettings
+from foureyes.service.terms import parse_duration
 
 _FOR_TENANT = re.compile(r"(\*|[a-z0-9][a-z0-9_-]*)=(.+)")
 

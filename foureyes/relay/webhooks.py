@@ -5,12 +5,11 @@ from datetime import datetime
 
 from standardwebhooks import Webhook
 
-from foureyes.engine.session import Reader
 from foureyes.relay.courier import Courier, Letter, Setback
 from foureyes.relay.follower import Store
-from foureyes.relay.notice import Notice
 from foureyes.relay.posting import Failure, Poster
 from foureyes.service.delivery.following import backoff_micros
+from foureyes.service.delivery.notice import Notice
 from foureyes.service.delivery.sealing import unseal
 from foureyes.service.delivery.webhooks import (
     Subscription,
@@ -18,6 +17,7 @@ from foureyes.service.delivery.webhooks import (
     signing_secrets,
     subscription_in_force,
 )
+from foureyes.service.service import Reader
 
 MAX_DELAY_SECONDS = 3600
 REFUSALS_BEFORE_GIVING_UP = 84

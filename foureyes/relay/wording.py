@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from approvals.action import Action
-from authz.terms import bare_name
+from foureyes.service.terms import Action, bare_name
 from foureyes.visible_text import visible
 
 MAX_LISTED = 8

@@ -1,4 +1,4 @@
-"""The use cases. Each write is one transaction: load, decide, append, project.
+"""The use cases, a folder for each subject. The modules here are what the subjects share.
 
-The modules here carry an action from its proposal to its result. Each subpackage is one topic more.
+Adapters call nothing else: `Service` is their way in, and `terms` has the types that they pass.
 """

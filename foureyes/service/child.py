@@ -16,10 +16,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from authz.errors import Refusal, Unavailable
 from authz.tokens import Caller
+from foureyes.errors import Refusal, Unavailable
+from foureyes.job_pipe import KEEP_PRIORITY, LENGTH
 from foureyes.service.service import Service
-from foureyes.worker import KEEP_PRIORITY, LENGTH
 
 MAX_JOBS_PER_TENANT = 4
 READ_BYTES = 256 << 10

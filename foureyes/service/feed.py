@@ -11,10 +11,10 @@ from typing import Any
 from sqlalchemy import select
 
 from approvals import events as action_events
-from authz.errors import Unavailable
 from authz.tokens import Caller
 from foureyes.engine.committer import Committed
 from foureyes.engine.witness import Witnesses
+from foureyes.errors import Unavailable
 from foureyes.service.views import ActionView, action_view
 from ledger import log
 from ledger.database import Database, DatabaseUnavailable

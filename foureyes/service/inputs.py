@@ -14,9 +14,9 @@ from pydantic import (
 )
 
 from approvals.action import Outcome, Verdict
-from authz.errors import Invalid
 from authz.terms import MAX_RELATED_IDS, Cap
-from foureyes.service.privacy.masking import without_addresses
+from foureyes.errors import Invalid
+from foureyes.service.masking import without_addresses
 from projections.events import NoteType
 from projections.filters import Id, Time
 

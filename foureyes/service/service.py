@@ -10,16 +10,19 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypeVar
 
-from authz.errors import Invalid
 from authz.tokens import Caller, TokenKind, check_tenant, read_token
+from foureyes.engine.batch import Command as Command
 from foureyes.engine.batch import Job
 from foureyes.engine.committer import Committed, Committer, damaged, unavailable
-from foureyes.engine.session import Cache, Reader, Transaction
+from foureyes.engine.reader import Cache
+from foureyes.engine.reader import Reader as Reader
+from foureyes.engine.transaction import Transaction as Transaction
 from foureyes.engine.witness import Witnesses
 from foureyes.engine.writer import Writer
+from foureyes.errors import Invalid
+from foureyes.service import keys
 from foureyes.service.feed import Feed
-from foureyes.service.installation import keys
-from foureyes.service.installation.storage import explained, open_database
+from foureyes.service.storage import explained, open_database
 from foureyes.settings import Settings
 from ledger import log
 from ledger.database import DatabaseUnavailable

@@ -11,8 +11,8 @@ from approvals.action import Action, Status, Verdict
 from approvals.deadlines import blocking_holds
 from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
-from foureyes.engine.session import Reader
-from foureyes.service.privacy.erased import ErasureView, erasure_of
+from foureyes.engine.reader import Reader
+from foureyes.service.erased import ErasureView, erasure_of
 from ledger.envelope import Envelope
 from projections.search import Found
 

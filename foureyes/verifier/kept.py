@@ -1,8 +1,9 @@
-"""A checkpoint as a person kept it: in a file, a mail or a form."""
+"""Keys and checkpoints as a person kept them: in a file, a mail or a form."""
 
-from authz.errors import Invalid
-from ledger.checkpoint import Checkpoint
-from ledger.signed_note import BadNote
+from foureyes.errors import Invalid
+from ledger.checkpoint import Checkpoint as Checkpoint
+from ledger.signed_note import BadNote as BadNote
+from ledger.signed_note import VerifierKey as VerifierKey
 
 
 def kept_checkpoint(text: str, source: str = "`checkpoint`") -> str:

@@ -10,10 +10,10 @@ import msgspec
 
 from approvals import events
 from approvals.action import Decision
-from authz.errors import Refusal
 from authz.ids import person
 from authz.policy import NO_POLICY, Policy
 from authz.policy_reader import stored_policy
+from foureyes.errors import Refusal
 from foureyes.verifier.report import Fault, counted
 from ledger.envelope import Envelope
 

@@ -2,7 +2,7 @@
 
 from starlette.types import Receive, Scope
 
-from authz.errors import Invalid, TooLarge, Unavailable
+from foureyes.errors import Invalid, TooLarge, Unavailable
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ARRIVING_BYTES = 128 << 20

@@ -14,8 +14,8 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from foureyes import metrics
+from foureyes.service.terms import codec
 from foureyes.web import problems
-from ledger import codec
 
 IDLE_SECONDS = 75
 HEAD_SECONDS = 20

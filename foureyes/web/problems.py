@@ -5,7 +5,7 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from authz import errors
+from foureyes import errors
 from foureyes.service.views import ActionView
 
 MEDIA_TYPE = "application/problem+json"

@@ -5,11 +5,11 @@ from importlib import import_module
 import pytest
 
 from approvals.events import Event
-from authz.errors import Invalid
+from foureyes.errors import Invalid
+from foureyes.service.actions.demotion import DEMOTION
 from foureyes.service.delivery.webhooks import EVENT_TYPES, WebhookInput, create_webhook
-from foureyes.service.demotion import DEMOTION
-from foureyes.service.holds import MAX_HOLDS, record_hold
 from foureyes.service.inputs import HoldInput
+from foureyes.service.rollout.holds import MAX_HOLDS, record_hold
 from tests.support.site import POLICY
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from authz.policy_reader import policy_warnings, read_policy, stored_policy
 from authz.yaml_document import BadDocument
-from foureyes.service.rollout.starter import starter_policy
+from foureyes.service.policy.starter import starter_policy
 
 SOUND = """\
 tools:

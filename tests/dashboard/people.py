@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
-from foureyes.service.sign_in import issue_link
+from foureyes.service.access.sign_in import issue_link
 
 
 def refund(bot, order="A1", amount=80, **fields):

@@ -5,10 +5,10 @@ from datetime import timedelta
 import httpx2
 import pytest
 
-from authz.errors import Invalid
 from foureyes.dashboard.app import ROUTES
 from foureyes.dashboard.settings import DashboardSettings
 from foureyes.dashboard.visit import local_path
+from foureyes.errors import Invalid
 from tests.dashboard.people import hidden_fields, link_for, refund, token_of
 from tests.support.site import POLICY
 

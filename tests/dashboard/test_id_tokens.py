@@ -13,9 +13,9 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from authz.errors import Forbidden, Unavailable
 from foureyes.dashboard.oidc import Provider
 from foureyes.dashboard.settings import DashboardSettings
+from foureyes.errors import Forbidden, Unavailable
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65537, 2048) for _ in range(2))
 SECRET = "s" * 32

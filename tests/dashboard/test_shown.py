@@ -4,7 +4,7 @@ from time import sleep
 
 import pytest
 
-from foureyes.service.neighbours import MAX_NEIGHBOURS
+from foureyes.service.oversight.neighbours import MAX_NEIGHBOURS
 from tests.dashboard.people import hidden_fields, path, refund, words
 from tests.support.site import POLICY
 

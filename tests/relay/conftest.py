@@ -8,11 +8,11 @@ import pytest
 from approvals import commands
 from authz.tokens import Caller
 from foureyes.relay import runner
-from foureyes.service.actions import Act, Propose
+from foureyes.service.actions.lifecycle import Act, Propose
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.delivery import followers
 from foureyes.service.delivery.webhooks import WebhookInput, create_webhook
 from foureyes.service.inputs import Note, Proposal
-from foureyes.service.notes import RecordNotes
 from tests.support.kafka import Kafka
 from tests.support.receiver import Receiver
 from tests.support.site import wait_until

@@ -2,7 +2,7 @@
 
 import pytest
 
-from authz.errors import Conflict, Invalid
+from foureyes.errors import Conflict, Invalid
 from foureyes.relay import callbacks
 from foureyes.service.delivery import followers
 from foureyes.service.delivery.callbacks import check_callback, seal_callback

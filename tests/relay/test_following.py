@@ -10,11 +10,11 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import event
 
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.delivery import followers, following
+from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.delivery.following import Progress
 from foureyes.service.inputs import Note
-from foureyes.service.notes import RecordNotes
-from ledger.deliveries import Delivery
 from tests.support.site import wait_until
 
 LEASE = timedelta(minutes=1)

@@ -8,7 +8,7 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 
-from authz.errors import Unavailable
+from foureyes.errors import Unavailable
 from foureyes.relay import kafka_client, kafka_producer
 from foureyes.relay.kafka_producer import Producer, Record
 from foureyes.relay.kafka_settings import KafkaSettings

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from authz.errors import Unavailable
-from foureyes.service.queries import list_events
+from foureyes.errors import Unavailable
+from foureyes.service.actions.queries import list_events
 from projections.filters import EventFilter
 from tests.support.kafka import headers
 from tests.support.site import wait_until

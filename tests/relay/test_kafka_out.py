@@ -7,8 +7,8 @@ from cloudevents.core.bindings.kafka import KafkaMessage, from_binary
 from cloudevents.core.formats.json import JSONFormat
 
 from foureyes.relay import kafka_producer
+from foureyes.service.audit.checkpoints import make_checkpoint
 from foureyes.service.delivery import followers
-from foureyes.service.evidence.checkpoints import make_checkpoint
 from tests.support.kafka import headers
 from tests.support.pages import python_of
 from tests.support.site import POLICY, wait_until

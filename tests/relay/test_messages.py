@@ -3,7 +3,7 @@
 import pytest
 
 from approvals import commands
-from foureyes.service.actions import Act
+from foureyes.service.actions.lifecycle import Act
 from foureyes.service.delivery import followers
 from foureyes.service.delivery.following import now_micros
 from tests.support.site import POLICY, wait_until

@@ -2,7 +2,7 @@
 
 import pytest
 
-from authz.errors import Invalid
+from foureyes.errors import Invalid
 from foureyes.relay.runner import check_relay_settings
 
 

@@ -14,21 +14,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from approvals import commands
-from authz.errors import Conflict
-from foureyes.service.actions import Act
-from foureyes.service.changes import propose_erasure
+from foureyes.errors import Conflict
+from foureyes.service.access.tokens import revoke_token
+from foureyes.service.actions.lifecycle import Act
+from foureyes.service.audit.checkpoints import Acceptance, accept_restore
+from foureyes.service.audit.signing_keys import keyring, retire_keys, rotate_key
 from foureyes.service.delivery import webhooks
-from foureyes.service.evidence.checkpoints import Acceptance, accept_restore
-from foureyes.service.evidence.signing_keys import keyring, retire_keys, rotate_key
-from foureyes.service.holds import lift_hold, list_holds
+from foureyes.service.oversight.changes import propose_erasure
 from foureyes.service.privacy.erasure import ErasureInput
 from foureyes.service.privacy.legal_holds import LegalHoldInput, lift_legal_hold, place_legal_hold
-from foureyes.service.tokens import revoke_token
+from foureyes.service.rollout.holds import lift_hold, list_holds
 from ledger.erasure import scrub
 from projections.events import NOTE_TYPES
-from tests.evidence.story import Story
 from tests.support.postgres import Postgres
 from tests.support.site import POLICY, Site
+from tests.support.story import Story
 
 STORED = Path(__file__).parent
 

@@ -11,12 +11,12 @@ import pytest
 
 import foureyes.server  # noqa: F401 (it defines every type of event)
 from approvals.events import Event
-from foureyes.service.rebuild import rebuild
+from foureyes.service.installation.rebuild import rebuild
 from foureyes.verifier.bundle import verify_bundle
 from ledger.signed_note import VerifierKey
 from projections.events import NOTE_TYPES
-from tests.evidence.story import Story, parsed
 from tests.support.site import POLICY, Site
+from tests.support.story import Story, parsed
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite"))
 UNRELEASED_TYPES = {"action.facts_changed", "action.held"}

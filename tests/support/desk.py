@@ -5,13 +5,14 @@ import uuid
 from sqlalchemy import select
 
 from approvals import commands
-from authz.errors import Refusal
 from foureyes.engine.batch import Job
-from foureyes.service import holds, queries
-from foureyes.service.actions import Act, Propose, new_claim_id
-from foureyes.service.changes import Decide
+from foureyes.errors import Refusal
+from foureyes.service.actions import queries
+from foureyes.service.actions.lifecycle import Act, Propose, new_claim_id
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.inputs import HoldInput, Note, Proposal
-from foureyes.service.notes import RecordNotes
+from foureyes.service.oversight.changes import Decide
+from foureyes.service.rollout import holds
 from projections.filters import EventFilter
 from projections.schema import metadata
 

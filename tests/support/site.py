@@ -10,9 +10,9 @@ from datetime import UTC, datetime, timedelta
 
 import httpx2
 
-from foureyes.service.policies import apply_policy
+from foureyes.service.access.tokens import issue_token
+from foureyes.service.policy.versions import apply_policy
 from foureyes.service.service import Service, operator
-from foureyes.service.tokens import issue_token
 from foureyes.settings import Settings
 from ledger import codec
 from tests.support.postgres import free_port

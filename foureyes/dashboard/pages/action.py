@@ -5,18 +5,16 @@ from typing import Any
 
 from starlette.responses import Response
 
-from approvals.commands import Cancel, Resolve, Vote
-from authz.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, TooLarge
-from authz.terms import is_id
 from foureyes.dashboard import editing
 from foureyes.dashboard.rendering import url
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
+from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, TooLarge
+from foureyes.service.actions.queries import list_events
 from foureyes.service.inputs import CancelInput, ResolveInput, VoteInput, validate
-from foureyes.service.queries import list_events
-from foureyes.service.review import review
-from foureyes.service.shown import Choice, decide_as_shown, require_unchanged
-from projections.filters import EventFilter
+from foureyes.service.oversight.review import review
+from foureyes.service.oversight.shown import Choice, decide_as_shown, require_unchanged
+from foureyes.service.terms import EventFilter, commands, is_id
 
 MAX_EVENTS = 60
 QUEUE_FILTERS = ("tool", "risk", "agent", "on_behalf_of", "business_id")
@@ -94,14 +92,14 @@ def vote(visit: Visit) -> Response:
 @_or_back
 def resolve(visit: Visit) -> Response:
     given = validate(ResolveInput, {"outcome": visit.text("outcome"), "comment": _reason(visit)})
-    return _decide(visit, Resolve(visit.caller, given.outcome, given.comment))
+    return _decide(visit, commands.Resolve(visit.caller, given.outcome, given.comment))
 
 
 @pages.post("/actions/{id}/cancel")
 @_or_back
 def cancel(visit: Visit) -> Response:
     given = validate(CancelInput, {"comment": _reason(visit)})
-    return _decide(visit, Cancel(visit.caller, given.comment))
+    return _decide(visit, commands.Cancel(visit.caller, given.comment))
 
 
 def queue_of(visit: Visit) -> dict[str, str]:
@@ -109,12 +107,14 @@ def queue_of(visit: Visit) -> dict[str, str]:
     return visit.given("tab", *QUEUE_FILTERS)
 
 
-def read_vote(visit: Visit, revision: int, arguments: Any = None) -> Vote:
+def read_vote(visit: Visit, revision: int, arguments: Any = None) -> commands.Vote:
     decision = visit.text("decision")
     comment = _reason(visit) if decision == "reject" else visit.text("comment").strip() or None
     fields = {"decision": decision, "revision": revision, "comment": comment}
     given = validate(VoteInput, fields | {"arguments": arguments})
-    return Vote(visit.caller, given.decision, given.revision, given.comment, given.arguments)
+    return commands.Vote(
+        visit.caller, given.decision, given.revision, given.comment, given.arguments
+    )
 
 
 def checked_id(action_id: str) -> str:

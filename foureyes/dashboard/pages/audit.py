@@ -6,19 +6,17 @@ from typing import Any, get_args
 
 from starlette.responses import Response, StreamingResponse
 
-from approvals.action import Status
-from authz.errors import Invalid
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
-from foureyes.service.empty_search import unmatched_filters
-from foureyes.service.evidence import jobs
-from foureyes.service.evidence.checkpoints import list_checkpoints, make_checkpoint
-from foureyes.service.evidence.exports import ExportRequest
-from foureyes.service.evidence.signing_keys import list_keys
+from foureyes.errors import Invalid
+from foureyes.service.actions.queries import list_actions, list_events
+from foureyes.service.audit import jobs
+from foureyes.service.audit.checkpoints import list_checkpoints, make_checkpoint
+from foureyes.service.audit.empty_search import unmatched_filters
+from foureyes.service.audit.exports import ExportRequest
+from foureyes.service.audit.signing_keys import list_keys
 from foureyes.service.inputs import validate
-from foureyes.service.queries import list_actions, list_events
-from projections.events import EVENT_TYPES
-from projections.filters import ActionFilter, EventFilter, Paging
+from foureyes.service.terms import EVENT_TYPES, ActionFilter, EventFilter, Paging, Status
 
 PAGE_ROWS = 50
 PAGE_CHECKPOINTS = 10

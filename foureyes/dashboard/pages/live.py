@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from fastapi.sse import format_sse_event
 from starlette.responses import Response
 
-from authz.errors import Unauthenticated, Unavailable
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
-from foureyes.service.stream import log_size, wait_for_growth
+from foureyes.errors import Unauthenticated, Unavailable
+from foureyes.service.audit.stream import log_size, wait_for_growth
 from foureyes.web.event_stream import EventStream
 
 PAUSE_SECONDS = 0.5

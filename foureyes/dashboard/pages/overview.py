@@ -11,8 +11,8 @@ from foureyes.dashboard import charts
 from foureyes.dashboard.language import language
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
+from foureyes.service.audit.stats import Stats, StatsFilter, stats
 from foureyes.service.inputs import validate
-from foureyes.service.rollout.stats import Stats, StatsFilter, stats
 
 RANGES = {"1": 1, "7": 7, "30": 30}
 """In days."""

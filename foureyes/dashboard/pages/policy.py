@@ -5,19 +5,18 @@ from typing import Any
 
 from starlette.responses import Response
 
-from authz.errors import Conflict, Invalid, Refusal, TooLarge, Unavailable
-from authz.policy_reader import policy_warnings
-from authz.yaml_document import MAX_CHARACTERS
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
-from foureyes.engine.session import Reader
-from foureyes.service import policy_changes
+from foureyes.errors import Conflict, Invalid, Refusal, TooLarge, Unavailable
 from foureyes.service.inputs import validate
-from foureyes.service.policies import policy_version
-from foureyes.service.policy_changes import PolicyChange
+from foureyes.service.policy.reading import MAX_CHARACTERS, policy_warnings
+from foureyes.service.policy.simulation import Candidate, simulate_apart
+from foureyes.service.policy.versions import policy_version
+from foureyes.service.rollout import policy_changes
+from foureyes.service.rollout.policy_changes import PolicyChange
 from foureyes.service.rollout.promotion import Promotion, draft_promotion
-from foureyes.service.rollout.simulation import Candidate, simulate_apart
-from projections.filters import Paging
+from foureyes.service.service import Reader
+from foureyes.service.terms import Paging
 
 PAGE_VERSIONS = 20
 

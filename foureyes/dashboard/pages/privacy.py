@@ -5,11 +5,11 @@ from typing import Any
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from authz.errors import Conflict, Invalid, NotFound, Refusal
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect
-from foureyes.service.changes import propose_erasure
+from foureyes.errors import Conflict, Invalid, NotFound, Refusal
 from foureyes.service.inputs import validate
+from foureyes.service.oversight.changes import propose_erasure
 from foureyes.service.privacy import legal_holds
 from foureyes.service.privacy.dry_run import Target, dry_run
 from foureyes.service.privacy.erasure import ErasureInput

@@ -8,11 +8,11 @@ from foureyes.dashboard.pages.action import QUEUE_FILTERS, checked_id, queue_of
 from foureyes.dashboard.pages.several import MAX_AT_ONCE
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
+from foureyes.service.actions.queries import list_queue
 from foureyes.service.inputs import validate
-from foureyes.service.judged import judged_values
-from foureyes.service.queries import list_queue
-from foureyes.service.review import still_waiting
-from projections.filters import QueueFilter
+from foureyes.service.oversight.judged import judged_values
+from foureyes.service.oversight.review import still_waiting
+from foureyes.service.terms import QueueFilter
 
 PAGE_ROWS = 50
 MAX_OPEN_ROWS = MAX_AT_ONCE

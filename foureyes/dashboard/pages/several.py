@@ -5,13 +5,13 @@ from typing import NamedTuple
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from authz.errors import Conflict, Invalid, Refusal
 from foureyes.dashboard import editing
 from foureyes.dashboard.pages.action import checked_id, read_vote
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, local_path, redirect, whole_number
-from foureyes.service.review import Review, review
-from foureyes.service.shown import needs_its_own_look, vote_on_several
+from foureyes.errors import Conflict, Invalid, Refusal
+from foureyes.service.oversight.review import Review, review
+from foureyes.service.oversight.shown import needs_its_own_look, vote_on_several
 
 MAX_AT_ONCE = 100
 

@@ -7,11 +7,11 @@ from starlette.responses import Response
 
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
+from foureyes.service.actions.queries import outline_actions
+from foureyes.service.audit.traces import TracedRequest, by_request, trace_any_id
 from foureyes.service.inputs import validate
-from foureyes.service.queries import outline_actions
-from foureyes.service.traces import TracedRequest, by_request, trace_any_id
+from foureyes.service.terms import Paging
 from foureyes.service.views import ActionView, EventView, Page
-from projections.filters import Paging
 
 PAGE_EVENTS = 400
 

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from approvals import events
-from authz.errors import Invalid, Unavailable
-from foureyes.engine.session import Reader
+from foureyes.engine.reader import Reader
+from foureyes.errors import Invalid, Unavailable
 from foureyes.service.delivery.sealing import seal, unseal
 from foureyes.service.delivery.urls import FORM, is_listed, parse_url
 from foureyes.service.service import Service

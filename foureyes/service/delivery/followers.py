@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
-from authz.errors import Invalid, NotFound
-from foureyes.engine.session import Reader
+from foureyes.engine.reader import Reader
+from foureyes.errors import Invalid, NotFound
+from foureyes.service.delivery import cursors, deliveries
+from foureyes.service.delivery.cursors import Standing
 from foureyes.service.delivery.following import survey
 from foureyes.service.service import Service
 from foureyes.service.views import Page
-from ledger import cursors, deliveries
-from ledger.cursors import Standing
 from ledger.envelope import from_micros
 from projections.filters import Paging, place_of
 

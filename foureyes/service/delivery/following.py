@@ -6,18 +6,18 @@ Nothing here takes a tenant's head lock, so no follower can hold up a write. Eve
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import Connection, or_, select
 
 from foureyes.engine.committer import unavailable
-from foureyes.engine.session import Reader
+from foureyes.engine.reader import Reader
+from foureyes.service.delivery import cursors, deliveries
+from foureyes.service.delivery.cursors import Cursor, Standing
+from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.service import Service
-from ledger import cursors, deliveries
-from ledger.cursors import Cursor, Standing
 from ledger.database import DatabaseUnavailable
-from ledger.deliveries import Delivery
 from ledger.envelope import to_micros
 from ledger.schema import checkpoints, events
 
@@ -159,3 +159,8 @@ def checkpoints_between(reader: Reader, after_size: int, up_to_size: int) -> lis
 
 def due_deliveries(reader: Reader, name: str, by: int, limit: int) -> list[Delivery]:
     return deliveries.due(reader.connection, reader.tenant, name, by, limit)
+
+
+def position_at(reader: Reader, time: datetime) -> int:
+    """Where a follower starts that wants the events from `time` on."""
+    return reader.log.first_seq_at(time)

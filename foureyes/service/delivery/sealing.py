@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from authz.errors import Unavailable
+from foureyes.errors import Unavailable
 
 SEALED = "sealed:"
 _NONCE_BYTES = 12

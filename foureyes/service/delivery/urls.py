@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from authz.errors import Invalid
+from foureyes.errors import Invalid
 
 MAX_URL_CHARACTERS = 2000
 FORM = "http(s)://HOST[:PORT]/PATH in ASCII, with no user name, fragment, space or `..`"

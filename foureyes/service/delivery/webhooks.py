@@ -11,17 +11,19 @@ from pydantic import Field
 from sqlalchemy import delete, select
 from typing_extensions import TypedDict
 
-from authz.errors import Conflict, Invalid, NotFound, suggestion
-from foureyes.engine.session import Reader, Transaction
+from foureyes.engine.reader import Reader
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Conflict, Invalid, NotFound, suggestion
+from foureyes.service.delivery import cursors
 from foureyes.service.delivery.followers import WEBHOOK_PREFIX
 from foureyes.service.delivery.following import begin, connected
+from foureyes.service.delivery.schema import webhooks
 from foureyes.service.delivery.sealing import derive, seal
 from foureyes.service.delivery.urls import FORM, MAX_URL_CHARACTERS, is_listed, parse_url
 from foureyes.service.inputs import Input
 from foureyes.service.service import Service
 from foureyes.settings import Environment, Words
-from ledger import bulk, cursors
-from ledger.schema import webhooks
+from ledger import bulk
 from projections.events import (
     EVENT_TYPES,
     WebhookCreated,

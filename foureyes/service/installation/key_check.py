@@ -2,8 +2,8 @@
 
 from sqlalchemy import select
 
-from authz.errors import Invalid
-from foureyes.service.evidence.signing_keys import keyring
+from foureyes.errors import Invalid
+from foureyes.service.audit.signing_keys import keyring
 from foureyes.service.service import Service, system
 from ledger.envelope import decode_envelope
 from ledger.schema import events

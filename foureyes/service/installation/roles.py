@@ -2,7 +2,8 @@
 
 from sqlalchemy import text
 
-from authz.errors import Invalid
+from foureyes.errors import Invalid
+from foureyes.service.delivery import schema as delivery
 from ledger import schema as ledger
 from ledger.database import Database
 from projections import schema as projections
@@ -27,7 +28,7 @@ def grant_server_role(database: Database, role: str) -> None:
         raise Invalid("bad_role", "SQLite has no roles. Set FOUREYES_DATABASE_URL to PostgreSQL.")
     privileges = {"alembic_version": "SELECT"} | {
         table.name: "SELECT, INSERT" if table in APPEND_ONLY else "SELECT, INSERT, UPDATE, DELETE"
-        for metadata in (ledger.metadata, projections.metadata)
+        for metadata in (ledger.metadata, projections.metadata, delivery.metadata)
         for table in metadata.sorted_tables
     }
     quote = database.engine.dialect.identifier_preparer.quote_identifier

@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from approvals.action import Action
-from authz.errors import Conflict, NotFound
 from authz.ids import person
-from foureyes.engine.session import Reader
+from foureyes.engine.reader import Reader
+from foureyes.errors import Conflict, NotFound
 from foureyes.service.inputs import BusinessId, Input
 from foureyes.service.privacy.late_ids import entries_of
 from ledger import codec

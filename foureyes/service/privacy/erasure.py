@@ -10,13 +10,13 @@ from pydantic import Field
 
 from approvals import commands
 from approvals.action import Action
-from authz.errors import Conflict, Unavailable
 from authz.tokens import Caller
-from foureyes.engine.session import Transaction
-from foureyes.service.actions import act
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Conflict, Unavailable
+from foureyes.service.actions.lifecycle import act
 from foureyes.service.inputs import KeptReason, validate
+from foureyes.service.masking import without_addresses
 from foureyes.service.privacy.dry_run import Plan, Survey, Target, survey
-from foureyes.service.privacy.masking import without_addresses
 from foureyes.service.service import Service
 from ledger.erasure import blank_payloads, scrub
 from projections.entries import Entry

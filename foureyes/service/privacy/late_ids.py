@@ -14,9 +14,9 @@ from approvals.action import Action
 from authz.assess import identify, ids_in_result
 from authz.policy import Policy
 from authz.policy_reader import stored_policy
-from foureyes.engine.session import Reader
-from foureyes.service.actions import current_call
-from foureyes.service.rollout.conversations import ID_PREFIX, ids_of_call
+from foureyes.engine.reader import Reader
+from foureyes.service.actions.lifecycle import current_call
+from foureyes.service.audit.imports.conversations import ID_PREFIX, ids_of_call
 from ledger import codec
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events

@@ -6,11 +6,12 @@ from datetime import datetime
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from authz.errors import Conflict, NotFound
 from authz.ids import folded
-from foureyes.engine.session import Reader, Transaction
+from foureyes.engine.reader import Reader
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Conflict, NotFound
+from foureyes.service.access.tenants import require_events
 from foureyes.service.inputs import BusinessId, Input, KeptReason
-from foureyes.service.installation.tenants import require_events
 from foureyes.service.privacy.late_ids import entries_of
 from projections.coverage import held
 from projections.erasures import legal_holds

@@ -10,9 +10,10 @@ from functools import partial
 from sqlalchemy import func, select
 
 from approvals.action import OPEN
-from authz.errors import Unavailable
-from foureyes.engine.session import Reader, Transaction
-from foureyes.service.evidence.settings import EvidenceSettings
+from foureyes.engine.reader import Reader
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Unavailable
+from foureyes.service.audit.settings import EvidenceSettings
 from foureyes.service.privacy.erasure import MAX_SEQS_IN_EVENT, remove
 from foureyes.service.privacy.legal_holds import protected
 from foureyes.service.service import Service, system

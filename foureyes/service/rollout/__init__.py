@@ -1,1 +1,1 @@
-"""Earning autonomy: importing history, trying a policy on it, and the evidence for a promotion."""
+"""Changing how far agents are trusted: proposed policies, promotions and holds."""

@@ -13,15 +13,15 @@ from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
 from authz.autonomy import binding_hold, tier_effect
-from authz.errors import Conflict, NotFound, suggestion
 from authz.policy_file import AgentRollout
 from authz.policy_reader import stored_policy
 from authz.terms import Risk, Tier
-from authz.yaml_edit import set_value
-from foureyes.engine.session import Reader
+from foureyes.engine.reader import Reader
+from foureyes.errors import Conflict, NotFound, suggestion
+from foureyes.service.audit.stats import Counts, Window, call_counts, rate
 from foureyes.service.inputs import Input
-from foureyes.service.policy_changes import diff, tier_outside_canary
-from foureyes.service.rollout.stats import Counts, Window, call_counts, rate
+from foureyes.service.policy.yaml_edit import set_value
+from foureyes.service.rollout.policy_changes import diff, tier_outside_canary
 from projections.filters import Id
 
 AGREEMENT_BARS: dict[Tier, float] = {"supervised": 0.7, "low_risk": 0.9, "medium_risk": 0.95}

@@ -1,0 +1,155 @@
+"""What a query works with: one caller's view of one tenant, and the cache behind it."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from approvals.action import Action
+from approvals.deadlines import as_of
+from authz.policy import NO_POLICY, Policy
+from authz.policy_reader import stored_policy
+from authz.scope import Scope, scope
+from authz.tokens import Caller
+from foureyes.errors import NotFound, Unauthenticated
+from ledger import codec
+from ledger.log import Log
+from projections import visibility
+from projections.control import IN_FORCE, POLICY_VERSIONS, TOKENS, InForce
+from projections.workspace import Workspace
+
+MAX_KEPT_POLICIES = 256
+
+_policies: dict[str, Policy] = {}
+"""Compiled policies, by the digest of their text."""
+
+
+class Cache:
+    """A tenant's derived rows and payloads, as they were at some head."""
+
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self.workspace = Workspace(connection, Log(connection, tenant))
+        self.payloads: dict[int, Any] = {}
+        self.payload_bytes = 0
+
+
+class Reader:
+    def __init__(self, caller: Caller, now: datetime, cache: Cache) -> None:
+        self.caller = caller
+        self.now = now
+        self.cache = cache
+        self.workspace = cache.workspace
+        self.tenant = cache.workspace.tenant
+        self._wanted_payloads: set[int] = set()
+
+    @property
+    def connection(self) -> Connection:
+        """For a query of your own. It sees all that has been recorded so far."""
+        return self.workspace.connection
+
+    @property
+    def log(self) -> Log:
+        return self.workspace.log
+
+    @property
+    def in_force(self) -> InForce:
+        return self.workspace.get(IN_FORCE)
+
+    @property
+    def policy(self) -> Policy:
+        in_force = self.in_force
+        if not in_force.policy_version:
+            return NO_POLICY
+        policy = _policies.get(in_force.policy_digest)
+        if policy is None:
+            seq = in_force.policy_seq
+            policy = stored_policy(self.log.envelopes([seq])[seq].data["text"])
+            for oldest in list(_policies)[:-MAX_KEPT_POLICIES]:
+                _policies.pop(oldest, None)
+            _policies[in_force.policy_digest] = policy
+        return policy
+
+    def policy_before(self, seq: int) -> Policy:
+        """The policy that was in force when that event was recorded."""
+        if self.in_force.policy_seq < seq:
+            return self.policy
+        for version in range(self.in_force.policy_version - 1, 0, -1):
+            applied = self.workspace.get(POLICY_VERSIONS, str(version)).seq
+            if applied is not None and applied < seq:
+                return stored_policy(self.log.envelopes([applied])[applied].data["text"])
+        return NO_POLICY
+
+    def current(self, action: Action) -> Action:
+        """The action with a passed deadline applied, whether or not that is recorded yet."""
+        return as_of(action, self.now, self.in_force.holds)
+
+    @property
+    def scope(self) -> Scope:
+        return scope(self.policy, self.caller)
+
+    def want_admission(self, caller: Caller) -> None:
+        self.workspace.want(IN_FORCE)
+        self.workspace.want(TOKENS, caller.token_id or "")
+
+    def admit(self, caller: Caller) -> None:
+        """Act for `caller` from now on, if the ledger still honours their token."""
+        if not caller.holds_keys:
+            token = self.workspace.get(TOKENS, caller.token_id or "")
+            remedy = "Get a new one with `foureyes token create`."
+            if token.principal != caller.principal or token.expires_at is None:
+                raise Unauthenticated("bad_token", f"This ledger has no such token. {remedy}")
+            if token.revoked_at:
+                raise Unauthenticated("token_revoked", f"The token was revoked. {remedy}")
+            if token.expires_at <= self.now:
+                raise Unauthenticated("token_expired", f"The token has expired. {remedy}")
+        self.caller = caller
+
+    def visible_action(self, action_id: str) -> Action:
+        action = self.workspace.action(action_id)
+        if action is not None and action.owner == self.caller.principal:
+            return action
+        return self.visible_actions([action_id])[0]
+
+    def visible_actions(self, action_ids: Collection[str]) -> list[Action]:
+        for action_id in action_ids:
+            self.workspace.want_action(action_id)
+        found = [action for each in action_ids if (action := self.workspace.action(each))]
+        if len(found) < len(action_ids) or not visibility.sees(self.workspace, self.scope, found):
+            raise NotFound("not_found", "There is no such action that you may see. Check the id.")
+        return found
+
+    def want_payloads(self, seqs: Iterable[int | None]) -> None:
+        known = self.cache.payloads
+        self._wanted_payloads.update([seq for seq in seqs if seq is not None and seq not in known])
+
+    def payload(self, seq: int | None) -> Any:
+        """An event's payload, or None if it has none or was erased. It must not be changed."""
+        if seq is None:
+            return None
+        known = self.cache.payloads
+        if seq not in known:
+            self._wanted_payloads.add(seq)
+            self._load_payloads()
+        if seq not in known:
+            self._keep_payloads([seq], self.log.payloads([seq]))
+        return known[seq]
+
+    def load(self) -> None:
+        """Fetch all that is wanted."""
+        self.workspace.load()
+        self._load_payloads()
+
+    def _load_payloads(self) -> None:
+        """A long payload is not read ahead: it is fetched alone, if its turn comes."""
+        if wanted := {seq for seq in self._wanted_payloads if seq not in self.cache.payloads}:
+            rows = self.log.short_payloads(wanted)
+            long = {seq for seq, body in rows if body is None}
+            self._keep_payloads(wanted - long, [row for row in rows if row[0] not in long])
+        self._wanted_payloads = set()
+
+    def _keep_payloads(self, seqs: Iterable[int], rows: Iterable[tuple[int, str]]) -> None:
+        self.cache.payloads.update(dict.fromkeys(seqs))
+        for seq, body in rows:
+            self.cache.payloads[seq] = codec.loads(body)
+            self.cache.payload_bytes += len(body)

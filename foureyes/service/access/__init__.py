@@ -1,0 +1,1 @@
+"""Who may come in: tenants, tokens and sign-in."""

@@ -1,0 +1,1 @@
+"""An action from its proposal to its result, the notes around it, and waiting for it."""

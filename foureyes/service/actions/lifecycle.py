@@ -1,0 +1,283 @@
+"""Proposing an action, and everything that is asked of it afterwards."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import Any
+
+from msgspec.structs import replace
+
+from approvals import commands, events, messages
+from approvals.action import Action
+from approvals.decide import decide, propose
+from approvals.same_call import differences, has_fingerprint
+from authz.assess import Call, identify
+from authz.policy import Policy
+from authz.tokens import Caller
+from foureyes.engine.batch import Command
+from foureyes.engine.reader import Reader
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
+from foureyes.service.actions.demotion import demote_if_failing
+from foureyes.service.inputs import Proposal
+from foureyes.service.views import ActionView, action_view, payload_seqs
+from ledger import codec
+from projections.control import OUTCOMES, outcomes_keys
+from projections.history import want_history
+from projections.requests import want_request
+
+MAX_ARGUMENT_BYTES = 1 << 20
+CLOCK = "system:clock"
+
+
+def action_id_for(caller: Caller, idempotency_key: str) -> str:
+    """The id follows from the key, so it is the same even after a database is restored."""
+    name = f"{caller.tenant}\n{caller.principal}\n{idempotency_key}"
+    return "act_" + sha256(name.encode()).hexdigest()[:32]
+
+
+def new_claim_id() -> str:
+    return secrets.token_hex(16)
+
+
+def check_size(name: str, value: object) -> None:
+    if value and len(codec.dumps(value)) > MAX_ARGUMENT_BYTES:
+        raise TooLarge("too_large", f"`{name}` is over 1 MiB. Send a reference to the large part.")
+
+
+class Propose(Command[tuple[ActionView, bool]]):
+    """Gives the action, and whether it is new."""
+
+    def __init__(self, caller: Caller, proposal: Proposal) -> None:
+        if proposal.idempotency_key is None:
+            raise Invalid(
+                "invalid_input",
+                "idempotency_key: missing. Add it, or the Idempotency-Key header, so that a retry "
+                "cannot run twice.",
+            )
+        check_size("arguments", proposal.arguments)
+        check_size("facts", proposal.facts)
+        self._proposal, self._key = proposal, proposal.idempotency_key
+        self._id = action_id_for(caller, self._key)
+        self._claim_id = (proposal.claim_id or new_claim_id()) if proposal.claim else None
+        self._sent = self._call = Call(
+            caller.principal,
+            proposal.tool,
+            proposal.arguments,
+            proposal.request_id,
+            proposal.facts or {},
+            proposal.on_behalf_of,
+            proposal.business_id,
+            tuple(dict.fromkeys(proposal.related_ids or ())),
+            caller.groups,
+        )
+        self._identified_under: Policy | None = None
+
+    def needs(self, transaction: Transaction) -> Iterator[None]:
+        call, workspace = self._identified(transaction), transaction.workspace
+        workspace.want_action(self._id)
+        if self._proposal.compensates:
+            workspace.want_action(self._proposal.compensates)
+        transaction.history.want_to_judge(call, transaction.policy)
+        yield
+        if repeated := workspace.action(self._id):
+            yield from _needs_of_action(transaction, repeated, to_judge=True)
+            return
+        if not want_request(workspace, call):
+            yield
+        transaction.history.load_rejections(call)
+
+    def __call__(self, transaction: Transaction) -> tuple[ActionView, bool]:
+        if existing := transaction.workspace.action(self._id):
+            return self._repeat(transaction, existing), False
+        proposal, call = self._proposal, self._identified(transaction)
+        if proposal.compensates:
+            call = _with_original(transaction, call, proposal.compensates)
+        command = commands.Propose(
+            call,
+            self._key,
+            proposal.reason,
+            proposal.compensates,
+            proposal.callback_url,
+            self._claim_id,
+        )
+        record_steps(transaction, self._id, call, propose(command, transaction.context()))
+        action = transaction.visible_action(self._id)
+        granted = self._claim_id if action.status == "running" else None
+        return action_view(transaction, action, granted), True
+
+    def _identified(self, transaction: Transaction) -> Call:
+        if (policy := transaction.policy) is not self._identified_under:
+            self._call, self._identified_under = (
+                identify(policy, self._sent, transaction.now),
+                policy,
+            )
+        return self._call
+
+    def _repeat(self, transaction: Transaction, action: Action) -> ActionView:
+        call = self._sent
+        if differing := _differences(transaction, call, action):
+            raise Invalid(
+                "idempotency_key_reused",
+                f"This key was used for a call that differs in {', '.join(differing)}. "
+                "Give each call a key of its own.",
+                differing=differing,
+            )
+        # After an edit the caller is about to run arguments that nobody approved.
+        claim_id = None if action.edited else self._claim_id
+        try:
+            if claim_id:
+                act(transaction, action, commands.Claim(call.arguments, claim_id, call.facts))
+            elif call.facts:
+                act(transaction, action, commands.Restate(call.facts))
+        except Conflict as conflict:
+            return _view_after(conflict, transaction, action)
+        return action_view(transaction, latest(transaction, action), claim_id)
+
+
+def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
+    """A repeat gets its business id as the action got its own, whatever the policy says now."""
+    first = reader.payload(action.seq)
+    facts = (first or {}).get("facts", {}) | sent.facts
+    found = identify(
+        reader.policy_before(action.seq), replace(sent, facts=facts), action.created_at
+    )
+    # Facts that were erased can no longer give the id that they gave.
+    business_id = found.business_id or (action.business_id if first is None else None)
+    # Related ids that the policy takes from facts may change. Those that the caller names may not.
+    named = [each for each in (sent.business_id, *sent.related_ids) if each and each != business_id]
+    repeat = replace(sent, business_id=business_id, related_ids=tuple(named))
+    return differences(repeat, action, first and first["arguments"])
+
+
+class Act(Command[ActionView]):
+    """One command on one action. A `Conflict` carries the action as it stands."""
+
+    def __init__(self, action_id: str, command: commands.Command) -> None:
+        for name in ("arguments", "facts"):
+            check_size(name, getattr(command, name, None))
+        self._id, self._command = action_id, command
+
+    def needs(self, transaction: Transaction) -> Iterator[None]:
+        if transaction.workspace.want_action(self._id) is None:
+            yield
+        if action := transaction.workspace.action(self._id):
+            is_claim = isinstance(self._command, commands.Claim)
+            yield from _needs_of_action(transaction, action, to_judge=is_claim)
+
+    def __call__(self, transaction: Transaction) -> ActionView:
+        command = self._command
+        action = self._authorised(transaction)
+        try:
+            self.perform(transaction, action, command)
+        except Conflict as conflict:
+            conflict.extra["action"] = _view_after(conflict, transaction, action)
+            raise
+        granted = command.claim_id if isinstance(command, commands.Claim) else None
+        return action_view(transaction, latest(transaction, action), granted)
+
+    def perform(self, transaction: Transaction, action: Action, command: commands.Command) -> None:
+        act(transaction, action, command)
+
+    def _authorised(self, transaction: Transaction) -> Action:
+        caller, command = transaction.caller, self._command
+        if isinstance(command, commands.Vote | commands.Resolve):
+            # Said before the action is looked up, so that it tells a stranger nothing.
+            if not transaction.scope.may_vote:
+                code = "not_an_approver" if caller.is_person else "not_a_person"
+                raise Forbidden(code, "Only a person with `approve` in the policy may decide.")
+            action = transaction.workspace.action(self._id)
+            permissions = transaction.policy.permissions
+            if action and permissions.may_approve(caller.principal, action.tool, caller.groups):
+                return action
+        action = transaction.visible_action(self._id)
+        by_runtime = isinstance(command, commands.Claim | commands.Report | commands.Heartbeat)
+        if by_runtime and not (caller.is_agent and caller.principal == action.owner):
+            raise Forbidden("not_the_owner", "Only the agent that proposed an action runs it.")
+        return action
+
+
+def _needs_of_action(transaction: Transaction, action: Action, *, to_judge: bool) -> Iterator[None]:
+    """Its payloads, and the summaries that its next event may change."""
+    workspace = transaction.workspace
+    transaction.want_payloads(payload_seqs(action))
+    if action.status == "running":
+        for key in outcomes_keys(action):
+            workspace.want(OUTCOMES, key)
+    if not want_history(workspace, action, to_judge=to_judge):
+        yield
+        want_request(workspace, action)
+
+
+def act(transaction: Transaction, action: Action, command: commands.Command) -> None:
+    """Decide and record a command whose caller is known to be allowed to send it."""
+    call = current_call(transaction, action)
+    record_steps(
+        transaction, action.id, action, decide(action, call, command, transaction.context())
+    )
+
+
+def latest(reader: Reader, action: Action) -> Action:
+    return reader.workspace.action(action.id) or action
+
+
+def _view_after(conflict: Conflict, reader: Reader, action: Action) -> ActionView:
+    view = action_view(reader, latest(reader, action))
+    if conflict.code == "held":
+        view["message"] = messages.HELD
+    return view
+
+
+def current_call(reader: Reader, action: Action) -> Call | None:
+    proposal, current = reader.payload(action.seq), reader.payload(action.arguments_seq)
+    if proposal is None or current is None:
+        return None
+    newer_facts = (reader.payload(action.facts_seq) or {}).get("facts")
+    return commands.call_of(action, current["arguments"], proposal.get("facts", {}), newer_facts)
+
+
+def record_steps(
+    transaction: Transaction, action_id: str, about: Call | Action, steps: Iterable[events.Step]
+) -> None:
+    for event, payload in steps:
+        before = transaction.workspace.action(action_id)
+        if payload and before is not None and transaction.payload(before.seq) is None:
+            payload = None  # Nothing new may be kept about an action that was erased.
+        transaction.record(
+            event,
+            payload,
+            about=before or about,
+            action_id=action_id,
+            actor=CLOCK if isinstance(event, events.Expired | events.Lost | events.Held) else None,
+            fingerprint=_fingerprint(transaction, about, event, payload),
+        )
+        status = getattr(event, "status", None)
+        if before is not None and status is not None:
+            if before.status == "pending":
+                transaction.left_pending.append(action_id)
+            elif before.status == "running" and status != "succeeded":
+                demote_if_failing(transaction, before)
+
+
+def _fingerprint(
+    transaction: Transaction, about: Call | Action, event: events.Event, payload: Any
+) -> str | None:
+    if not isinstance(event, events.Proposed | events.Edited):
+        return None
+    if payload is None or not has_fingerprint(event.decision):
+        return None
+    if isinstance(about, Action):
+        related_ids = (*about.related_ids, *getattr(event, "related_ids", ()))
+        about = replace(commands.call_of(about, payload["arguments"], {}), related_ids=related_ids)
+    return transaction.history.fingerprint(about)
+
+
+def _with_original(transaction: Transaction, call: Call, original_id: str) -> Call:
+    try:
+        original = transaction.visible_action(original_id)
+    except NotFound:
+        raise Invalid(
+            "unknown_compensated", "`compensates` names no action of yours. Check the id."
+        ) from None
+    ids = dict.fromkeys([*call.related_ids, original.id, original.business_id or original.id])
+    return replace(call, related_ids=tuple(each for each in ids if each != call.business_id))

@@ -1,0 +1,1 @@
+"""Reading and proving the record: traces, stats, checkpoints, exports and verification."""

@@ -1,0 +1,169 @@
+"""Exports: recording that one is made, and writing a bundle."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import select
+
+from authz.tokens import Caller
+from foureyes.engine.reader import Reader
+from foureyes.errors import Invalid, NotFound
+from foureyes.service.access.tenants import require_events
+from foureyes.service.audit import spreadsheet
+from foureyes.service.audit.checkpoints import signed_snapshot
+from foureyes.service.audit.proofs import span_hashes
+from foureyes.service.audit.signing_keys import keyring
+from foureyes.service.service import Service, system
+from ledger import bundle
+from ledger.checkpoint import Checkpoint
+from ledger.envelope import decode_envelope
+from ledger.log import PAGE_EVENTS
+from ledger.schema import checkpoints, events
+from ledger.seq_set import SeqSet
+from ledger.stream import entries
+from projections import search
+from projections.erasures import erased_by
+from projections.events import Exported, PolicyApplied
+from projections.filters import Criteria
+from projections.planning import Search
+from projections.replay import Progress, quietly
+from projections.workspace import Workspace
+
+CHUNK_BYTES = 256 << 10
+PROVED_CHECKPOINTS = 100
+"""A selection can be checked against this many of the newest stored checkpoints."""
+_FILTERS_OF_NO_TEXT = {"since", "until", "risk", "status", "policy_version"}
+
+
+class ExportRequest(Criteria):
+    format: Literal["bundle", "csv"] = "bundle"
+    checkpoint_size: int | None = Field(
+        None, ge=1, le=2**62, description="Lets a selection be checked against an old checkpoint."
+    )
+
+    def selection(self) -> dict[str, Any] | None:
+        filters = set(Criteria.model_fields)
+        return self.model_dump(mode="json", include=filters, exclude_none=True) or None
+
+
+def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> int:
+    """Check and record an export before anything is read. Gives the seq of its event."""
+    with service.read(caller) as reader:
+        reader.scope.require("audit")
+        require_events(reader)
+        if (wanted.checkpoint_size or 0) > (size := reader.log.head().size):
+            raise Invalid(
+                "invalid_input",
+                f"That checkpoint has more events than the log's {size:,}. Check the tenant, "
+                "and verify the database against it.",
+            )
+        # Filters are recorded for good. Those that match hold only ids that are in the log anyway.
+        found = search.action_search if wanted.format == "csv" else search.event_search
+        matching = found(reader.workspace, reader.scope, wanted)
+        if (wanted.selection() or {}).keys() - _FILTERS_OF_NO_TEXT and not matching.page(1):
+            raise NotFound(
+                "not_found",
+                "Nothing matches that selection. Check its ids and names. No file is made, since "
+                "the record of an export would keep them for good.",
+            )
+    event = Exported(wanted.format, wanted.selection())
+    return service.write(caller, lambda transaction: transaction.record(event).seq)
+
+
+def export_chunks(
+    service: Service,
+    caller: Caller,
+    wanted: ExportRequest,
+    recorded_at: int,
+    progress: Progress = quietly,
+) -> Iterator[bytes]:
+    """The file, in pieces. It is read in one snapshot, and keeps a core busy."""
+    tenant = caller.tenant
+    if wanted.format == "csv":
+        with service.read(system(tenant, "export"), snapshot=True) as reader:
+            yield from _joined(spreadsheet.lines(reader, wanted, progress))
+        return
+    keys = [str(key.verifier) for key in keyring(service, tenant) if key.signer]
+    with signed_snapshot(service, tenant) as (reader, note):
+        size, selection = Checkpoint.parse(note).size, wanted.selection()
+        yield bundle.header_line(note, keys, selection)
+        seqs = _selected(reader, wanted, recorded_at) if selection else range(size)
+        cuts = _cuts(reader, wanted) if selection else []
+        yield from _joined(_bundle_lines(reader, seqs, cuts, size, progress))
+
+
+def _selected(reader: Reader, wanted: ExportRequest, recorded_at: int) -> SeqSet:
+    """The matching events, and those a verifier needs: whole actions, policies and erasures."""
+    selected = SeqSet()
+    for rows in search.event_search(reader.workspace, reader.scope, wanted).pages():
+        workspace = Workspace(reader.connection, reader.log)
+        unseen = (decode_envelope(envelope) for seq, envelope in rows if seq not in selected)
+        new = {envelope.action_id for envelope in unseen if envelope.action_id}
+        for action_id in new:
+            workspace.want_action(action_id)
+        for action in filter(None, map(workspace.action, new)):
+            selected.update(action.seqs)
+        selected.update(seq for seq, _ in rows)
+    policies = Search(reader.workspace, events)
+    policies.equal(type=PolicyApplied.TYPE)
+    selected.update(seq for rows in policies.pages() for seq, _ in rows)
+    selected.add(recorded_at)
+    # An erasure's own reason may have been erased in its turn.
+    unchecked: Iterable[int] = selected
+    while erasures := {by for page in _paged(unchecked) for by in _erasers(reader, page)}:
+        selected.update(erasures)
+        unchecked = erasures
+    return selected
+
+
+def _erasers(reader: Reader, seqs: list[int]) -> Iterable[int]:
+    return erased_by(reader.workspace, seqs).values()
+
+
+def _cuts(reader: Reader, wanted: ExportRequest) -> list[int]:
+    """The sizes of the checkpoints that the selection can be verified against."""
+    query = select(checkpoints.c.size).where(checkpoints.c.tenant == reader.tenant)
+    query = query.order_by(checkpoints.c.size.desc()).limit(PROVED_CHECKPOINTS)
+    return sorted({*reader.connection.scalars(query), wanted.checkpoint_size or 0})
+
+
+def _bundle_lines(
+    reader: Reader, seqs: Iterable[int], cuts: list[int], size: int, progress: Progress
+) -> Iterator[bytes]:
+    def left_out(start: int, end: int) -> list[tuple[int, int]]:
+        edges = [start, *(cut for cut in cuts if start < cut < end), end]
+        return [span for pair in pairwise(edges) for span in bundle.subtrees(*pair)]
+
+    done = 0
+    for page in _paged(seqs):
+        starts = [done, *(seq + 1 for seq in page)]
+        gaps = {
+            seq: left_out(start, seq)
+            for start, seq in zip(starts, page, strict=False)
+            if start < seq
+        }
+        hashes = iter(span_hashes(reader, [span for gap in gaps.values() for span in gap]))
+        for seq, salt, payload, envelope in entries(reader.log, page):
+            for span in gaps.get(seq, ()):
+                yield bundle.subtree_line(span, next(hashes))
+            yield bundle.event_line(envelope, salt, payload)
+        progress(done := page[-1] + 1, size)
+    rest = left_out(done, size)
+    yield from map(bundle.subtree_line, rest, span_hashes(reader, rest))
+
+
+def _paged(seqs: Iterable[int]) -> Iterator[list[int]]:
+    remaining = iter(seqs)
+    return iter(lambda: list(islice(remaining, PAGE_EVENTS)), [])
+
+
+def _joined(lines: Iterable[bytes]) -> Iterator[bytes]:
+    chunk = bytearray()
+    for line in lines:
+        chunk += line
+        if len(chunk) >= CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)

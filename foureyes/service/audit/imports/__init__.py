@@ -1,0 +1,1 @@
+"""Recording conversations that happened without foureyes."""

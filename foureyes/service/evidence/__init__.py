@@ -1,1 +1,0 @@
-"""What an auditor is given: signed checkpoints, proofs and exports."""

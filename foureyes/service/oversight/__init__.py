@@ -1,0 +1,1 @@
+"""What a person is shown, and the decisions that they then make."""

@@ -1,0 +1,1 @@
+"""Policies: reading, starting, testing, simulating and applying one."""

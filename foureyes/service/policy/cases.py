@@ -1,0 +1,194 @@
+"""Tests of a policy: calls, each with the decision that it must get."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+from typing_extensions import TypedDict
+
+from approvals import events
+from approvals.action import Decision
+from authz.assess import Call, identify
+from authz.policy import Policy
+from authz.policy_file import Section, empty_as
+from authz.policy_reader import read_policy
+from authz.tokens import Caller
+from authz.yaml_document import BadDocument, Document, Finding
+from foureyes.errors import suggestion
+from foureyes.service.inputs import BusinessId
+from foureyes.service.policy.sandbox import Sandbox, sandbox
+from foureyes.service.policy.simulation_report import RULINGS, Ruling, unevaluable_checks
+from foureyes.service.service import Service
+from projections.filters import Id, Time
+
+MAX_CALLS = 20_000
+
+JsonObject = Annotated[dict[str, Any], empty_as(dict)]
+
+
+def _ruling(word: Any) -> Any:
+    """An action's status, such as `pending`, may stand for its ruling."""
+    return next((ruling for status, ruling in RULINGS.items() if status == word), word)
+
+
+class Setting(Section):
+    """What a call takes from its case, and a case from the file, unless it says otherwise."""
+
+    agent: Id | None = None
+    on_behalf_of: Id | None = None
+    request_id: Id | None = None
+    now: Time | None = None
+
+
+class Attempt(Setting):
+    tool: Id
+    arguments: JsonObject = Field(default_factory=dict)
+    facts: JsonObject = Field(default_factory=dict)
+    business_id: BusinessId | None = None
+
+
+class Earlier(Attempt):
+    outcome: Literal["succeeded", "failed", "unknown", "rejected", "pending"] = "succeeded"
+    times: int = Field(1, ge=1, le=1000)
+
+
+class Case(Attempt):
+    name: str | None = None
+    after: Annotated[list[Earlier], empty_as(list)] = Field(default_factory=list)
+    expect: Annotated[Ruling, BeforeValidator(_ruling)]
+    reasons: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
+    unevaluable: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
+
+
+class Cases(Setting):
+    cases: list[Case] = Field(min_length=1)
+
+
+class CaseResult(TypedDict):
+    name: str
+    line: int
+    passed: bool
+    expected: Ruling
+    got: Ruling
+    missing_reasons: list[str]
+    unevaluable: list[str]
+    """The rules and limits that could not be evaluated, though the case does not expect that."""
+    reasons: list[str]
+
+
+class CaseResults(TypedDict):
+    passed: int
+    failed: int
+    cases: list[CaseResult]
+    untested_tools: list[str]
+
+
+def run_cases(policy_text: str, cases_text: str) -> CaseResults:
+    """Decides each case in an empty ledger. Raises `BadDocument` for a mistake in either file."""
+    policy, document = read_policy(policy_text), Document(cases_text)
+    if document.data is None:
+        raise BadDocument([Finding(1, "the file is empty. Add a list of `cases`.")])
+    file = document.validate(Cases)
+    only_agent = policy.agents[0] if len(policy.agents) == 1 else None
+    defaults = Setting(agent=only_agent, request_id="request", now=datetime.now(UTC))
+    _check(document, file, policy, defaults)
+    results = []
+    for index, case in enumerate(file.cases):
+        with sandbox(policy_text) as ledger:
+            decision = _play(ledger, case, [case, file, defaults])
+        results.append(_result(case, document.finding(("cases", index), "").line, decision))
+    passed = sum(result["passed"] for result in results)
+    return {
+        "passed": passed,
+        "failed": len(results) - passed,
+        "cases": results,
+        "untested_tools": sorted(policy.file.tools.keys() - {case.tool for case in file.cases}),
+    }
+
+
+def run_cases_job(_service: Service, _caller: Caller, policy: str, cases: str) -> CaseResults:
+    return run_cases(policy, cases)
+
+
+def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -> None:
+    """Refuses an unknown tool or agent, with which any case that expects a denial would pass."""
+    mistakes = []
+    if sum(1 + sum(each.times for each in case.after) for case in file.cases) > MAX_CALLS:
+        mistakes.append(Finding(1, f"more than {MAX_CALLS:,} calls. Split the file."))
+    for index, case in enumerate(file.cases):
+        for number, attempt in enumerate([*case.after, case]):
+            path = ("cases", index) if attempt is case else ("cases", index, "after", number)
+            meant = case.reasons if attempt is case else ()
+            agent = _setting("agent", [attempt, case, file, defaults])
+            problem = None
+            if agent is None:
+                problem = "no `agent`. Name one here, or at the top of the file."
+            elif attempt.tool not in policy.file.tools and "unknown_tool" not in meant:
+                problem = _unlisted(attempt.tool, list(policy.file.tools), "unknown_tool")
+            elif not policy.permissions.roles(_principal(agent)) and "not_permitted" not in meant:
+                problem = _unlisted(agent, policy.agents, "not_permitted")
+            if problem:
+                mistakes.append(document.finding(path, problem))
+    if mistakes:
+        raise BadDocument(mistakes)
+
+
+def _unlisted(name: str, listed: list[str], reason: str) -> str:
+    remedy = f"To test that it is denied, add `reasons: [{reason}]`."
+    return f"{name!r} is not in the policy.{suggestion(name, listed)} {remedy}"
+
+
+def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Decision:
+    for index, earlier in enumerate(case.after):
+        for repeat in range(earlier.times):
+            action_id, call = f"earlier_{index + 1}_{repeat + 1}", _call(ledger, earlier, settings)
+            proposed = ledger.consider(call)
+            ledger.begin(action_id, call, proposed)
+            if earlier.outcome == "rejected":
+                if proposed.status in ("pending", "approved"):
+                    ledger.record(action_id, call, [events.Step(events.Rejected("rejected"))])
+            elif earlier.outcome != "pending":
+                ledger.finish(action_id, earlier.outcome)
+    return ledger.consider(_call(ledger, case, settings)).decision
+
+
+def _call(ledger: Sandbox, attempt: Attempt, outer: list[Setting]) -> Call:
+    settings = [attempt, *outer]
+    ledger.advance(_setting("now", settings))
+    call = Call(
+        _principal(_setting("agent", settings)),
+        attempt.tool,
+        attempt.arguments,
+        _setting("request_id", settings),
+        attempt.facts,
+        _setting("on_behalf_of", settings),
+        attempt.business_id,
+    )
+    return identify(ledger.policy, call, ledger.transaction.now)
+
+
+def _setting(name: str, innermost_first: list[Setting]) -> Any:
+    return next(filter(None, (getattr(each, name) for each in innermost_first)), None)
+
+
+def _principal(agent: str) -> str:
+    return f"agent:{agent.removeprefix('agent:')}"
+
+
+def _result(case: Case, line: int, decision: Decision) -> CaseResult:
+    got = RULINGS[decision.status]
+    # A rule that cannot be evaluated gives its denial on any call, so that proves nothing.
+    counted = [r for r in decision.reasons if r.unevaluable == (r.label in case.unevaluable)]
+    given = {name for reason in counted for name in (reason.label, reason.code)}
+    missing = [name for name in (*case.reasons, *case.unevaluable) if name not in given]
+    unevaluable = [name for name in unevaluable_checks(decision) if name not in case.unevaluable]
+    return {
+        "name": case.name or case.tool,
+        "line": line,
+        "passed": got == case.expect and not (missing or unevaluable),
+        "expected": case.expect,
+        "got": got,
+        "missing_reasons": missing,
+        "unevaluable": unevaluable,
+        "reasons": [f"{reason.label}: {reason.message}" for reason in decision.reasons],
+    }

@@ -1,0 +1,43 @@
+"""The values that adapters pass to the service and get back, and the pure functions on them."""
+
+from approvals import commands
+from approvals.action import Action, Status
+from authz import terms as policy_terms
+from authz.autonomy import tier_effect
+from authz.policy_file import parse_duration
+from authz.scope import Scope
+from authz.terms import ID_PATTERN, bare_name, is_id
+from authz.tokens import Caller, check_principal, check_tenant
+from authz.values import same
+from ledger import codec
+from ledger.envelope import decode_envelope, from_micros, to_micros
+from projections.events import EVENT_TYPES
+from projections.filters import MAX_PAGE, ActionFilter, EventFilter, Id, Paging, QueueFilter
+
+__all__ = [
+    "EVENT_TYPES",
+    "ID_PATTERN",
+    "MAX_PAGE",
+    "Action",
+    "ActionFilter",
+    "Caller",
+    "EventFilter",
+    "Id",
+    "Paging",
+    "QueueFilter",
+    "Scope",
+    "Status",
+    "bare_name",
+    "check_principal",
+    "check_tenant",
+    "codec",
+    "commands",
+    "decode_envelope",
+    "from_micros",
+    "is_id",
+    "parse_duration",
+    "policy_terms",
+    "same",
+    "tier_effect",
+    "to_micros",
+]
