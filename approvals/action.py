@@ -118,6 +118,7 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     comment_seq: int | None = None
     duration_ms: float | None = None
     succeeded_at: datetime | None = None
+    conversation_id: str | None = None
 
     @property
     def edited(self) -> bool:

@@ -89,4 +89,5 @@ def call_of(
         action.groups,
         action.more_business_ids,
         newer_facts,
+        conversation_id=action.conversation_id,
     )

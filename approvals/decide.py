@@ -39,10 +39,8 @@ def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
             payload[name] = value
     key = command.idempotency_key
     more = call.more_business_ids if call.related_ids else None
-    yield Step(
-        events.Proposed(status, key, decision, expires_at, command.compensates, call.groups, more),
-        payload,
-    )
+    about = command.compensates, call.groups, more, call.conversation_id
+    yield Step(events.Proposed(status, key, decision, expires_at, *about), payload)
     if tool is not None and status == "approved" and command.claim_id:
         yield Step(execution.claimed(1, command.claim_id, tool))
 

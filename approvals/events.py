@@ -38,6 +38,7 @@ class Proposed(Event, frozen=True):
     groups: tuple[str, ...] = ()
     more_business_ids: int | None = None
     """How many of the first related ids are business ids too. Where it is not said, all count."""
+    conversation_id: str | None = None
 
 
 class Voted(Event, frozen=True):

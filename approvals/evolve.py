@@ -69,6 +69,7 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         on_behalf_of=subject.on_behalf_of,
         groups=event.groups,
         compensates=event.compensates,
+        conversation_id=event.conversation_id,
         rules=_with((), event.decision.rules) if event.decision.reasons else (),
         reviewed=event.status == "pending",
     )

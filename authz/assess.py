@@ -37,6 +37,8 @@ class Call(msgspec.Struct, gc=False):
     """How many of the first related ids are business ids too, as when one call names two orders."""
     newer_facts: dict[str, Any] | None = None
     """The facts as the runtime last stated them, if they have changed since the proposal."""
+    conversation_id: str | None = None
+    """The chat that the request is a turn of."""
 
 
 class Charge(msgspec.Struct, gc=False):

@@ -29,6 +29,7 @@ class Noted(Event, frozen=True):
     model: str | None = None
     prompt_version: str | None = None
     usage: dict[str, int] | None = None
+    conversation_id: str | None = None
 
 
 EVENT_TYPES.update(dict.fromkeys(NOTE_TYPES, Noted))

@@ -16,6 +16,8 @@ MAX_KEPT_IDS = 16
 MAX_KEPT_INTENTS = 32
 MAX_INTENT_LINKS = 132
 """For one event, each of whose ids is linked to each intent."""
+CONVERSATION = "conversation"
+"""The kind of link from a folded conversation id to each of its notes and proposals."""
 CUT_IDS = "cut_ids"
 """The kind of link that marks a call whose ids 0.1.0 may have cut short, at one of these counts."""
 CUT_OF_ACTION, CUT_OF_IMPORT = 64, 32
@@ -69,6 +71,10 @@ def link_note(workspace: Workspace, view: RequestView, envelope: Envelope) -> bo
     intents = (*own.intents, envelope.seq)
     own.intents = intents[:1] + intents[1:][-MAX_KEPT_INTENTS:]
     return True
+
+
+def link_conversation(workspace: Workspace, conversation_id: str, seq: int) -> None:
+    _link(workspace, CONVERSATION, [folded(conversation_id)], [seq])
 
 
 def _folded_ids(subject: Subject) -> list[str]:

@@ -53,6 +53,8 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
     if isinstance(event, events.Proposed) and before is None:
         after = begin(action_id, envelope, event, envelope)
         _note_compensation(workspace, after)
+        if event.conversation_id:
+            linking.link_conversation(workspace, event.conversation_id, envelope.seq)
     elif before is not None and not isinstance(event, events.Proposed):
         after = evolve(before, event, envelope)
     else:
@@ -108,6 +110,8 @@ def _note_outcome(workspace: Workspace, action: Action) -> None:
 
 def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
     workspace.put(NOTES, note_key(envelope.owner, note.id), Seen(envelope.seq))
+    if note.conversation_id:
+        linking.link_conversation(workspace, note.conversation_id, envelope.seq)
     view = RequestView(workspace, envelope)
     view.save(envelope.seq, changed=linking.link_note(workspace, view, envelope))
     rollups.count_note(workspace, view.request, envelope, note)

@@ -68,7 +68,8 @@ spends = Table(
 )
 
 # Kind `id` leads from a folded business or related id to each event of its trace. Kinds
-# `approver` and `rule` lead to each event of an action. Heartbeats are left out.
+# `approver` and `rule` lead to each event of an action. Heartbeats are left out. Kind
+# `conversation` leads to each note and proposal that names the conversation.
 links = Table(
     "links",
     metadata,

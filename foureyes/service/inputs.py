@@ -45,6 +45,9 @@ def _text(shortest: int) -> tuple[AfterValidator, WithJsonSchema]:
 
 
 BusinessId = Annotated[Id, BeforeValidator(_number_as_text)]
+ConversationId = Annotated[
+    BusinessId | None, Field(description="The chat that the request is a turn of.")
+]
 RelatedIds = Annotated[list[BusinessId], Field(max_length=MAX_RELATED_IDS)]
 Comment = Annotated[str, *_text(0)]
 Explanation = Annotated[str, *_text(1)]
@@ -66,6 +69,7 @@ class Proposal(Input):
     tool: Id
     arguments: JsonObject
     request_id: Id = Field(description="One user request or agent run.")
+    conversation_id: ConversationId = None
     idempotency_key: Id | None = Field(
         None, description="Required, here or as the `Idempotency-Key` header."
     )
@@ -134,6 +138,7 @@ class Note(Input):
     id: Id = Field(description="Unique for the agent. A note whose id is known is dropped.")
     type: NoteType
     request_id: Id
+    conversation_id: ConversationId = None
     business_id: BusinessId | None = None
     related_ids: RelatedIds | None = None
     on_behalf_of: Id | None = None

@@ -63,6 +63,7 @@ class ActionView(TypedDict):
     tool: str
     arguments: dict[str, Any] | None
     request_id: str
+    conversation_id: str | None
     business_id: str | None
     related_ids: Sequence[str]
     agent: str
@@ -98,6 +99,7 @@ class EventView(TypedDict):
     type: str
     actor: str
     request_id: str | None
+    conversation_id: str | None
     action_id: str | None
     business_id: str | None
     related_ids: Sequence[str]
@@ -135,6 +137,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         "tool": action.tool,
         "arguments": field(action.arguments_seq, "arguments"),
         "request_id": action.request_id,
+        "conversation_id": action.conversation_id,
         "business_id": action.business_id,
         "related_ids": action.related_ids,
         "agent": bare_name(action.owner),
@@ -195,6 +198,7 @@ def event_view(reader: Reader, envelope: Envelope) -> EventView:
         "type": envelope.type,
         "actor": envelope.actor,
         "request_id": envelope.request_id,
+        "conversation_id": envelope.data.get("conversation_id"),
         "action_id": envelope.action_id,
         "business_id": envelope.business_id,
         "related_ids": envelope.related_ids,

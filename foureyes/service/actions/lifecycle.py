@@ -70,6 +70,7 @@ class Propose(Command[tuple[ActionView, bool]]):
             proposal.business_id,
             tuple(dict.fromkeys(proposal.related_ids or ())),
             caller.groups,
+            conversation_id=proposal.conversation_id,
         )
         self._identified_under: Policy | None = None
 

@@ -62,6 +62,7 @@ class RecordNotes(Command[Recorded]):
                     note.model,
                     note.prompt_version,
                     _tokens(note.usage) if note.usage else None,
+                    note.conversation_id,
                 ),
                 None if note.body is None else {"body": note.body},
                 about=_About(

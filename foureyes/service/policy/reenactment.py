@@ -236,6 +236,7 @@ def _call_of(envelope: Envelope, payload: dict[str, Any]) -> Call:
         envelope.on_behalf_of,
         envelope.business_id,
         groups=tuple(envelope.data.get("groups", ())),
+        conversation_id=envelope.data.get("conversation_id"),
     )
 
 

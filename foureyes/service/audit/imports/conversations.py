@@ -92,6 +92,7 @@ class Conversation(BaseModel):
     id: _OptionalId = Field(
         None, validation_alias=AliasChoices("id", "conversation_id", "request_id")
     )
+    conversation_id: _OptionalId = None
     messages: list[Message]
     on_behalf_of: _OptionalId = None
     timestamp: _When = None
@@ -137,6 +138,7 @@ class Converter:
                 id=f"{ID_PREFIX}{note_id}",
                 type="intent" if entry is intent else "message",
                 request_id=request_id,
+                conversation_id=conversation.conversation_id or request_id,
                 on_behalf_of=conversation.on_behalf_of,
                 occurred_at=entry.time,
                 name=None if entry is intent else entry.message.role,
