@@ -16,7 +16,8 @@ Rest = Literal["spellings", "related", "unnamed", "other_ids", "other_users"]
 - `related`: what others did with an end user's business ids, such as a refund by staff.
 - `unnamed`: notes and look-ups that name no customer, in a request that also serves someone else.
 - `other_ids`: actions and notes in the same requests that are about something else.
-- `other_users`: what names another end user. Only the erasure of a request can include it.
+- `other_users`: what names another end user. Only the erasure of a request or of a
+  conversation can include it.
 """
 REST: tuple[Rest, ...] = get_args(Rest)
 
@@ -25,6 +26,7 @@ class Ids(NamedTuple):
     business_ids: Collection[str] = ()
     request_ids: Collection[str] = ()
     users: Collection[str] = ()
+    conversation_ids: Collection[str] = ()
     action_ids: Collection[str] = ()
 
 
@@ -43,20 +45,25 @@ def coverage(entries: Entries, ids: Ids, include: Collection[Rest]) -> Coverage:
         seen |= left[kind]
     requests = {entry.request_id for entry in taken if entry.request_id and entry.owner}
     neighbours = entries.in_requests(requests) - seen
+    if ids.conversation_ids:  # What merely shares a request id with it is no part of it.
+        neighbours.clear()
     left["other_users"] |= {each for each in neighbours if each.request_id in requests}
     return Coverage(taken, left)
 
 
 def held(entries: Entries, ids: Collection[str]) -> set[int]:
     """The events that holds on these ids protect. Whatever may belong to an id is held."""
-    every_meaning = Ids(ids, ids, ids, ids)
+    every_meaning = Ids(ids, ids, ids, ids, ids)
     rules = _Rules(entries, every_meaning, frozenset(REST) - {"other_ids"}, every_note=True)
     return {seq for entry in rules.taken() for seq in entry.seqs}
 
 
 @dataclass(frozen=True)
 class _Rules:
-    """First find the entries that name an id, then what goes with them in their requests."""
+    """First find the entries that name an id, then what goes with them in their requests.
+
+    A conversation counts as one long request.
+    """
 
     entries: Entries
     ids: Ids
@@ -74,12 +81,15 @@ class _Rules:
         named = self._about(self.ids.business_ids) | self._of_users()
         named |= self.entries.of_actions(set(map(self._id, self.ids.action_ids)))
         reasons = self.entries.reasons(map(self._id, self.ids.business_ids))
-        whole = self._whole_requests()
-        named_by_request = self._by_request(named)
+        found = named | reasons | self._whole_requests() | self._whole_conversations()
         requests = self._by_request(self.entries.in_requests(_requests_of(named)))
-        for request_id, leads in named_by_request.items():
-            named.update(self._neighbours(leads, requests[request_id]))
-        return named | reasons | whole
+        for request_id, leads in self._by_request(named).items():
+            found.update(self._neighbours(leads, requests[request_id]))
+        around = (entry for request in requests.values() for entry in request)
+        for conversation in self._conversations(_conversations_of(around)):
+            if leads := [entry for entry in conversation if entry in named]:
+                found.update(self._neighbours(leads, conversation))
+        return found
 
     def _about(self, business_ids: Collection[str]) -> set[Entry]:
         wanted = set(map(self._id, business_ids))
@@ -106,12 +116,34 @@ class _Rules:
         for entry in self.entries.in_requests(self.ids.request_ids):
             if self._id(entry.request_id or "") in wanted:
                 by_spelling[entry.request_id].append(entry)
+        return self._unless_shared(by_spelling.values())
+
+    def _whole_conversations(self) -> set[Entry]:
+        """The conversations that were named, unless they serve several end users."""
+        return self._unless_shared(self._conversations(self.ids.conversation_ids))
+
+    def _unless_shared(self, groups: Iterable[list[Entry]]) -> set[Entry]:
         return {
             entry
-            for request in by_spelling.values()
-            if "other_users" in self.include or len(set(map(person, _users_of(request)))) < 2
-            for entry in request
+            for group in groups
+            if "other_users" in self.include or len(set(map(person, _users_of(group)))) < 2
+            for entry in group
         }
+
+    def _conversations(self, conversation_ids: Collection[str]) -> Iterable[list[Entry]]:
+        """The entries of each, with those of its requests that can be in no other conversation."""
+        wanted, found = set(map(self._id, conversation_ids)), defaultdict(list)
+        named = self.entries.in_conversations(conversation_ids)
+        for request in self._by_request(self.entries.in_requests(_requests_of(named))).values():
+            own = [entry for entry in request if entry.conversation_id]
+            names, owners = _conversations_of(own), {entry.owner for entry in own}
+            is_alone = len(names) == 1 and len(_users_of(request)) < 2
+            for entry in request:
+                joins = is_alone and entry.owner in owners
+                name = entry.conversation_id or (own[0].conversation_id if joins else None)
+                if name and self._id(name) in wanted:
+                    found[self._id(name)].append(entry)
+        return found.values()
 
     def _neighbours(self, leads: list[Entry], request: list[Entry]) -> Iterator[Entry]:
         """The other entries of a request that go with `leads`, which name the id."""
@@ -175,6 +207,10 @@ class _Rules:
 
 def _requests_of(entries: Iterable[Entry]) -> set[str]:
     return {entry.request_id for entry in entries if entry.request_id}
+
+
+def _conversations_of(entries: Iterable[Entry]) -> set[str]:
+    return {entry.conversation_id for entry in entries if entry.conversation_id}
 
 
 def _users_of(entries: Iterable[Entry]) -> set[str]:

@@ -14,7 +14,7 @@ from ledger.bulk import among, json_list
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
 from projections.events import NOTE_TYPES, PayloadsErased
-from projections.linking import ids_of
+from projections.linking import CONVERSATION, ids_of
 from projections.schema import links
 from projections.workspace import Workspace
 
@@ -40,10 +40,16 @@ class Entry:
     late_ids: Sequence[str] = ()
     """Business ids that only its payload holds."""
     action: Action | None = None
+    conversation_id: str | None = None
 
     @property
     def all_ids(self) -> tuple[str, ...]:
         return (*self.ids, *self.late_ids)
+
+    @property
+    def names(self) -> list[str]:
+        """Its end user, request and conversation."""
+        return [each for each in (self.user, self.request_id, self.conversation_id) if each]
 
 
 class Entries:
@@ -74,6 +80,12 @@ class Entries:
     def in_requests(self, request_ids: Iterable[str]) -> set[Entry]:
         return self._where("request_id", set(map(folded, request_ids)))
 
+    def in_conversations(self, conversation_ids: Iterable[str]) -> set[Entry]:
+        wanted = set(map(folded, conversation_ids))
+        return self._where(
+            "seq", set(self._among(links.c.seq, links.c.value, wanted, CONVERSATION))
+        )
+
     def of_users(self, names: Iterable[str]) -> set[Entry]:
         return self._where("on_behalf_of", set(map(person, names)))
 
@@ -85,7 +97,9 @@ class Entries:
         for action in filter(None, map(self._workspace.action, unread)):
             names = (action.request_id, action.owner, action.on_behalf_of)
             late = self._late_ids.get(action.seq, ())
-            known[action.id] = Entry(action.seqs, *names, ids_of(action), late, action)
+            known[action.id] = Entry(
+                action.seqs, *names, ids_of(action), late, action, action.conversation_id
+            )
         return {known[each] for each in action_ids if each in known}
 
     def reasons(self, reason_ids: Iterable[str]) -> set[Entry]:
@@ -107,7 +121,7 @@ class Entries:
         return {*map(self._entry, found), *self.of_actions(proposals)}
 
     def unused(self, ids: Collection[str]) -> set[str]:
-        """Those that nothing carries, as a business, request or action id or as an end user."""
+        """Those that nothing carries, in any of the meanings that an id can have."""
         forms, names = set(map(folded, ids)), set(map(person, ids))
         used = {
             *self._late_seqs,
@@ -115,6 +129,7 @@ class Entries:
         }
         for column in (links.c.value, events.c.request_id):
             used.update(self._among(column, column, forms))
+        used.update(self._among(links.c.value, links.c.value, forms, CONVERSATION))
         users = set(self._among(events.c.on_behalf_of, events.c.on_behalf_of, names))
         return {
             each
@@ -133,25 +148,31 @@ class Entries:
 
     def _entry(self, envelope: Envelope) -> Entry:
         names = (envelope.request_id, envelope.owner, envelope.on_behalf_of)
-        entry = Entry(
-            (envelope.seq,), *names, ids_of(envelope), self._late_ids.get(envelope.seq, ())
+        late, conversation = (
+            self._late_ids.get(envelope.seq, ()),
+            envelope.data.get("conversation_id"),
         )
+        entry = Entry((envelope.seq,), *names, ids_of(envelope), late, None, conversation)
         return self._by_seq.setdefault(envelope.seq, entry)
 
     def _envelopes(self, seqs: Collection[int]) -> list[Envelope]:
         return list(map(decode_envelope, self._among(events.c.envelope, events.c.seq, seqs)))
 
-    def _among(self, wanted: Any, column: Any, values: Collection[Any]) -> list[Any]:
-        return [value for (value,) in self._rows([wanted], column, values)]
+    def _among(
+        self, wanted: Any, column: Any, values: Collection[Any], link: str = "id"
+    ) -> list[Any]:
+        return [value for (value,) in self._rows([wanted], column, values, link)]
 
-    def _rows(self, wanted: list[Any], column: Any, values: Collection[Any]) -> Sequence[Any]:
+    def _rows(
+        self, wanted: list[Any], column: Any, values: Collection[Any], link: str = "id"
+    ) -> Sequence[Any]:
         if not values:
             return []
         table = column.table
         query = select(*wanted).where(table.c.tenant == self._workspace.tenant)
         query = query.where(among(column, "values"))
         if table is links:
-            query = query.where(links.c.kind == "id")
+            query = query.where(links.c.kind == link)
         if wanted[0] is column:
             query = query.distinct()
         return self._workspace.connection.execute(query, {"values": json_list(list(values))}).all()

@@ -39,6 +39,7 @@ class Facets(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     request_id: Id | None = None
+    conversation_id: Id | None = None
     business_id: Id | None = Field(None, description="A business id or a related id.")
     agent: Id | None = Field(None, description="The agent's bare name.")
     on_behalf_of: Id | None = None

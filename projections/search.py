@@ -11,7 +11,9 @@ from authz.scope import Scope
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
 from projections.action_rows import read_actions
+from projections.conversations import narrow_to_conversation
 from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter, place_of
+from projections.linking import CONVERSATION
 from projections.planning import FEW, Search, has_link
 from projections.schema import actions
 from projections.visibility import (
@@ -59,6 +61,7 @@ def find_events(workspace: Workspace, scope: Scope, wanted: EventFilter) -> list
 def action_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
     search = _search(workspace, actions, scope, visible_actions(scope), wanted)
     search.equal(owner=wanted.actor)
+    search.linked(CONVERSATION, wanted.conversation_id and folded(wanted.conversation_id))
     _narrow_actions(search, wanted)
     if wanted.action_id:
         action = workspace.action(wanted.action_id)
@@ -69,6 +72,8 @@ def action_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Searc
 def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
     search = _search(workspace, events, scope, visible_events(scope), wanted)
     search.equal(actor=wanted.actor)
+    if wanted.conversation_id:
+        narrow_to_conversation(workspace, search, wanted.conversation_id)
     if wanted.action_id:
         search.checks.append(events.c.action_id == wanted.action_id)
         if action := workspace.action(wanted.action_id):
@@ -150,6 +155,8 @@ def _queue(
         query = query.where(actions.c.risk == wanted.risk)
     if wanted.business_id:
         query = query.where(has_link(actions, "id", folded(wanted.business_id)))
+    if wanted.conversation_id:
+        query = query.where(has_link(actions, CONVERSATION, folded(wanted.conversation_id)))
     return query
 
 

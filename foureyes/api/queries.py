@@ -20,6 +20,7 @@ router = v1_router("queries")
 
 class TraceFilter(Paging):
     request_id: Id | None = None
+    conversation_id: Id | None = None
     business_id: Id | None = Field(None, description="A business id or a related id.")
     action_id: Id | None = None
     on_behalf_of: Id | None = Field(None, description="An end user, for all their requests.")
@@ -56,10 +57,11 @@ async def list_events(
 async def get_trace(
     service: TheService, caller: TheCaller, trace: Annotated[TraceFilter, Query()]
 ) -> Json:
-    """The whole chain of a request, a business id, an action or an end user, oldest first."""
+    """The whole chain of a request, conversation, business id, action or end user, oldest first."""
     if not any(getattr(trace, name) for name in traces.MEANINGS):
         raise Invalid(
-            "invalid_input", "Name a `request_id`, `business_id`, `action_id` or `on_behalf_of`."
+            "invalid_input",
+            "Name a `request_id`, `conversation_id`, `business_id`, `action_id` or `on_behalf_of`.",
         )
     wanted = EventFilter(**dict(trace))
     return await service.query(caller, lambda reader: Json(traces.trace(reader, wanted)))

@@ -26,6 +26,7 @@ class StreamFilter(BaseModel):
     start: Literal["now", "beginning"] = Field("now", description="Where to start with no cursor.")
     type: Id | None = None
     request_id: Id | None = None
+    conversation_id: Id | None = None
     action_id: Id | None = None
     agent: Id | None = None
     tool: Id | None = None

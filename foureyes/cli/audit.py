@@ -25,6 +25,7 @@ Since = Annotated[str | None, typer.Option(help="From this date or time. UTC if 
 Until = Annotated[str | None, typer.Option(help="Up to, and not including, this date or time.")]
 BusinessId = Annotated[str | None, typer.Option(help="A business id or a related id.")]
 RequestId = Annotated[str | None, typer.Option(help="One user request or agent run.")]
+ConversationId = Annotated[str | None, typer.Option(help="One chat, with all its requests.")]
 ActionId = Annotated[str | None, typer.Option(help="One action.")]
 Agent = Annotated[str | None, typer.Option(help="The agent's name.")]
 Actor = Annotated[str | None, typer.Option(help="Who acted, such as user:mei or agent:bot.")]
@@ -46,6 +47,7 @@ def audit(
     until: Until = None,
     business_id: BusinessId = None,
     request_id: RequestId = None,
+    conversation_id: ConversationId = None,
     action_id: ActionId = None,
     agent: Agent = None,
     actor: Actor = None,
@@ -109,6 +111,7 @@ def export(
     until: Until = None,
     business_id: BusinessId = None,
     request_id: RequestId = None,
+    conversation_id: ConversationId = None,
     action_id: ActionId = None,
     agent: Agent = None,
     actor: Actor = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes.cli.audit import BusinessId, RequestId, User
+from foureyes.cli.audit import BusinessId, ConversationId, RequestId, User
 from foureyes.cli.terminal import (
     AsJson,
     Tenant,
@@ -29,7 +29,8 @@ legal_hold = typer.Typer(no_args_is_help=True, help="Keep an id's payloads from 
 app.add_typer(legal_hold, name="legal-hold")
 
 HeldId = Annotated[
-    str, typer.Argument(metavar="ID", help="A business, request or action id, or an end user.")
+    str,
+    typer.Argument(metavar="ID", help="A business, request, conversation, action or user id."),
 ]
 
 
@@ -46,6 +47,7 @@ _LEFT = {
 def erase(
     business_id: BusinessId = None,
     request_id: RequestId = None,
+    conversation_id: ConversationId = None,
     user: User = None,
     reason: Annotated[
         str | None, typer.Option(help="Why. It stays in traces, so name a ticket, not the person.")
@@ -68,8 +70,12 @@ def erase(
     from foureyes.service.privacy.erasure import ErasureInput, erase_now
 
     named = {"business_id": business_id, "request_id": request_id, "user": user}
+    named["conversation_id"] = conversation_id
     if sum(each is not None for each in named.values()) != 1:
-        raise Invalid("invalid_input", "Give one of --business-id, --request-id and --user.")
+        raise Invalid(
+            "invalid_input",
+            "Give one of --business-id, --request-id, --conversation-id and --user.",
+        )
     if not (dry_run or reason):
         raise Invalid("invalid_input", "Give a --reason, or try it with --dry-run.")
     target = validate(planning.Target, {**named, "include": list(dict.fromkeys(include or ()))})

@@ -20,7 +20,8 @@ app = typer.Typer()
 @app.command()
 def trace(
     any_id: Annotated[
-        str, typer.Argument(metavar="ID", help="An action, request, business or user id.")
+        str,
+        typer.Argument(metavar="ID", help="An action, request, conversation, business or user id."),
     ],
     full: Annotated[bool, typer.Option("--full", help="Fold no long value.")] = False,
     tenant: Tenant = "default",
@@ -48,6 +49,7 @@ def tree(events: Iterable["EventView"], *, full: bool = False) -> Iterator[str]:
         for event in request.events:
             branches.setdefault(event["action_id"] or event["seq"], []).append(event)
         asked, started = f" for {request.user}" if request.user else "", request.events[0]["time"]
+        asked += "".join(f" in conversation {each}" for each in request.conversation_ids)
         yield visible(f"request {request.request_id}{asked}  ({started:%Y-%m-%d} UTC)")
         for (stem, indent), branch in zip(_stems(len(branches)), branches.values(), strict=True):
             first = branch[0]

@@ -18,3 +18,21 @@ def test_only_what_names_a_conversation_pays_for_it(sqlite_tenant):
     assert ["conversation_id" in each["data"] for each in events] == [False, True, False, True]
     links = [row[2:] for row in derived_tables(sqlite_tenant)["links"] if row[1] == "conversation"]
     assert sorted(links) == [("chat-1", events[1]["seq"]), ("chat-1", events[3]["seq"])]
+
+
+def test_a_trace_has_every_turn_of_a_conversation_and_nothing_else(tenant):
+    bot, chat = tenant.client("agent:bot"), {"conversation_id": "Chat-1"}
+    other = turn("other", "r1", conversation_id="chat-2")
+    bot.post("/v1/events", events=[turn("a", "r1", **chat), other, turn("b", "r2", **chat)])
+    bot.propose("get_order", {"order_id": "B2"}, request_id="r2")
+    read = bot.propose("get_order", {"order_id": "A1"}, request_id="r2", claim=True, **chat)
+    bot.report(read)
+
+    found = bot.all("/v1/traces", conversation_id="chat-1", limit=2)
+
+    assert [each["data"].get("id") or each["action_id"] for each in found] == [
+        *("a", "b"),
+        *[read["id"]] * 3,
+    ]
+    assert [each["id"] for each in bot.all("/v1/actions", **chat)] == [read["id"]]
+    assert not list(tenant.client("agent:other").all("/v1/traces", **chat))

@@ -22,7 +22,7 @@ PAGE_ROWS = 50
 PAGE_CHECKPOINTS = 10
 FILTERS = (
     *("since", "until", "business_id", "request_id", "action_id", "actor", "approver", "agent"),
-    *("on_behalf_of", "tool", "risk", "status", "rule", "policy_version"),
+    *("conversation_id", "on_behalf_of", "tool", "risk", "status", "rule", "policy_version"),
 )
 
 pages = Pages()

@@ -6,7 +6,7 @@ from projections.filters import ActionFilter, EventFilter
 
 _FREE_TEXT = (
     *("business_id", "request_id", "action_id", "agent", "actor", "approver", "on_behalf_of"),
-    *("tool", "rule", "type"),
+    *("conversation_id", "tool", "rule", "type"),
 )
 
 

@@ -10,7 +10,7 @@ from foureyes.service.views import EventView, Page, event_page
 from projections import traces
 from projections.filters import MAX_PAGE, EventFilter, Paging
 
-MEANINGS = ("action_id", "request_id", "business_id", "on_behalf_of")
+MEANINGS = ("action_id", "request_id", "conversation_id", "business_id", "on_behalf_of")
 
 
 class TracedRequest(NamedTuple):
@@ -19,6 +19,12 @@ class TracedRequest(NamedTuple):
     request_id: str | None
     user: str | None
     events: list[EventView]
+
+    @property
+    def conversation_ids(self) -> list[str]:
+        """Those that its events name, but for the request's own id."""
+        named = dict.fromkeys(event["conversation_id"] for event in self.events)
+        return [each for each in named if each and each != self.request_id]
 
     @property
     def agents(self) -> list[str]:
@@ -33,7 +39,7 @@ def trace(reader: Reader, *wanted: EventFilter) -> Page[EventView]:
 
 
 def trace_any_id(reader: Reader, any_id: str, paging: Paging) -> Page[EventView]:
-    """The id may be an action's, a request's, an end user's, or a business or related id."""
+    """The id may have any of the `MEANINGS`, or be a related id."""
     meanings = ({name: any_id.strip(), **dict(paging)} for name in MEANINGS)
     return trace(reader, *(validate(EventFilter, each) for each in meanings))
 

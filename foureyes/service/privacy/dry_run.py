@@ -33,6 +33,7 @@ BlockerCode = Literal["legal_hold", "action_open", "several_users", "other_spell
 class Target(Input):
     business_id: BusinessId | None = Field(None, description="A business id or a related id.")
     request_id: Id | None = None
+    conversation_id: BusinessId | None = None
     user: Id | None = Field(None, description="The bare name in `on_behalf_of`.")
     include: list[Rest] = Field(
         [], max_length=len(REST), description="Kinds from a dry run's `leaves` to erase as well."
@@ -40,15 +41,28 @@ class Target(Input):
 
     @model_validator(mode="after")
     def _names_one(self) -> Self:
-        if [self.business_id, self.request_id, self.user].count(None) != 2:
-            raise ValueError("name one of a business id, a request id and a user")
-        if "other_users" in self.include and self.request_id is None:
-            raise ValueError("only a request id can include other_users. Erase each user by name")
+        if sum(map(len, self.ids)) != 1:
+            raise ValueError(
+                "name one of a business id, a request id, a conversation id and a user"
+            )
+        if "other_users" in self.include and not self.may_include_other_users:
+            raise ValueError(
+                "only a request or conversation id can include other_users. Erase each user by name"
+            )
         return self
 
     @property
     def id(self) -> str:
-        return self.business_id or self.request_id or self.user or ""
+        return self.business_id or self.request_id or self.user or self.conversation_id or ""
+
+    @property
+    def ids(self) -> Ids:
+        named = (self.business_id, self.request_id, self.user, self.conversation_id)
+        return Ids(*([each] if each else [] for each in named))
+
+    @property
+    def may_include_other_users(self) -> bool:
+        return bool(self.request_id or self.conversation_id)
 
     def arguments(self) -> dict[str, Any]:
         return self.model_dump(include=set(Target.model_fields), exclude_defaults=True)
@@ -128,8 +142,8 @@ def dry_run(reader: Reader, target: Target) -> Plan:
 
 
 def survey(reader: Reader, target: Target) -> Survey:
-    entries, named = entries_of(reader), (target.business_id, target.request_id, target.user)
-    covered = coverage(entries, Ids(*([each] if each else [] for each in named)), target.include)
+    entries = entries_of(reader)
+    covered = coverage(entries, target.ids, target.include)
     also_a_user = bool(target.business_id and entries.of_users([target.business_id]))
     if not (covered.taken or any(covered.left.values())):
         remedy = "Erase it as an end user." if also_a_user else "Check it, and the tenant."
@@ -187,7 +201,7 @@ def _blockers(
         return
     if covered.left["other_users"]:
         remedy = "Erase one by user or by business id, or include other_users to erase them all."
-        yield "several_users", [], f"That request serves several end users. {remedy}"
+        yield "several_users", [], f"That id serves several end users. {remedy}"
     elif spellings:
         remedy = f"Give {' or '.join(map(repr, spellings))}, or include spellings."
         yield "other_spelling", spellings, f"Nothing is spelt {target.id!r}. {remedy}"
@@ -207,10 +221,10 @@ def _held_ids(entries: Entries, ids: list[str], seqs: set[int]) -> list[str]:
 
 
 def _spellings(target: Target, taken: Collection[Entry], left: Iterable[Entry]) -> list[str]:
-    """How what is left spells the id, or the end users and requests of what is taken."""
-    given = {target.id, *(name for each in taken for name in (each.user, each.request_id) if name)}
+    """How what is left spells the id, or the end users, requests and chats of what is taken."""
+    given = {target.id, *(name for each in taken for name in each.names)}
     forms = set(map(person, given))
-    found = {name for each in left for name in (each.user, each.request_id, *each.all_ids) if name}
+    found = {name for each in left for name in (*each.names, *each.all_ids)}
     return sorted(each for each in found - given if person(each) in forms)[:MAX_NAMED_SPELLINGS]
 
 
@@ -233,7 +247,7 @@ def _left(target: Target, kind: Rest, entries: list[Entry]) -> Left:
     actions = sum(entry.action is not None for entry in entries)
     return {
         "kind": kind,
-        "offered": kind != "other_users" or target.request_id is not None,
+        "offered": kind != "other_users" or target.may_include_other_users,
         "requests": len({entry.request_id for entry in entries}),
         "actions": actions,
         "notes": len(entries) - actions,

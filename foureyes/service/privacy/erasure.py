@@ -1,4 +1,4 @@
-"""Erasing the payloads about one business id, request or end user."""
+"""Erasing the payloads about one business id, request, conversation or end user."""
 
 import time
 from collections import defaultdict
@@ -141,7 +141,8 @@ def _records(
         groups[entry.request_id, entry.user].append(entry)
     for (request_id, user), entries in groups.items():
         seqs = sorted(seq for entry in entries for seq in erased[entry])
-        ids = dict.fromkeys(each for entry in entries for each in entry.ids if each not in named)
+        traced = (each for entry in entries for each in (*entry.ids, entry.conversation_id))
+        ids = dict.fromkeys(each for each in traced if each and each not in named)
         pieces = (_pieces(seqs, MAX_SEQS_IN_EVENT), _pieces(list(ids), MAX_IDS_IN_EVENT))
         for some_seqs, some_ids in zip_longest(*pieces, fillvalue=()):
             yield some_seqs, _About(request_id, user, [*named, *some_ids])

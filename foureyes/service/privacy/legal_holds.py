@@ -25,7 +25,9 @@ PROTECTS_NOTHING = (
 
 
 class LegalHoldInput(Input):
-    id: BusinessId = Field(description="A business, related, request or action id, or an end user.")
+    id: BusinessId = Field(
+        description="A business, related, request, conversation or action id, or an end user."
+    )
     reason: KeptReason
 
 
