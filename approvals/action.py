@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from authz.labels import Labels
 from authz.reasons import Reason
 from authz.terms import Cap, Risk
 
@@ -119,6 +120,7 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     duration_ms: float | None = None
     succeeded_at: datetime | None = None
     conversation_id: str | None = None
+    labels: Labels = {}
 
     @property
     def edited(self) -> bool:

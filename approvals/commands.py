@@ -90,4 +90,5 @@ def call_of(
         action.more_business_ids,
         newer_facts,
         conversation_id=action.conversation_id,
+        labels=action.labels,
     )

@@ -40,7 +40,9 @@ def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
     key = command.idempotency_key
     more = call.more_business_ids if call.related_ids else None
     about = command.compensates, call.groups, more, call.conversation_id
-    yield Step(events.Proposed(status, key, decision, expires_at, *about), payload)
+    yield Step(
+        events.Proposed(status, key, decision, expires_at, *about, labels=call.labels), payload
+    )
     if tool is not None and status == "approved" and command.claim_id:
         yield Step(execution.claimed(1, command.claim_id, tool))
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import msgspec
 
 from approvals.action import Decision, Outcome, Status, Verdict
+from authz.labels import Labels
 
 EVENT_TYPES: dict[str, type["Event"]] = {}
 """By type, every class of event that has been declared. `projections.events` completes it."""
@@ -39,6 +40,7 @@ class Proposed(Event, frozen=True):
     more_business_ids: int | None = None
     """How many of the first related ids are business ids too. Where it is not said, all count."""
     conversation_id: str | None = None
+    labels: Labels = {}
 
 
 class Voted(Event, frozen=True):

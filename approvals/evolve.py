@@ -70,6 +70,7 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         groups=event.groups,
         compensates=event.compensates,
         conversation_id=event.conversation_id,
+        labels=event.labels,
         rules=_with((), event.decision.rules) if event.decision.reasons else (),
         reviewed=event.status == "pending",
     )

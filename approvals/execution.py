@@ -55,7 +55,7 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
 
     def allows() -> bool:
         return decision.status in ("approved", "pending") and suffice(
-            decision.requirements, ballots, policy
+            decision.requirements, ballots, policy, action.labels
         )
 
     hold = next((reason for reason in decision.reasons if reason.code == "hold"), None)

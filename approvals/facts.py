@@ -35,6 +35,11 @@ def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> C
             "facts_differ",
             "These facts give another business id than the action's. Propose it as a new call.",
         )
+    if any(value not in (None, second.labels.get(name)) for name, value in first.labels.items()):
+        raise Conflict(
+            "facts_differ",
+            "These facts give other labels than the action's. Propose it as a new call.",
+        )
     return replace(call, newer_facts=newer)
 
 

@@ -8,6 +8,7 @@ from approvals.context import Context
 from approvals.deadlines import OUTLASTED, as_of
 from approvals.tallies import RequestTally, is_open_write
 from authz.assess import Call
+from authz.labels import labels_text
 from authz.policy_file import Tool
 from authz.reasons import Reason
 
@@ -55,20 +56,22 @@ def looks_for_duplicates(tool: Tool) -> bool:
 
 def _pending_copy(call: Call, itself: Action | None, context: Context) -> Reason | None:
     for copy in _live(context.history.same_calls(call), itself, context):
+        named = _named(copy.id, labels_text(copy.labels), call)
         if copy.status == "pending":
-            message = f"The same call is already waiting for a person, as {copy.id}. Wait for it."
+            message = f"The same call is already waiting for a person{_as(named)}. Wait for it."
         elif copy.status == "approved" and copy.reviewed and copy.owner == call.owner:
-            message = f"The same call is already approved, as {copy.id}. Claim that one."
+            message = f"The same call is already approved{_as(named)}. Claim that one."
         else:
             continue
-        return Reason("pending_copy", "deny", message, action_id=copy.id)
+        return Reason("pending_copy", "deny", message, action_id=named)
     return None
 
 
 def _duplicate(call: Call, tool: Tool, itself: Action | None, context: Context) -> Reason | None:
     if near := next(_live(context.history.near_calls(call), itself, context), None):
-        message = f"The same call was already made, as {near.id}."
-        return Reason("duplicate", "review", message, "arguments", action_id=near.id)
+        named = _named(near.id, labels_text(near.labels), call)
+        message = f"The same call was already made{_as(named)}."
+        return Reason("duplicate", "review", message, "arguments", action_id=named)
     if tool.duplicates != "business_id" or tool.risk == "low":
         return None
     if call.business_id is None and tool.business_id:
@@ -80,10 +83,19 @@ def _duplicate(call: Call, tool: Tool, itself: Action | None, context: Context) 
         if earlier is None and tally.succeeded and tally.succeeded.time > context.now - MEMORY:
             earlier = tally.succeeded.action_id
         if earlier or tally.open > is_open_write(itself):
-            named = f", as {earlier}" if earlier else ""
-            message = f"This tool was already used on the same business id{named}."
-            return Reason("duplicate", "review", message, "business_id", action_id=earlier)
+            named = _named(earlier, tally.labels, call)
+            message = f"This tool was already used on the same business id{_as(named)}."
+            return Reason("duplicate", "review", message, "business_id", action_id=named)
     return None
+
+
+def _named(action_id: str | None, its_labels: str, call: Call) -> str | None:
+    """A guard binds across regions, but names an action only if all who see the call reach it."""
+    return action_id if not call.labels or its_labels == labels_text(call.labels) else None
+
+
+def _as(action_id: str | None) -> str:
+    return f", as {action_id}" if action_id else ""
 
 
 def _live(actions: Iterable[Action], itself: Action | None, context: Context) -> Iterator[Action]:
@@ -102,13 +114,15 @@ def _rejection(call: Call, request: Sequence[RequestTally], context: Context) ->
                 message = (
                     "A person already rejected this call. Stop proposing it, and tell the user."
                 )
-                return Reason("rejected_before", "deny", message, action_id=action_id)
+                named = _named(action_id, tally.labels, call)
+                return Reason("rejected_before", "deny", message, action_id=named)
     if call.business_id is None:
-        marks = [tally.rejected_tools.get(call.tool) for tally in request]
+        marks = [(tally.rejected_tools.get(call.tool), tally.labels) for tally in request]
     else:
-        marks = [tally.rejected for tally in context.history.subjects(call)]
-    for mark in marks:
+        marks = [(tally.rejected, tally.labels) for tally in context.history.subjects(call)]
+    for mark, labels in marks:
         if mark and mark.time > context.now - MEMORY:
             message = "A person rejected this tool on the same subject within the last 24 hours."
-            return Reason("recently_rejected", "review", message, action_id=mark.action_id)
+            named = _named(mark.action_id, labels, call)
+            return Reason("recently_rejected", "review", message, action_id=named)
     return None

@@ -17,8 +17,8 @@ def judge(
     stood at the decision: what was proposed since was judged with this action already counted.
     """
     call, tool = assessment.call, assessment.tool
-    if tool is None:
-        risk = itself.decision.risk if itself else None
+    if tool is None or assessment.out_of_reach:
+        risk = tool.risk if tool else itself.decision.risk if itself else None
         return Decision(context.policy_version, assessment.tier, risk, tuple(assessment.reasons))
 
     reasons = list(assessment.reasons)

@@ -24,10 +24,17 @@ HELD = (
     "An operator has put such calls on hold, so this one did not run. Do not retry it now. "
     "Tell the user."
 )
+NOBODY_CAN_APPROVE = (
+    "Nobody can approve it under the policy in force, so it will expire unless an admin changes "
+    "that. Do not propose it again. Tell the user."
+)
 _EDITED = " A reviewer changed its arguments: go by the new ones."
 
 
-def message(action: Action, details: Sequence[str], comment: str | None) -> str:
+def message(
+    action: Action, details: Sequence[str], comment: str | None, stranded: bool = False
+) -> str:
+    """`stranded` says that nobody can approve the action."""
     if action.status in _FIXED:
         edited = action.edited and action.status != "expired"
         return _FIXED[action.status] + (_EDITED if edited else "")
@@ -39,7 +46,8 @@ def message(action: Action, details: Sequence[str], comment: str | None) -> str:
     reasons = action.decision.reasons
     if action.status == "pending":
         causes = "".join(f" {_sentence(reason.message)}" for reason in reasons)
-        return f"The call is waiting for a person.{causes} Wait, and do not propose it again."
+        advice = NOBODY_CAN_APPROVE if stranded else "Wait, and do not propose it again."
+        return f"The call is waiting for a person.{causes} {advice}"
     blocking = [reason for reason in reasons if reason.effect != "review"]
     causes = " ".join(map(_sentence, [*(reason.message for reason in blocking), *details]))
     return f"The call was denied, and did not run. {causes} {_after_a_denial(action, blocking)}"

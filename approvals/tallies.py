@@ -9,10 +9,13 @@ from approvals.action import OPEN, Action, Status
 from approvals.same_call import business_ids
 from authz.assess import Call
 from authz.ids import folded, person
+from authz.labels import labels_text
 from authz.policy import Meter
 
 MAX_NAMED_OPEN = 8
 MAX_REJECTED_CALLS = 200
+MIXED = "*"
+"""In place of the text of labels, for actions whose labels differ."""
 ZERO = Decimal(0)
 # Amounts have at most 40 digits on each side of the point, so at this precision no sum rounds.
 EXACT = Context(prec=200)
@@ -33,6 +36,8 @@ class RequestTally(msgspec.Struct, omit_defaults=True, gc=False):
     """The event that holds each rejected call, and its action."""
     rejected_tools: dict[str, Mark] = {}
     """The last rejection of each tool, among the calls with no business id."""
+    labels: str = ""
+    """Those of the rejected actions, or `MIXED`."""
 
     def count(self, before: Action | None, after: Action) -> bool:
         """Returns whether anything changed."""
@@ -45,6 +50,7 @@ class RequestTally(msgspec.Struct, omit_defaults=True, gc=False):
         if after.status == "failed":
             self.failures[after.tool] = self.failures.get(after.tool, 0) + 1
         elif after.status == "rejected":
+            self.labels = _shared_labels(self.labels, after, first=not self.rejected_calls)
             forms = [(seq, after.id) for seq in sorted({after.seq, after.arguments_seq})]
             self.rejected_calls = (*self.rejected_calls, *forms)[-MAX_REJECTED_CALLS:]
             if after.business_id is None:
@@ -59,10 +65,15 @@ class SubjectTally(msgspec.Struct, array_like=True, omit_defaults=True, gc=False
     newest_open: tuple[str, ...] = ()
     succeeded: Mark | None = None
     rejected: Mark | None = None
+    labels: str = ""
+    """Those of the actions that it names, or `MIXED`."""
 
     def count(self, before: Action | None, after: Action) -> bool:
         """Returns whether anything changed."""
         change = is_open_write(after) - is_open_write(before)
+        if (after.labels or self.labels) and (change or after.status in ("rejected", "succeeded")):
+            first = not (self.open or self.succeeded or self.rejected)
+            self.labels = _shared_labels(self.labels, after, first=first)
         if change:
             self.open += change
             others = tuple(each for each in self.newest_open if each != after.id)
@@ -75,6 +86,11 @@ class SubjectTally(msgspec.Struct, array_like=True, omit_defaults=True, gc=False
                 self.succeeded = Mark(after.id, after.updated_at)
                 return True
         return bool(change)
+
+
+def _shared_labels(so_far: str, action: Action, *, first: bool) -> str:
+    text = labels_text(action.labels)
+    return text if first or text == so_far else MIXED
 
 
 def is_open_write(action: Action | None) -> bool:

@@ -17,6 +17,7 @@ from approvals.same_call import business_ids
 from authz.assess import Call, assess, identify, require_few_ids
 from authz.errors import Forbidden, Invalid
 from authz.ids import person
+from authz.labels import Labels
 from authz.policy import Policy
 from authz.tokens import Caller
 from authz.values import same
@@ -31,7 +32,7 @@ def objection(
     tool = policy.tools.get(action.tool)
     if is_own_request(action, voter) and not (tool and tool.self_approval):
         return Forbidden("own_request", "This was asked for on your behalf. Ask someone else.")
-    if not policy.permissions.may_approve(voter, action.tool, groups):
+    if not policy.permissions.may_approve(voter, action.tool, groups, action.labels):
         return Forbidden(
             "not_an_approver", f"No role of yours may approve {action.tool}. Ask someone who may."
         )
@@ -65,16 +66,20 @@ def standing_votes(action: Action, policy: Policy) -> list[Ballot]:
     ]
 
 
-def counted(requirement: Requirement, ballots: Sequence[Ballot], policy: Policy) -> int:
+def counted(
+    requirement: Requirement, ballots: Sequence[Ballot], policy: Policy, labels: Labels
+) -> int:
     # A role that has left the policy could never be met. The claim applies whatever replaced it.
     if requirement.role not in policy.file.roles:
         return len(ballots)
-    roles = policy.permissions.roles
-    return sum(requirement.role in roles(ballot.voter, ballot.groups) for ballot in ballots)
+    roles = policy.permissions.roles_at
+    return sum(requirement.role in roles(ballot.voter, ballot.groups, labels) for ballot in ballots)
 
 
-def suffice(requirements: Sequence[Requirement], ballots: Sequence[Ballot], policy: Policy) -> bool:
-    return all(counted(each, ballots, policy) >= each.quorum for each in requirements)
+def suffice(
+    requirements: Sequence[Requirement], ballots: Sequence[Ballot], policy: Policy, labels: Labels
+) -> bool:
+    return all(counted(each, ballots, policy, labels) >= each.quorum for each in requirements)
 
 
 def comment_payload(comment: str | None) -> dict[str, Any] | None:
@@ -89,7 +94,7 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
         yield Step(edited, {"arguments": command.arguments})
         action = evolve(action, edited, Unrecorded(context.now))
 
-    roles = tuple(sorted(policy.permissions.roles(voter.principal, voter.groups)))
+    roles = tuple(sorted(policy.permissions.roles_at(voter.principal, voter.groups, action.labels)))
     voted = events.Voted(command.decision, action.revision, roles, voter.groups)
     yield Step(voted, comment_payload(command.comment))
     if action.status == "suggested":
@@ -100,7 +105,7 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
     ballots = standing_votes(
         evolve(action, voted, Unrecorded(context.now, voter.principal)), policy
     )
-    if suffice(action.decision.requirements, ballots, policy):
+    if suffice(action.decision.requirements, ballots, policy, action.labels):
         tool = policy.tools.get(action.tool)
         expires_at = context.now + tool.expires_after if tool else action.expires_at or context.now
         voters = tuple(ballot.voter for ballot in ballots)
@@ -153,6 +158,9 @@ def _edit(
         raise Forbidden(
             "not_editable", "An edit may not change the business id. Reject it instead."
         )
+
+    if new_ids.labels != old_ids.labels:
+        raise Forbidden("not_editable", "An edit may not change a label. Reject it instead.")
 
     require_few_ids(new_ids)
 

@@ -11,6 +11,7 @@ from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
 from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
 from authz.expressions import Unevaluable, Variables
+from authz.labels import Labels
 from authz.policy import CompiledTool, IdSources, Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
@@ -39,6 +40,7 @@ class Call(msgspec.Struct, gc=False):
     """The facts as the runtime last stated them, if they have changed since the proposal."""
     conversation_id: str | None = None
     """The chat that the request is a turn of."""
+    labels: Labels = {}
 
 
 class Charge(msgspec.Struct, gc=False):
@@ -57,12 +59,14 @@ class Assessment(msgspec.Struct, gc=False):
     charges: list[Charge] = []
     details: list[str] = []
     """What the model should correct. It quotes the arguments, so it belongs in the payload."""
+    out_of_reach: bool = False
+    """It has labels, and is not the caller's to make. So no reason may tell of other calls."""
 
 
 def identify(policy: Policy, call: Call, now: datetime) -> Call:
-    """The call with the ids that the policy takes from it. They win over the caller's."""
+    """The call with the labels and ids that the policy takes from it. These ids win."""
     tool = policy.tools.get(call.tool)
-    if tool is None or not (tool.business_id or tool.related_ids):
+    if tool is None or not (tool.business_id or tool.related_ids or tool.labels):
         return call
     compiled, variables = policy.compiled(call.tool), _variables(call, now)
     found = _ids(compiled.business_id, variables)
@@ -74,6 +78,7 @@ def identify(policy: Policy, call: Call, now: datetime) -> Call:
         business_id=business_id,
         related_ids=_distinct(related, {business_id}),
         more_business_ids=len(set(found[1:]) - {business_id}),
+        labels=_labels(tool, compiled.labels, variables) if tool.labels else call.labels,
     )
 
 
@@ -113,6 +118,9 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
 
     found = Assessment(call, tool, tier, _permission_reasons(policy, call))
     reasons = found.reasons
+    if reasons and call.labels:
+        reasons = _reach_reasons(policy, call) or reasons
+        return Assessment(call, tool, tier, reasons, out_of_reach=True)
     if effect := tier_effect(tier, tool.risk):
         message = _TIER_MESSAGES[effect].format(tier=tier, risk=tool.risk)
         reasons.append(Reason("tier", effect, message))
@@ -167,14 +175,48 @@ def _assess_change(policy: Policy, call: Call) -> Assessment:
 
 def _permission_reasons(policy: Policy, call: Call) -> list[Reason]:
     reasons = []
-    if not policy.permissions.may_call(call.owner, call.tool):
+    if not policy.permissions.may_call(call.owner, call.tool, (), call.labels):
         reasons.append(Reason("not_permitted", "deny", "This agent may not call this tool."))
     if call.on_behalf_of and not policy.permissions.may_call(
-        f"user:{call.on_behalf_of}", call.tool
+        f"user:{call.on_behalf_of}", call.tool, (), call.labels
     ):
         message = "The person that the agent acts for may not call this tool."
         reasons.append(Reason("not_permitted", "deny", message, "on_behalf_of"))
     return reasons
+
+
+def _reach_reasons(policy: Policy, call: Call) -> list[Reason]:
+    """For each caller who may call the tool, but not with these labels."""
+    permissions, reasons = policy.permissions, []
+    callers: list[tuple[str, str | None]] = [(call.owner, None)]
+    if call.on_behalf_of:
+        callers.append((f"user:{call.on_behalf_of}", "on_behalf_of"))
+    for principal, name in callers:
+        if permissions.may_call(principal, call.tool, (), call.labels):
+            continue
+        if not permissions.may_call_somewhere(principal, call.tool):
+            continue
+        bounding = {label for _, where in permissions.holdings(principal) for label, _ in where}
+        unknown = sorted(each for each in bounding if call.labels.get(each, "") is None)
+        if unknown:
+            message = (
+                f"The label {', '.join(unknown)} cannot be evaluated, so only a role with no "
+                "`where` may make this call."
+            )
+        elif name:
+            message = "This call is out of reach of the person that the agent acts for."
+        else:
+            message = "This call is out of this agent's reach."
+        reasons.append(Reason("not_permitted", "deny", message, name, unevaluable=bool(unknown)))
+    return reasons
+
+
+def _labels(tool: Tool, sources: IdSources, variables: Variables) -> Labels:
+    affordable = sum(sources.prices(variables)) <= MAX_ID_STEPS
+    return {
+        name: source.label(variables) if affordable else None
+        for name, source in zip(tool.labels, sources.expressions, strict=True)
+    }
 
 
 def _variables(call: Call, now: datetime, **more: Any) -> Variables:

@@ -11,6 +11,7 @@ from authz.cel_cost import Shape, most_steps, shape_of
 from authz.cel_runtime import Program
 from authz.cel_syntax import Node
 from authz.ids import storable
+from authz.labels import is_label_value
 from authz.terms import is_id
 
 MAX_AMOUNT_DIGITS = 40
@@ -107,6 +108,16 @@ class Expression:
         texts = map(_id_text, value if isinstance(value, list) else [value])
         # A line feed after an order number must not hide it from the guards and limits.
         return [text if is_id(text) else storable(text) for text in texts if text]
+
+    def label(self, variables: Variables) -> str | None:
+        """The value as a label, or None. A list gives a label only if its items are all alike."""
+        try:
+            value = self._value(variables)
+        except Unevaluable:
+            return None
+        items = value if isinstance(value, list) else [value]
+        texts = {str(each).lower() if isinstance(each, bool) else _id_text(each) for each in items}
+        return text if len(texts) == 1 and is_label_value(text := texts.pop()) else None
 
     def _value(self, variables: Variables) -> Any:
         try:

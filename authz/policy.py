@@ -26,7 +26,7 @@ class Meter(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class IdSources:
-    """Expressions that give ids."""
+    """Expressions that give ids or labels."""
 
     def __init__(self, expressions: list[Expression]) -> None:
         self.expressions, self.prices = expressions, Prices(expressions)
@@ -44,6 +44,7 @@ class CompiledTool:
         self.condition_prices, self.sum_prices = Prices(self.conditions), Prices(self.sums)
         related = [expression(source, True) for source in tool.related_ids]
         self.business_id = IdSources([expression(tool.business_id)] if tool.business_id else [])
+        self.labels = IdSources([expression(source) for source in tool.labels.values()])
         self.call_ids = IdSources([each for each in related if not each.uses_result])
         self.result_ids = IdSources([each for each in related if each.uses_result])
 

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from authz import labels
 from authz.errors import suggestion
 from authz.expressions import expression
 from authz.schemas import compile_schema
@@ -65,6 +66,41 @@ def _member(member: str) -> str:
     return member
 
 
+def _label_name(name: str) -> str:
+    if not labels.is_label_name(name):
+        most = labels.MAX_NAME_CHARACTERS
+        raise ValueError(f"a label's name has 1 to {most} letters, digits, `_` or `-`.")
+    return name
+
+
+def _few_labels(sources: dict[str, str]) -> dict[str, str]:
+    if len(sources) > labels.MAX_LABELS:
+        raise ValueError(f"a tool has at most {labels.MAX_LABELS} labels. Remove some.")
+    return sources
+
+
+def _label_values(given: object) -> list[str]:
+    """One value may stand for a list, and a whole number or a Boolean for its text."""
+    texts = []
+    for value in given if isinstance(given, list) else [given]:
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        if not isinstance(value, str | int) or not labels.is_label_value(text):
+            most = labels.MAX_VALUE_CHARACTERS
+            raise ValueError(f"list the values, such as [east]. Each has 1 to {most} characters.")
+        if "*" in text:
+            raise ValueError("`*` is no wildcard here. List each value, or remove the label.")
+        texts.append(text)
+    if not texts:
+        raise ValueError("an empty list reaches nothing. List the values, such as [east].")
+    return texts
+
+
+def _bounds(where: object) -> object:
+    if where in (None, {}):
+        raise ValueError("this bounds nothing. Write one like {region: [east]}, or remove it.")
+    return where
+
+
 def _declared_in(section: str) -> AfterValidator:
     def check(name: str, info: ValidationInfo) -> str:
         names = info.context[section] if info.context else [name]
@@ -112,6 +148,8 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Number = Annotated[Decimal, BeforeValidator(_number)]
 Quorum = Annotated[int, Field(ge=1, le=100)]
 Source = Annotated[str, _compiles()]
+LabelName = Annotated[str, AfterValidator(_label_name)]
+LabelValues = Annotated[list[str], BeforeValidator(_label_values)]
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], empty_as(list)]
 
 
@@ -155,6 +193,7 @@ class Tool(Section):
     )
     business_id: Source | None = None
     related_ids: Annotated[list[Annotated[str, _compiles(with_result=True)]], empty_as(list)] = []
+    labels: Annotated[dict[LabelName, Source], empty_as(dict), AfterValidator(_few_labels)] = {}
     editable: Texts = []
     quorum: Quorum = 1
     self_approval: bool = False
@@ -171,6 +210,7 @@ class Role(Section):
     approve: Texts = []
     grants: Annotated[list[Grant], empty_as(list)] = []
     inherits: Annotated[list[RoleName], empty_as(list)] = []
+    where: Annotated[dict[LabelName, LabelValues], BeforeValidator(_bounds)] = {}
 
 
 class Demotion(Section):

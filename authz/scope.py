@@ -1,18 +1,34 @@
 """What one caller may see and do. `projections.visibility` turns it into SQL."""
 
+from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from authz.errors import Forbidden
+from authz.labels import EVERYWHERE, Labels, Where, describe, is_within
 from authz.policy import Policy
 from authz.terms import Grant
 from authz.tokens import Caller
 
+WHOLE_TENANT: frozenset[Grant] = frozenset({"admin", "halt"})
+"""A policy or a hold binds every region, so a role with a `where` gives neither grant."""
+
+
+class Reach(NamedTuple):
+    """What the roles that have one `where` give within it."""
+
+    where: Where
+    grants: frozenset[Grant]
+    approves: tuple[str, ...]
+
 
 class Scope(NamedTuple):
+    """`grants` and `approves` hold everywhere. What a `where` bounds is only in `reaches`."""
+
     principal: str
     grants: frozenset[Grant]
     approves: tuple[str, ...]
     """Patterns of the tools that this person may approve."""
+    reaches: tuple[Reach, ...] = ()
 
     @property
     def sees_everything(self) -> bool:
@@ -20,12 +36,41 @@ class Scope(NamedTuple):
 
     @property
     def may_vote(self) -> bool:
-        return self.principal.startswith("user:") and bool(self.approves or "admin" in self.grants)
+        approves = self.approves or any(reach.approves for reach in self.reaches)
+        return self.principal.startswith("user:") and bool(approves or "admin" in self.grants)
+
+    @property
+    def audits(self) -> bool:
+        """Everywhere, or within a `where`."""
+        return self.sees_everything or bool(self.wheres("audit"))
+
+    @property
+    def wheres_seen(self) -> list[Where]:
+        """Those within which the caller audits or approves."""
+        return [each.where for each in self.reaches if each.approves or "audit" in each.grants]
+
+    def wheres(self, grant: Grant) -> list[Where]:
+        return [reach.where for reach in self.reaches if grant in reach.grants]
+
+    def has(self, grant: Grant, labels: Labels) -> bool:
+        """Whether the caller has the grant for an action with these labels."""
+        return grant in self.grants or any(is_within(labels, each) for each in self.wheres(grant))
+
+    def require_somewhere(self, *grants: Grant) -> None:
+        """As `require`, but `audit` within a `where` will do. The answer must keep to that."""
+        if not self.wheres("audit"):
+            self.require(*grants)
 
     def require(self, *grants: Grant) -> None:
-        """Raise unless the caller has one of `grants`."""
+        """Raise unless the caller has one of `grants` everywhere."""
         if not self.grants.isdisjoint(grants):
             return
+        if bounded := [where for grant in grants for where in self.wheres(grant)]:
+            raise Forbidden(
+                "forbidden",
+                f"This concerns the whole tenant, and your grant holds only for "
+                f"{describe(bounded[0])}. Ask someone whose role has no `where`.",
+            )
         remedy = "An admin can add it to a role in the policy."
         if self.principal.startswith("agent:") and "admin" in grants:
             if len(grants) == 1:
@@ -45,9 +90,22 @@ class Scope(NamedTuple):
 def scope(policy: Policy, caller: Caller) -> Scope:
     if caller.holds_keys:
         return Scope(caller.principal, frozenset(get_args(Grant)), ())
-    roles = policy.permissions.roles(caller.principal, caller.groups)
-    grants = policy.permissions.grants(roles)
-    if caller.is_agent:
-        # An agent may be trusted to read or to stop things, never to change its own rules.
-        return Scope(caller.principal, grants - {"admin"}, ())
-    return Scope(caller.principal, grants, policy.permissions.approval_patterns(roles))
+    return _scope(policy, caller.principal, caller.groups)
+
+
+@lru_cache(maxsize=4096)
+def _scope(policy: Policy, principal: str, groups: tuple[str, ...]) -> Scope:
+    permissions, is_agent = policy.permissions, principal.startswith("agent:")
+    holdings = permissions.holdings(principal, groups)
+
+    def given(where: Where) -> Reach:
+        grants = permissions.grants(holdings, where) - (WHOLE_TENANT if where else set())
+        if is_agent:
+            # An agent may be trusted to read or to stop things, never to change its own rules.
+            return Reach(where, grants - {"admin"}, ())
+        return Reach(where, grants, permissions.approval_patterns(holdings, where))
+
+    # A role that inherits from another region's has a `where` that nothing fits.
+    wheres = {where for _, where in holdings if where and all(values for _, values in where)}
+    reaches = (each for each in map(given, sorted(wheres, key=describe)) if any(each[1:]))
+    return Scope(principal, *given(EVERYWHERE)[1:], tuple(reaches))

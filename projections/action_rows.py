@@ -10,6 +10,7 @@ from approvals.action import Action
 from approvals.evolve import begin, evolve
 from approvals.votes import barred_voters
 from authz.ids import folded, person
+from authz.labels import labels_text
 from ledger.envelope import Envelope, to_micros
 from ledger.log import DamagedLog, Log
 from ledger.statements import Row
@@ -53,6 +54,7 @@ def action_row(tenant: str, action: Action) -> Row:
         action.resolved_by if action.may_yet_succeed else None,
         _encode(outline).decode(),
         request_as_sent,
+        labels_text(action.labels) if action.labels else None,
     )
 
 

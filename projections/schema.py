@@ -33,6 +33,8 @@ actions = Table(
     Column("failed_by", Name),
     Column("outline", Text, nullable=False),
     Column("request_as_sent", Name, **_FIXED),
+    # As `authz.labels.labels_text` writes them, if it has any.
+    Column("labels", Name, **_FIXED),
     Index("actions_by_status", "tenant", "status", "seq"),
     Index("actions_by_owner", "tenant", "owner", "seq"),
     Index("actions_by_tool", "tenant", "tool", "seq"),
@@ -43,6 +45,12 @@ actions = Table(
         "actions_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL"
     ),
     partial_index("actions_by_due", "tenant", "status", "due", "seq", where="due IS NOT NULL"),
+    # Only what waits for a person.
+    partial_index(
+        "actions_by_labels",
+        *("tenant", "status", "labels", "due", "seq"),
+        where="barred IS NOT NULL AND due IS NOT NULL AND labels IS NOT NULL",
+    ),
 )
 ACTIONS_BY_ID = Index("actions_by_id", actions.c.tenant, actions.c.id, unique=True)
 

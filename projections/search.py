@@ -20,6 +20,7 @@ from projections.visibility import (
     ITS_ACTION,
     Condition,
     approvable,
+    sees_only_its_own,
     visible_actions,
     visible_events,
 )
@@ -168,10 +169,10 @@ def _search(
     search.linked("id", wanted.business_id and folded(wanted.business_id))
     search.linked("approver", wanted.approver and f"user:{wanted.approver.removeprefix('user:')}")
     search.linked("rule", wanted.rule)
-    if scope.sees_everything or scope.may_vote:
-        search.checks.append(visible)
-    else:
+    if sees_only_its_own(scope):
         search.equal(owner=scope.principal)
+    else:
+        search.checks.append(visible)
     search.within(
         workspace.log.first_seq_at(wanted.since) if wanted.since else 0,
         workspace.log.first_seq_at(wanted.until) if wanted.until else None,

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
+from sqlalchemy import ColumnElement, and_, exists, false, func, or_, select, true
 
 from approvals.action import Action
+from authz.labels import Where, pair
 from authz.scope import Scope
 from authz.terms import BUILT_IN_TOOLS
 from ledger.bulk import json_list, lookup
@@ -21,37 +22,74 @@ ITS_ACTION = (actions.c.tenant == events.c.tenant) & (actions.c.id == events.c.a
 _neighbour = actions.alias("neighbour")
 
 
-def approvable(scope: Scope, tool: ColumnElement[Any] = actions.c.tool) -> Condition:
-    # An expression, so that no planner prefers the index on tools to the one that gives the order.
-    name = tool.concat("")
-    fits = [name.like(_like(pattern), escape="\\") for pattern in scope.approves if "*" in pattern]
-    if exact := [pattern for pattern in scope.approves if "*" not in pattern]:
-        fits.append(name.in_(exact))
-    listed = and_(or_(false(), *fits), name.not_in(BUILT_IN_TOOLS))
-    return listed | name.in_(BUILT_IN_TOOLS) if "admin" in scope.grants else listed
+def within(where: Where, table: Any = actions) -> Condition:
+    """As `authz.labels.is_within`. Never null, so it can be negated."""
+    text = func.coalesce(table.c.labels, "")
+    return and_(
+        *(
+            or_(*(text.like(_line(name, value), escape="\\") for value in sorted(values)))
+            for name, values in where
+        )
+    )
+
+
+def approvable(scope: Scope, table: Any = actions) -> Condition:
+    bounded = (
+        _fits(reach.approves, table) & within(reach.where, table)
+        for reach in scope.reaches
+        if reach.approves
+    )
+    return or_(_approvable_everywhere(scope, table), *bounded)
 
 
 def visible_actions(scope: Scope) -> Condition:
-    """Your own; those you may approve, and the reads of their requests; for `audit`, all."""
+    """Your own; those that you may approve or audit, and the reads of their requests."""
     if scope.sees_everything:
         return true()
     own = actions.c.owner == scope.principal
-    if not scope.may_vote:
+    if sees_only_its_own(scope):
         return own
-    context = (actions.c.risk == "read") & _request_is_approvable(scope, actions)
-    return or_(own, approvable(scope), context)
+    is_read = actions.c.risk == "read"
+    seen = [own]
+    if _approves_everywhere(scope):
+        context = is_read & _request_is_approvable(scope, actions)
+        seen += [_approvable_everywhere(scope, actions), context]
+    if scope.wheres_seen:
+        has_no_labels = actions.c.labels.is_(None)
+        context = _request_is_in_reach(scope, actions) & ~_request_leaves_reach(scope, actions)
+        read_in_reach = _within_any(scope, actions) & _request_is_in_reach(scope, actions)
+        seen += [_in_reach(scope, actions), is_read & (has_no_labels & context | read_in_reach)]
+    return or_(*seen)
 
 
 def visible_events(scope: Scope) -> Condition:
-    """The events of visible actions, your own notes, and those of requests you may approve in."""
+    """The events of visible actions, your own notes, and those of their requests.
+
+    Of a request that also has an action out of reach, only the user's own words are seen.
+    """
     if scope.sees_everything:
         return true()
     own = events.c.owner == scope.principal
-    if not scope.may_vote:
+    if sees_only_its_own(scope):
         return own
     of_action = select(visible_actions(scope)).where(ITS_ACTION)
-    note = events.c.type.in_(NOTE_TYPES) & _request_is_approvable(scope, events)
-    return or_(own, of_action.correlate(events).scalar_subquery(), note)
+    is_note = events.c.type.in_(NOTE_TYPES)
+    seen = [own, of_action.correlate(events).scalar_subquery()]
+    if _approves_everywhere(scope):
+        seen.append(is_note & _request_is_approvable(scope, events))
+    if scope.wheres_seen:
+        tells_nothing_else = (events.c.type == "intent") | ~_request_leaves_reach(scope, events)
+        seen.append(is_note & _request_is_in_reach(scope, events) & tells_nothing_else)
+    return or_(*seen)
+
+
+def sees_only_its_own(scope: Scope) -> bool:
+    return not (scope.audits or scope.may_vote)
+
+
+def is_bounded(scope: Scope) -> bool:
+    """Whether all that the caller sees of others' is within the `where` of some role."""
+    return bool(scope.wheres_seen) and not (scope.sees_everything or _approves_everywhere(scope))
 
 
 def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
@@ -65,25 +103,92 @@ def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
     return sum(map(bool, seen)) == len(others)
 
 
+def _approves_everywhere(scope: Scope) -> bool:
+    return bool(scope.approves) or "admin" in scope.grants
+
+
+def _approvable_everywhere(scope: Scope, table: Any) -> Condition:
+    listed = _fits(scope.approves, table)
+    return (
+        listed | table.c.tool.concat("").in_(BUILT_IN_TOOLS) if "admin" in scope.grants else listed
+    )
+
+
+def _fits(patterns: Sequence[str], table: Any) -> Condition:
+    # An expression, so that no planner prefers the index on tools to the one that gives the order.
+    name = table.c.tool.concat("")
+    fits = [name.like(_like(pattern), escape="\\") for pattern in patterns if "*" in pattern]
+    if exact := [pattern for pattern in patterns if "*" not in pattern]:
+        fits.append(name.in_(exact))
+    return and_(or_(false(), *fits), name.not_in(BUILT_IN_TOOLS))
+
+
+def _in_reach(scope: Scope, table: Any) -> Condition:
+    """Whether a role with a `where` may audit or approve the action."""
+    given = (
+        within(reach.where, table)
+        & (true() if "audit" in reach.grants else _fits(reach.approves, table))
+        for reach in scope.reaches
+    )
+    return or_(*given)
+
+
+def _within_any(scope: Scope, table: Any) -> Condition:
+    return or_(*(within(where, table) for where in scope.wheres_seen))
+
+
 def _request_is_approvable(scope: Scope, table: Any) -> Condition:
     """Whether the row's request id leads to it from an approvable action: see `request_joins`."""
     row, other = table.c, _neighbour.c
-    several_users = select(true()).where(
-        links.c.tenant == row.tenant, links.c.kind == SEVERAL_USERS, links.c.value == row.request_id
-    )
     joined = or_(
         row.on_behalf_of.is_(None),
         other.on_behalf_of.concat("") == row.on_behalf_of,
-        other.on_behalf_of.is_(None) & several_users.correlate(table).scalar_subquery().is_(None),
+        other.on_behalf_of.is_(None) & _has_one_user(table),
     )
-    return (
-        exists()
-        .where(other.tenant == row.tenant, other.request_id == row.request_id, joined)
-        .where(other.request_as_sent.is_not_distinct_from(row.request_as_sent))
-        .where(approvable(scope, other.tool))
-        .correlate_except(_neighbour)
+    as_sent = other.request_as_sent.is_not_distinct_from(row.request_as_sent)
+    return _request_has(table, joined, as_sent, _approvable_everywhere(scope, _neighbour))
+
+
+def _request_is_in_reach(scope: Scope, table: Any) -> Condition:
+    as_sent = _neighbour.c.request_as_sent.is_not_distinct_from(table.c.request_as_sent)
+    return _request_has(table, _same_user(table), as_sent, _in_reach(scope, _neighbour))
+
+
+def _request_leaves_reach(scope: Scope, table: Any) -> Condition:
+    """Whether the row's request has a labelled action that no `where` of the caller's takes in."""
+    row, other = table.c, _neighbour.c
+    joined = row.on_behalf_of.is_(None) | _same_user(table)
+    return _request_has(table, joined, other.labels.is_not(None), ~_within_any(scope, _neighbour))
+
+
+def _same_user(table: Any) -> Condition:
+    """Where end users share a request id, an event that names none may be from another region."""
+    row, other = table.c.on_behalf_of, _neighbour.c.on_behalf_of
+    names_none = row.is_(None) | other.is_(None)
+    return or_(other.concat("") == row, names_none & _has_one_user(table))
+
+
+def _has_one_user(table: Any) -> Condition:
+    row = table.c
+    several_users = select(true()).where(
+        links.c.tenant == row.tenant, links.c.kind == SEVERAL_USERS, links.c.value == row.request_id
     )
+    return several_users.correlate(table).scalar_subquery().is_(None)
+
+
+def _request_has(table: Any, *conditions: Condition) -> Condition:
+    row, other = table.c, _neighbour.c
+    same_request = (other.tenant == row.tenant, other.request_id == row.request_id)
+    return exists().where(*same_request, *conditions).correlate_except(_neighbour)
+
+
+def _line(name: str, value: str) -> str:
+    return f"%\n{_escaped(pair(name, value))}\n%"
 
 
 def _like(pattern: str) -> str:
-    return pattern.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_").replace("*", "%")
+    return _escaped(pattern).replace("*", "%")
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")

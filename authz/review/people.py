@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from authz.errors import suggestion
-from authz.permissions import Roles, matches
+from authz.permissions import Holdings, matches
 from authz.policy import Policy
 from authz.policy_file import Check
 from authz.review.remarks import Remark, mistake, warning
@@ -30,9 +30,9 @@ def people_remarks(policy: Policy) -> Iterator[Remark]:
     yield from _unreachable_quorums(policy, headcounts)
 
 
-def _headcounts(policy: Policy) -> Counter[Roles]:
+def _headcounts(policy: Policy) -> Counter[Holdings]:
     """How many people have each set of roles. A group, or everyone, may be any number."""
-    roles, headcounts = policy.permissions.roles, Counter[Roles]()
+    roles, headcounts = policy.permissions.holdings, Counter[Holdings]()
     for member in policy.file.members:
         if not member.startswith("agent:"):
             many = member == "user:*" or member.startswith("group:")
@@ -40,7 +40,7 @@ def _headcounts(policy: Policy) -> Counter[Roles]:
     return headcounts
 
 
-def _admins(policy: Policy, headcounts: Counter[Roles]) -> Iterator[Remark]:
+def _admins(policy: Policy, headcounts: Counter[Holdings]) -> Iterator[Remark]:
     permissions = policy.permissions
     admins = sum(n for roles, n in headcounts.items() if "admin" in permissions.grants(roles))
     if admins < 2:
@@ -50,7 +50,9 @@ def _admins(policy: Policy, headcounts: Counter[Roles]) -> Iterator[Remark]:
             "needs two. Under this policy, only the command line on the server can change it.",
         )
     for member in policy.file.members:
-        if member.startswith("agent:") and "admin" in permissions.grants(permissions.roles(member)):
+        if member.startswith("agent:") and "admin" in permissions.grants(
+            permissions.holdings(member)
+        ):
             yield warning(
                 ("members", member), "an agent never gets the admin grant. Only people do."
             )
@@ -65,7 +67,7 @@ def _idle_roles(policy: Policy) -> Iterator[Remark]:
         for role in roles
     )
     for name, role in policy.file.roles.items():
-        if role.deny and name not in of_callers:
+        if role.deny and all(name != each.role for each in of_callers):
             message = "binds nobody. Give this role to an `agent:` or a `user:` under `members`."
             yield warning(("roles", name, "deny"), message)
         for key, patterns in (("call", role.call), ("approve", role.approve)):
@@ -75,14 +77,15 @@ def _idle_roles(policy: Policy) -> Iterator[Remark]:
                     yield warning(("roles", name, key, index), message)
 
 
-def _unreachable_quorums(policy: Policy, headcounts: Counter[Roles]) -> Iterator[Remark]:
+def _unreachable_quorums(policy: Policy, headcounts: Counter[Holdings]) -> Iterator[Remark]:
     permissions = policy.permissions
 
     def shortfall(tool: str, role: str | None, quorum: int) -> Iterator[str]:
         people = sum(
             count
             for roles, count in headcounts.items()
-            if permissions.allows(roles, tool, "approve") and (role is None or role in roles)
+            if permissions.allows_somewhere(roles, tool, "approve")
+            and role in (None, *(each.role for each in roles))
         )
         if people < quorum:
             among = f" from {role}" if role else ""

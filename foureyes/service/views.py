@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from approvals import votes
 from approvals.action import Action, Status, Verdict
+from approvals.approvers import nobody_can_approve
 from approvals.deadlines import blocking_holds
 from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
@@ -66,6 +67,7 @@ class ActionView(TypedDict):
     conversation_id: str | None
     business_id: str | None
     related_ids: Sequence[str]
+    labels: dict[str, str | None]
     agent: str
     proposed_by: str
     on_behalf_of: str | None
@@ -82,6 +84,7 @@ class ActionView(TypedDict):
     duration_ms: float | None
     edited: bool
     held: bool
+    nobody_can_approve: bool
     erased: bool
     flagged: bool
     resolved_by: str | None
@@ -128,6 +131,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
     reader.want_payloads(payload_seqs(action))
     proposal = reader.payload(action.seq) or {}
     details = field(action.decision_seq, "details") or ()
+    stranded = action.status == "pending" and nobody_can_approve(action, reader.policy)
     return {
         "id": action.id,
         "status": action.status,
@@ -140,6 +144,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         "conversation_id": action.conversation_id,
         "business_id": action.business_id,
         "related_ids": action.related_ids,
+        "labels": action.labels,
         "agent": bare_name(action.owner),
         "proposed_by": action.owner,
         "on_behalf_of": action.on_behalf_of,
@@ -172,11 +177,12 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
             }
             for ballot in action.votes
         ],
-        "message": message(action, details, field(action.comment_seq, "comment")),
+        "message": message(action, details, field(action.comment_seq, "comment"), stranded),
         "result": field(action.result_seq, "result"),
         "duration_ms": action.duration_ms,
         "edited": action.edited,
         "held": bool(blocking_holds(action, reader.in_force.holds)),
+        "nobody_can_approve": stranded,
         "erased": not proposal,
         "flagged": action.flagged,
         "resolved_by": action.resolved_by,
@@ -252,7 +258,7 @@ def _requirements(reader: Reader, action: Action) -> list[RequirementView]:
             "quorum": each.quorum,
             "votes": each.quorum * passed
             if ballots is None
-            else votes.counted(each, ballots, policy),
+            else votes.counted(each, ballots, policy, action.labels),
         }
         for each in action.decision.requirements
     ]

@@ -11,6 +11,7 @@ import msgspec
 from approvals import events
 from approvals.action import Decision
 from authz.ids import person
+from authz.permissions import matches
 from authz.policy import NO_POLICY, Policy
 from authz.policy_reader import stored_policy
 from foureyes.errors import Refusal
@@ -36,6 +37,7 @@ class _Open(msgspec.Struct, gc=False):
     user: str | None
     stage: str
     decision: Decision
+    labels: dict[str, str | None]
     revision: int = 1
     approvals: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each voter on this revision, with their groups."""
@@ -88,8 +90,11 @@ class Process:
     def _proposed(self, envelope: Envelope, event: events.Proposed) -> None:
         if event.status not in ("pending", "approved"):
             return
-        action = _Open(envelope.tool or "", envelope.on_behalf_of, event.status, event.decision)
+        tool, user = envelope.tool or "", envelope.on_behalf_of
+        action = _Open(tool, user, event.status, event.decision, event.labels)
         self._require_sound_decision(action)
+        if event.labels.keys() != self._policy.tools[tool].labels.keys():
+            raise _Breach("has other labels than the policy gives its tool")
         self._open[envelope.action_id or ""] = action
 
     def _step(self, envelope: Envelope) -> None:
@@ -113,6 +118,8 @@ class Process:
     def _voted(self, action: _Open, event: events.Voted, voter: str) -> None:
         _require_revision(action, event.revision)
         if event.decision == "reject":
+            if self._is_out_of_reach(action, voter, event.groups):
+                raise _Breach(f"was rejected by {voter}, whose roles do not reach it")
             action.stage = "rejected"
         elif objection := self._objection(action, voter, event.groups):
             raise _Breach(f"was approved by {voter}, {objection}")
@@ -181,7 +188,7 @@ class Process:
 
     def _require_votes(self, action: _Open, least: int) -> None:
         roles_by_person = {
-            person(voter): self._policy.permissions.roles(voter, groups)
+            person(voter): self._policy.permissions.roles_at(voter, groups, action.labels)
             for voter, groups in action.approvals
             if not self._objection(action, voter, groups)
         }
@@ -206,9 +213,27 @@ class Process:
             and not (tool and tool.self_approval)
         ):
             return "whose own request it was, which the policy does not allow"
-        if not self._policy.permissions.may_approve(voter, action.tool, groups):
+        if self._is_out_of_reach(action, voter, groups):
+            return "whose roles do not reach it"
+        if not self._policy.permissions.may_approve(voter, action.tool, groups, action.labels):
             return "whom the policy does not let approve it"
         return None
+
+    def _is_out_of_reach(self, action: _Open, voter: str, groups: tuple[str, ...]) -> bool:
+        """The voter has roles that approve the tool, and a `where` keeps each from this action."""
+        roles = self._policy.file.roles
+        wheres = [
+            where
+            for role, where in self._policy.permissions.holdings(voter, groups)
+            if matches(action.tool, "\n".join(roles[role].approve))
+        ]
+        return (
+            bool(wheres)
+            and action.tool in self._policy.file.tools
+            and all(
+                any(action.labels.get(name) not in fit for name, fit in each) for each in wheres
+            )
+        )
 
 
 def _require_revision(action: _Open, revision: int) -> None:

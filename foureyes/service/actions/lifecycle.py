@@ -189,7 +189,9 @@ class Act(Command[ActionView]):
                 raise Forbidden(code, "Only a person with `approve` in the policy may decide.")
             action = transaction.workspace.action(self._id)
             permissions = transaction.policy.permissions
-            if action and permissions.may_approve(caller.principal, action.tool, caller.groups):
+            if action and permissions.may_approve(
+                caller.principal, action.tool, caller.groups, action.labels
+            ):
                 return action
         action = transaction.visible_action(self._id)
         by_runtime = isinstance(command, commands.Claim | commands.Report | commands.Heartbeat)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from approvals import votes
 from approvals.action import Action
+from approvals.approvers import approvers
 from authz.ids import person
+from authz.permissions import Roles
 from authz.policy import Policy
 from foureyes.engine.reader import Reader
 from foureyes.service.actions.queries import list_events
@@ -81,11 +83,12 @@ def review(reader: Reader, action_id: str) -> Review:
     now, tool = shown(reader, action), reader.policy.tools.get(action.tool)
     schemas = (tool.arguments_schema or {}).get("properties", {}) if tool else {}
     obstacle = objection(reader, action)
+    roles = reader.policy.permissions.roles_at(caller.principal, caller.groups, action.labels)
     return Review(
         now,
         obstacle,
         obstacle == "already_voted" and now.action["status"] == "pending",
-        _would_count(reader.policy, now.action, caller.principal, caller.groups),
+        _would_count(reader.policy, now.action, roles),
         tool.description if tool else None,
         {name: schemas.get(name) for name in tool.editable} if tool else {},
         _edits(reader, action),
@@ -118,26 +121,23 @@ def _edits(reader: Reader, action: Action) -> list[Edit]:
 
 
 def _voters_left(policy: Policy, action: Action, view: ActionView) -> list[str]:
-    barred, left = votes.barred_voters(action), []
-    for member in policy.file.members if view["status"] == "pending" else ():
-        kind, _, name = member.partition(":")
-        if kind == "agent" or (kind == "user" and person(member) in barred):
-            continue
-        principal, groups = (member, ()) if kind == "user" else ("user:*", (name,))
-        may_approve = policy.permissions.may_approve(principal, action.tool, groups)
-        if may_approve and _would_count(policy, view, principal, groups):
-            left.append(member)
-    return left
+    barred = votes.barred_voters(action)
+    return [
+        each.member
+        for each in (approvers(action, policy) if view["status"] == "pending" else ())
+        if not (each.is_one_person and person(each.member) in barred)
+        and _would_count(policy, view, each.roles)
+    ]
 
 
-def _would_count(policy: Policy, view: ActionView, voter: str, groups: tuple[str, ...]) -> bool:
+def _would_count(policy: Policy, view: ActionView, roles: Roles) -> bool:
     """A role's votes count as anyone's too, so others help only if more are needed than those."""
     of_anyone = of_a_role = 0
     for need in view["requirements"]:
         missing = need["quorum"] - need["votes"]
         if need["role"] not in policy.file.roles:
             of_anyone = max(of_anyone, missing)
-        elif missing > 0 and need["role"] in policy.permissions.roles(voter, groups):
+        elif missing > 0 and need["role"] in roles:
             return True
         else:
             of_a_role = max(of_a_role, missing)

@@ -108,7 +108,7 @@ def policy_version(reader: Reader, version: int | None = None) -> PolicyView:
 def callable_tools(reader: Reader, on_behalf_of: str | None) -> list[ToolView]:
     """The tools that the caller may call, each with its tier under holds, outside any canary."""
     policy, principal = reader.policy, reader.caller.principal
-    may_call, agent = policy.permissions.may_call, bare_name(principal)
+    may_call, agent = policy.permissions.may_call_somewhere, bare_name(principal)
     rollout = policy.file.rollout.get(agent, AgentRollout())
     tools: list[ToolView] = []
     for name, tool in policy.file.tools.items():

@@ -35,7 +35,7 @@ def standings_by_agent(reader: Reader, agents: list[str]) -> dict[str, list[Stan
         rollout = policy.file.rollout.get(agent, AgentRollout())
         rows = standings[agent] = []
         for name, tool in policy.file.tools.items():
-            if not policy.permissions.may_call(f"agent:{agent}", name):
+            if not policy.permissions.may_call_somewhere(f"agent:{agent}", name):
                 continue
             tier, percent = rollout.share(name)
             canary = percent if percent < 100 else None
@@ -49,7 +49,7 @@ def standings_by_agent(reader: Reader, agents: list[str]) -> dict[str, list[Stan
 
 def permissions_by_role(policy: Policy) -> dict[str, dict[str, tuple[bool, bool]]]:
     """By tool and role: whether it may call, and whether it may approve."""
-    allows = policy.permissions.allows
+    allows = policy.permissions.allows_somewhere
     held = {role: policy.permissions.with_inherited([role]) for role in policy.file.roles}
     return {
         tool: {

@@ -1,0 +1,79 @@
+"""Who may approve an action, as far as the policy names them, and whether that is enough."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from approvals.action import Action, Requirement
+from approvals.votes import is_own_request, standing_votes
+from authz.ids import person
+from authz.labels import Labels, labels_in
+from authz.permissions import Roles
+from authz.policy import Policy
+
+
+class Approver(NamedTuple):
+    member: str
+    """As under `members`: `user:NAME`, `group:NAME`, or `user:*` for everyone."""
+    roles: Roles
+    """Those of the member's roles that reach the action."""
+
+    @property
+    def is_one_person(self) -> bool:
+        return self.member.startswith("user:") and self.member != "user:*"
+
+
+def approvers_of(policy: Policy, tool: str, labels: Labels) -> tuple[Approver, ...]:
+    """The members who may approve calls of the tool that have these labels."""
+    return _approvers(policy, tool, policy.permissions.bounding(labels))
+
+
+def approvers(action: Action, policy: Policy) -> list[Approver]:
+    """As `approvers_of`, without the person whose own request it is."""
+    tool = policy.tools.get(action.tool)
+    return [
+        each
+        for each in approvers_of(policy, action.tool, action.labels)
+        if not (each.is_one_person and is_own_request(action, each.member))
+        or (tool and tool.self_approval)
+    ]
+
+
+def nobody_can_approve(action: Action, policy: Policy) -> bool:
+    """Whether it waits for more votes than all who may approve it could give."""
+    if action.status != "pending":
+        return False
+    roles_at = policy.permissions.roles_at
+    # A voter may have come in through a group, which the policy does not count.
+    voters = [
+        Approver(ballot.voter, roles_at(ballot.voter, ballot.groups, action.labels))
+        for ballot in standing_votes(action, policy)
+    ]
+    return not are_enough(
+        [*approvers(action, policy), *voters], action.decision.requirements, policy
+    )
+
+
+def are_enough(
+    members: Iterable[Approver], requirements: Iterable[Requirement], policy: Policy
+) -> bool:
+    """A group, or everyone, may be any number of people."""
+    members = list(members)
+    for need in requirements:
+        binding = need.role in policy.file.roles
+        able = [each for each in members if not binding or need.role in each.roles]
+        people = {person(each.member) for each in able}
+        if len(people) < need.quorum and all(each.is_one_person for each in able):
+            return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _approvers(policy: Policy, tool: str, labels_text: str) -> tuple[Approver, ...]:
+    permissions, labels, found = policy.permissions, labels_in(labels_text), []
+    for member in policy.file.members:
+        kind, _, name = member.partition(":")
+        principal, groups = ("user:*", (name,)) if kind == "group" else (member, ())
+        if permissions.may_approve(principal, tool, groups, labels):
+            found.append(Approver(member, permissions.roles_at(principal, groups, labels)))
+    return tuple(found)
