@@ -147,4 +147,10 @@ class Cancelled(Event, frozen=True):
     status: Literal["cancelled"]
 
 
+class Revealed(Event, frozen=True):
+    """A person was shown the action's masked values. The payload has their reason."""
+
+    TYPE = "action.revealed"
+
+
 ACTION_EVENTS = dict(EVENT_TYPES)

@@ -124,6 +124,8 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.status, action.expires_at = event.status, None
         case events.ClaimRefused():
             action.refused_claims += 1
+        case events.Revealed():
+            action.updated_at = before.updated_at
     if action.decision is not before.decision:
         action.rules = _with(action.rules, action.decision.rules)
     if action.status == "succeeded" and action.succeeded_at is None:

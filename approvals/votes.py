@@ -170,9 +170,8 @@ def _edit(
         causes = [reason.message for reason in decision.reasons if reason.effect != "review"]
         raise Conflict(
             "edit_denied",
-            " ".join(
-                ["The policy would not let the edited call run.", *causes, *assessment.details]
-            ),
+            " ".join(["The policy would not let the edited call run.", *causes]),
+            details=assessment.details,
         )
     new_related = tuple(each for each in new_ids.related_ids if each not in old_ids.related_ids)
     return events.Edited(action.revision + 1, decision, new_related)

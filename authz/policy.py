@@ -73,6 +73,11 @@ class Policy:
         members = (bare_name(each) for each in self.file.members if each.startswith("agent:"))
         return sorted({*members, *self.file.rollout} - {"*"})
 
+    @cached_property
+    def masks(self) -> dict[str, tuple[str, ...]]:
+        """By tool, the paths that are masked."""
+        return {name: tuple(tool.mask) for name, tool in self.file.tools.items() if tool.mask}
+
     def compiled(self, name: str) -> CompiledTool:
         if name not in self._compiled:
             self._compiled[name] = CompiledTool(self.tools[name], self.limits.get(name, []))

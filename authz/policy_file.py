@@ -18,6 +18,7 @@ from pydantic import (
 from authz import labels
 from authz.errors import suggestion
 from authz.expressions import expression
+from authz.masks import mask_path
 from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_PREFIX, NAME_RULE, Grant, Per, Risk, Tier, bare_name, is_name
 
@@ -38,6 +39,11 @@ def parse_duration(text: object) -> timedelta:
 def _schema(schema: dict[str, Any]) -> dict[str, Any]:
     compile_schema(schema)
     return schema
+
+
+def _mask_path(text: str) -> str:
+    mask_path(text)
+    return text
 
 
 def _name(name: str) -> str:
@@ -151,6 +157,7 @@ Source = Annotated[str, _compiles()]
 LabelName = Annotated[str, AfterValidator(_label_name)]
 LabelValues = Annotated[list[str], BeforeValidator(_label_values)]
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], empty_as(list)]
+MaskPaths = Annotated[list[Annotated[str, AfterValidator(_mask_path)]], empty_as(list)]
 
 
 class Section(BaseModel):
@@ -195,6 +202,8 @@ class Tool(Section):
     related_ids: Annotated[list[Annotated[str, _compiles(with_result=True)]], empty_as(list)] = []
     labels: Annotated[dict[LabelName, Source], empty_as(dict), AfterValidator(_few_labels)] = {}
     editable: Texts = []
+    mask: MaskPaths = []
+    unmasked: MaskPaths = []
     quorum: Quorum = 1
     self_approval: bool = False
     expires_after: Duration = timedelta(hours=24)

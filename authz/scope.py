@@ -102,7 +102,7 @@ def _scope(policy: Policy, principal: str, groups: tuple[str, ...]) -> Scope:
         grants = permissions.grants(holdings, where) - (WHOLE_TENANT if where else set())
         if is_agent:
             # An agent may be trusted to read or to stop things, never to change its own rules.
-            return Reach(where, grants - {"admin"}, ())
+            return Reach(where, grants - {"admin", "reveal"}, ())
         return Reach(where, grants, permissions.approval_patterns(holdings, where))
 
     # A role that inherits from another region's has a `where` that nothing fits.

@@ -7,7 +7,7 @@ Risk = Literal["read", "low", "medium", "high"]
 Tier = Literal["read_only", "supervised", "low_risk", "medium_risk"]
 Cap = Literal["stopped", "read_only", "supervised", "low_risk", "medium_risk"]
 Effect = Literal["deny", "suggest", "review"]
-Grant = Literal["admin", "audit", "halt"]
+Grant = Literal["admin", "audit", "halt", "reveal"]
 Per = Literal["user", "agent", "request", "business_id", "tenant"]
 
 RISKS: tuple[Risk, ...] = get_args(Risk)

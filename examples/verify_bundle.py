@@ -39,7 +39,7 @@ def open_checkpoint(note, key):
 
 def verify(lines, key):
     signed_size, signed_root = open_checkpoint(json.loads(next(lines))["checkpoint"], key)
-    stack, size, events = [], 0, 0
+    stack, size, events, withheld = [], 0, 0, 0
     for entry in map(json.loads, lines):
         level, node = entry.get("level", 0), bytes.fromhex(entry["hash"])
         require(size % 2**level == 0, f"the subtree at {size} is out of place")
@@ -53,6 +53,7 @@ def verify(lines, key):
                 right = len(salt) == 16 and digest == envelope.get("payload_hash")
                 require(right, f"the payload of event {size} was changed")
             events += 1
+            withheld += entry.get("withheld", False)
         size += 2**level
         while stack and stack[-1][0] == level:
             level, node = level + 1, sha256(b"\x01" + stack.pop()[1] + node).digest()
@@ -63,6 +64,8 @@ def verify(lines, key):
         root = sha256(b"\x01" + stack.pop()[1] + root).digest()
     require(root == signed_root, "the events do not give the signed root")
     print(f"OK: {events} events of a signed log of {size}")
+    if withheld:
+        print(f"Payloads withheld for their masked values, and not checked: {withheld}")
 
 
 if __name__ == "__main__":

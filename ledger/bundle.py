@@ -34,6 +34,8 @@ class Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=F
     salt: str | None = None
     payload: str | None = None
     level: Annotated[int, msgspec.Meta(ge=0, le=62)] | None = None
+    withheld: bool = False
+    """The event has a payload, which holds a masked value and is left out."""
 
 
 def header_line(checkpoint: str, keys: list[str], selection: dict[str, Any] | None) -> bytes:
@@ -42,6 +44,10 @@ def header_line(checkpoint: str, keys: list[str], selection: dict[str, Any] | No
 
 def event_line(envelope: str, salt: str | None, payload: str | None) -> bytes:
     return _encode(Entry(leaf_hash(envelope.encode()).hex(), envelope, salt, payload)) + b"\n"
+
+
+def withheld_line(envelope: str) -> bytes:
+    return _encode(Entry(leaf_hash(envelope.encode()).hex(), envelope, withheld=True)) + b"\n"
 
 
 def subtree_line(span: Span, digest: bytes) -> bytes:

@@ -22,6 +22,8 @@ class InForce(msgspec.Struct, frozen=True, omit_defaults=True):
     policy_digest: str = ""
     meters: dict[str, Running] = {}
     holds: tuple[Hold, ...] = ()
+    masks: dict[str, dict[str, int | None]] = {}
+    """By tool, each path that was ever masked, with the seq of the policy that dropped it."""
 
 
 class PolicyVersion(msgspec.Struct):
@@ -75,7 +77,13 @@ def policy_applied(workspace: Workspace, envelope: Envelope, event: PolicyApplie
         for meter in event.meters
     }
     digest = sha256(event.text.encode()).hexdigest()
-    after = InForce(event.version, envelope.seq, digest, running, before.holds)
+    masks: dict[str, dict[str, int | None]] = {
+        tool: {path: end or envelope.seq for path, end in paths.items()}
+        for tool, paths in before.masks.items()
+    }
+    for tool, in_force in (event.masks or {}).items():
+        masks.setdefault(tool, {}).update(dict.fromkeys(in_force))
+    after = InForce(event.version, envelope.seq, digest, running, before.holds, masks)
     workspace.put(IN_FORCE, "", after)
     workspace.put(POLICY_VERSIONS, str(event.version), PolicyVersion(envelope.seq))
 

@@ -42,6 +42,7 @@ class PolicyApplied(Event, frozen=True):
     meters: tuple[Meter, ...] = ()
     approved_in: str | None = None
     """The action in which two admins agreed to it. None if someone with the keys applied it."""
+    masks: dict[str, tuple[str, ...]] | None = None
 
 
 class HoldPlaced(Event, frozen=True):
@@ -97,6 +98,8 @@ class Exported(Event, frozen=True):
     TYPE = "log.exported"
     format: str
     selection: dict[str, Any] | None = None
+    revealed: bool = False
+    """The bundle has the payloads that hold masked values too."""
 
 
 class KeyRotated(Event, frozen=True):

@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from foureyes.api.routing import Json, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
 from foureyes.errors import Invalid
 from foureyes.service.actions import queries
+from foureyes.service.actions.reveal import reveal
 from foureyes.service.audit import traces
+from foureyes.service.inputs import RevealInput
 from foureyes.service.paging import page_of
 from foureyes.service.policy import versions as policies
 from foureyes.service.policy.versions import ToolView
@@ -36,6 +38,15 @@ async def list_actions(
     service: TheService, caller: TheCaller, wanted: Annotated[ActionFilter, Query()]
 ) -> Json:
     return await service.query(caller, lambda reader: Json(queries.list_actions(reader, wanted)))
+
+
+@router.post("/actions/{id}/reveal", response_model=ActionView)
+async def reveal_action(
+    service: TheService, caller: TheCaller, id: PathId, body: RevealInput
+) -> Json:
+    """The action with nothing masked. It needs the `reveal` grant, and is itself an event."""
+    action = await service.submit(caller, lambda t: reveal(t, id, body.reason))
+    return Json(action, headers={"cache-control": "no-store"})
 
 
 @router.get("/approvals", response_model=Page[ActionView])

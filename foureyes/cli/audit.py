@@ -107,6 +107,9 @@ def export(
     checkpoint: Annotated[
         Path | None, typer.Option(help="An old checkpoint that a selection must be proved against.")
     ] = None,
+    reveal: Annotated[
+        bool, typer.Option("--reveal", help="Keep the payloads with masked values in a bundle.")
+    ] = False,
     since: Since = None,
     until: Until = None,
     business_id: BusinessId = None,

@@ -15,7 +15,7 @@ from authz.tokens import Caller
 from foureyes.engine.committer import Committed
 from foureyes.engine.witness import Witnesses
 from foureyes.errors import Unavailable
-from foureyes.service.views import ActionView, action_view
+from foureyes.service.views import ActionView, unmasked_view
 from ledger import log
 from ledger.database import Database, DatabaseUnavailable
 from ledger.envelope import Envelope, decode_envelope
@@ -138,13 +138,14 @@ class Feed:
         awaited = [each for each in transaction.left_pending if each in self._waiters]
         if awaited and self._loop is not None:
             actions = filter(None, map(transaction.workspace.action, awaited))
-            views = [action_view(transaction, action) for action in actions]
+            views = [unmasked_view(transaction, action) for action in actions]
             self._loop.call_soon_threadsafe(self._deliver, views)
 
     def _deliver(self, actions: list[ActionView]) -> None:
         for action in actions:
             for wake, caller in self._waiters.get(action["id"], {}).items():
-                _resolve(wake, action if caller.principal == action["proposed_by"] else None)
+                is_its_agent = caller.is_agent and caller.principal == action["proposed_by"]
+                _resolve(wake, action if is_its_agent else None)
 
     async def _follow(self, poll: asyncio.Future[tuple[dict[str, int], list[Envelope]]]) -> None:
         try:

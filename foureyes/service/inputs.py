@@ -16,7 +16,7 @@ from pydantic import (
 from approvals.action import Outcome, Verdict
 from authz.terms import MAX_RELATED_IDS, Cap
 from foureyes.errors import Invalid
-from foureyes.service.masking import without_addresses
+from foureyes.service.addresses import without_addresses
 from projections.events import NoteType
 from projections.filters import Id, Time
 
@@ -122,6 +122,10 @@ class CancelInput(Input):
 class ResolveInput(Input):
     outcome: Literal["succeeded", "failed"]
     comment: Explanation = Field(description="How you found out.")
+
+
+class RevealInput(Input):
+    reason: Explanation = Field(description="Why you need the masked values. It is recorded.")
 
 
 class Usage(Input):

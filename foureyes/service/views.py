@@ -1,4 +1,4 @@
-"""Actions and events as callers see them, with their payloads joined in."""
+"""Actions and events as callers see them, with their payloads joined in and masked."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -14,13 +14,15 @@ from approvals.messages import message
 from authz.terms import Cap, Effect, Risk, bare_name
 from foureyes.engine.reader import Reader
 from foureyes.service.erased import ErasureView, erasure_of
+from foureyes.service.masks.lookup import mask_for, want_masks
+from foureyes.service.masks.mask import Mask
 from ledger.envelope import Envelope
 from projections.search import Found
 
 MAX_PAGE_PAYLOAD_BYTES = 16 << 20
 _PAYLOADS_AT_ONCE = 25
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", Action, Envelope)
 View = TypeVar("View")
 
 
@@ -86,6 +88,7 @@ class ActionView(TypedDict):
     held: bool
     nobody_can_approve: bool
     erased: bool
+    masked: bool
     flagged: bool
     resolved_by: str | None
     compensates: str | None
@@ -121,6 +124,29 @@ def payload_seqs(action: Action) -> list[int | None]:
 
 def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> ActionView:
     """`claim_id` is given only in answer to the winning claim."""
+    if (mask := mask_for(reader, action)) is None:
+        return unmasked_view(reader, action, claim_id)
+    view = unmasked_view(reader, action, claim_id, _masked_details(reader, action, mask))
+    texts: list[tuple[Any, str]] = [
+        *((view, name) for name in ("arguments", "facts", "result", "reason", "message")),
+        *((vote, "comment") for vote in view["votes"]),
+    ]
+    for holder, name in texts:
+        if (masked := mask.field(name, holder[name])) is not holder[name]:
+            holder[name], view["masked"] = masked, True
+    return view
+
+
+def _masked_details(reader: Reader, action: Action, mask: Mask) -> list[str]:
+    reader.want_payloads(payload_seqs(action))
+    details = (reader.payload(action.decision_seq) or {}).get("details", [])
+    return mask.details(details, (reader.payload(action.arguments_seq) or {}).get("arguments"))
+
+
+def unmasked_view(
+    reader: Reader, action: Action, claim_id: str | None = None, details: Sequence[str] = ()
+) -> ActionView:
+    """For the action's own agent, or after a reveal. `details` replace the schema's complaints."""
     action = reader.current(action)
     decision = action.decision
 
@@ -130,7 +156,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
 
     reader.want_payloads(payload_seqs(action))
     proposal = reader.payload(action.seq) or {}
-    details = field(action.decision_seq, "details") or ()
+    details = details or field(action.decision_seq, "details") or ()
     stranded = action.status == "pending" and nobody_can_approve(action, reader.policy)
     return {
         "id": action.id,
@@ -184,6 +210,7 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         "held": bool(blocking_holds(action, reader.in_force.holds)),
         "nobody_can_approve": stranded,
         "erased": not proposal,
+        "masked": False,
         "flagged": action.flagged,
         "resolved_by": action.resolved_by,
         "compensates": action.compensates,
@@ -211,10 +238,17 @@ def event_view(reader: Reader, envelope: Envelope) -> EventView:
         "tool": envelope.tool,
         "on_behalf_of": envelope.on_behalf_of,
         "data": envelope.data,
-        "payload": payload,
+        "payload": payload and masked_payload(reader, envelope, payload),
         "erased": erased,
         "erasure": erasure_of(reader, envelope.seq) if erased else None,
     }
+
+
+def masked_payload(reader: Reader, envelope: Envelope, payload: dict[str, Any]) -> dict[str, Any]:
+    """The very same object, if nothing in it is masked for the caller."""
+    if (mask := mask_for(reader, envelope)) is None:
+        return payload
+    return mask.payload(payload, of_tool_call=envelope.type == "tool_call")
 
 
 def action_page(reader: Reader, found: list[Found[Action]], limit: int) -> Page[ActionView]:
@@ -234,6 +268,7 @@ def _page(
 ) -> Page[View]:
     """A page ends early once its payloads are large. The cursor leads on from there."""
     items: list[View] = []
+    want_masks(reader, (each.item for each in found[:limit]))
     most_bytes = reader.cache.payload_bytes + MAX_PAGE_PAYLOAD_BYTES
     for place, each in enumerate(found[:limit]):
         if place % _PAYLOADS_AT_ONCE == 0:

@@ -59,6 +59,7 @@ def _follow(
     signed = verifier.expect(header.checkpoint, "the bundle's checkpoint")
     verifier.tenant = signed.name.rpartition("/")[2]
     verifier.complete = on_record = header.selection is None
+    may_withhold = False
     kept_size = None if kept is None else verifier.expect(kept, KEPT).size
 
     for count, entry in enumerate(entries):
@@ -71,13 +72,17 @@ def _follow(
         leaf = entry.envelope.encode()
         if leaf_hash(leaf).hex() != entry.hash:
             raise Fault(seq, "Its envelope was changed: it does not have its hash.")
-        envelope, _ = verifier.event(leaf, entry.salt, entry.payload)
+        envelope, _ = verifier.event(leaf, entry.salt, entry.payload, withheld=entry.withheld)
         if envelope.type == "log.exported" and isinstance(envelope.data, dict):
-            on_record |= envelope.data.get("selection") == header.selection
+            is_this = envelope.data.get("selection") == header.selection
+            on_record |= is_this
+            may_withhold |= is_this and not envelope.data.get("revealed")
         if not count % PROGRESS_EVERY:
             progress(seq, signed.size)
     if not on_record and verifier.tree.size == signed.size:
         raise Fault(None, "The bundle calls itself a selection that the log has no record of.")
+    if verifier.withheld and not may_withhold and verifier.tree.size == signed.size:
+        raise Fault(None, "The bundle withholds payloads, and the log records no export that did.")
     _explain(verifier, signed.size, kept_size)
 
 
@@ -115,4 +120,9 @@ def _explain(verifier: Verifier, size: int, kept_size: int | None) -> None:
                 f"That the key's holder did not rewrite events from {kept_size:,} on, "
                 "which your checkpoint does not cover."
             )
+    if verifier.withheld:
+        not_proved.append(
+            "What the withheld payloads say, or that they are still stored. "
+            "Ask for a bundle from someone with the `reveal` grant."
+        )
     not_proved.append("That the log has not grown since the bundle was made.")

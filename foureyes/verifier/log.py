@@ -36,6 +36,7 @@ class Verifier:
         self.not_proved: list[str] = []
         self.faults: dict[str, Fault] = {}
         self._events = self._payloads = self._erased = self._signed_size = 0
+        self.withheld = 0
         self._expected: dict[int, list[tuple[Checkpoint, str]]] = {}
         self._absent = SeqSet()
         self._process = Process()
@@ -69,13 +70,17 @@ class Verifier:
         self._compare_roots()
         return checkpoint
 
-    def event(self, leaf: bytes, salt: str | None, payload: str | None) -> tuple[Envelope, bytes]:
+    def event(
+        self, leaf: bytes, salt: str | None, payload: str | None, *, withheld: bool = False
+    ) -> tuple[Envelope, bytes]:
         """Take the next event. Gives its envelope, and the nodes that it completes."""
         seq, envelope = self.tree.size, self._decode(leaf)
         nodes = self.tree.append(leaf)
         self._events += 1
         if payload is not None or salt is not None:
             self._check_payload(envelope, salt or "", payload or "")
+        elif envelope.payload_hash is not None and withheld:
+            self.withheld += 1
         elif envelope.payload_hash is not None:
             self._absent.add(seq)
         if envelope.type == "action.proposed":
@@ -121,13 +126,15 @@ class Verifier:
         events, size = counted(self._events, "event"), self.tree.size
         part = events if self.complete else f"a selection of {events} out of {size:,}"
         summary = f"Verified {part} in the tenant {self.tenant}."
+        if self.withheld:
+            summary += f" Payloads withheld for their masked values: {self.withheld:,}."
         if faults:
             first = faults[0].seq
             summary = "FAILED." if first is None else f"FAILED. The first bad event is {first}."
         proved = [
             *self.proved,
             f"Each payload is as it was recorded ({self._payloads:,}), or was erased on the record "
-            f"({self._erased:,}).",
+            f"({self._erased:,}).{' The others are withheld.' * bool(self.withheld)}",
             f"{counted(self._process.executions, 'execution')}: each followed an allowing decision "
             "or enough distinct votes on its revision, and was claimed once. Nobody approved "
             "their own request against the policy, and high risk always had a person.",
@@ -144,6 +151,7 @@ class Verifier:
             "events": self._events,
             "log_size": size,
             "complete": self.complete,
+            "withheld": self.withheld,
             "problems": problems,
             "proved": [] if faults else proved,
             "not_proved": [] if faults else [*self.not_proved, *limits],

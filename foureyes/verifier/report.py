@@ -26,6 +26,7 @@ class Report(TypedDict):
     events: int
     log_size: int
     complete: bool
+    withheld: int
     problems: list[Finding]
     proved: list[str]
     not_proved: list[str]

@@ -19,7 +19,7 @@ from tests.support.site import POLICY, Site
 from tests.support.story import Story, parsed
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite"))
-UNRELEASED_TYPES = {"action.facts_changed", "action.held"}
+UNRELEASED_TYPES = {"action.facts_changed", "action.held", "action.revealed"}
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda path: path.name)

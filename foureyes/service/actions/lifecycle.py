@@ -20,6 +20,8 @@ from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from foureyes.service.actions.demotion import demote_if_failing
 from foureyes.service.inputs import Proposal
+from foureyes.service.masks.edits import with_real_values
+from foureyes.service.masks.lookup import load_masks, mask_for, want_masks
 from foureyes.service.views import ActionView, action_view, payload_seqs
 from ledger import codec
 from projections.control import OUTCOMES, outcomes_keys
@@ -165,13 +167,24 @@ class Act(Command[ActionView]):
         if action := transaction.workspace.action(self._id):
             is_claim = isinstance(self._command, commands.Claim)
             yield from _needs_of_action(transaction, action, to_judge=is_claim)
+            if by := getattr(self._command, "by", None):
+                want_masks(transaction, [action], by)
+                yield
+                load_masks(transaction)
 
     def __call__(self, transaction: Transaction) -> ActionView:
         command = self._command
         action = self._authorised(transaction)
+        command = _unmasked(transaction, action, command)
         try:
             self.perform(transaction, action, command)
         except Conflict as conflict:
+            if details := conflict.extra.pop("details", None):
+                # They quote the edited arguments, with the real values back in them.
+                mask, edited = mask_for(transaction, action), getattr(command, "arguments", None)
+                shown = mask.details(details, edited) if mask else details
+                conflict.detail = " ".join([conflict.detail, *shown])
+                conflict.args = (conflict.detail,)
             conflict.extra["action"] = _view_after(conflict, transaction, action)
             raise
         granted = command.claim_id if isinstance(command, commands.Claim) else None
@@ -198,6 +211,18 @@ class Act(Command[ActionView]):
         if by_runtime and not (caller.is_agent and caller.principal == action.owner):
             raise Forbidden("not_the_owner", "Only the agent that proposed an action runs it.")
         return action
+
+
+def _unmasked(reader: Reader, action: Action, command: commands.Command) -> commands.Command:
+    """An edit was made to masked arguments. What it left as it was gets its real value back."""
+    if not isinstance(command, commands.Vote) or command.arguments is None:
+        return command
+    mask, current = mask_for(reader, action), reader.payload(action.arguments_seq)
+    if mask is None or current is None or command.revision != action.revision:
+        return command
+    return replace(
+        command, arguments=with_real_values(command.arguments, current["arguments"], mask)
+    )
 
 
 def _needs_of_action(transaction: Transaction, action: Action, *, to_judge: bool) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from foureyes.engine.reader import Reader
+from foureyes.service.masks.lookup import want_masks
 from foureyes.service.views import (
     ActionView,
     EventView,
@@ -24,6 +25,7 @@ def outline_actions(reader: Reader, action_ids: set[str]) -> dict[str, ActionVie
     """As `get_action` for each, but without the arguments, facts and result, which may be large."""
     actions, outlines = reader.visible_actions(action_ids), {}
     reader.want_payloads(seq for action in actions for seq in payload_seqs(action))
+    want_masks(reader, actions)
     for action in actions:
         outline = outlines[action.id] = action_view(reader, action)
         outline["arguments"] = outline["facts"] = outline["result"] = None

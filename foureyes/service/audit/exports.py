@@ -15,10 +15,12 @@ from foureyes.service.audit import spreadsheet
 from foureyes.service.audit.checkpoints import signed_snapshot
 from foureyes.service.audit.proofs import span_hashes
 from foureyes.service.audit.signing_keys import keyring
+from foureyes.service.masks.lookup import want_masks
 from foureyes.service.service import Service, system
-from ledger import bundle
+from foureyes.service.views import masked_payload
+from ledger import bundle, codec
 from ledger.checkpoint import Checkpoint
-from ledger.envelope import decode_envelope
+from ledger.envelope import Envelope, decode_envelope
 from ledger.log import PAGE_EVENTS
 from ledger.schema import checkpoints, events
 from ledger.seq_set import SeqSet
@@ -42,6 +44,11 @@ class ExportRequest(Criteria):
     checkpoint_size: int | None = Field(
         None, ge=1, le=2**62, description="Lets a selection be checked against an old checkpoint."
     )
+    reveal: bool | None = Field(
+        None,
+        description="Whether a bundle has the payloads that hold masked values. "
+        "By default it has them for a person with the `reveal` grant.",
+    )
 
     def selection(self) -> dict[str, Any] | None:
         filters = set(Criteria.model_fields)
@@ -52,6 +59,7 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
     """Check and record an export before anything is read. Gives the seq of its event."""
     with service.read(caller) as reader:
         reader.scope.require("audit")
+        revealed = _reveals(reader, wanted)
         require_events(reader)
         if (wanted.checkpoint_size or 0) > (size := reader.log.head().size):
             raise Invalid(
@@ -68,8 +76,19 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
                 "Nothing matches that selection. Check its ids and names. No file is made, since "
                 "the record of an export would keep them for good.",
             )
-    event = Exported(wanted.format, wanted.selection())
+    event = Exported(wanted.format, wanted.selection(), revealed)
     return service.write(caller, lambda transaction: transaction.record(event).seq)
+
+
+def _reveals(reader: Reader, wanted: ExportRequest) -> bool:
+    if wanted.reveal is None:
+        may_reveal = reader.caller.is_person and "reveal" in reader.scope.grants
+        return may_reveal and wanted.format == "bundle"
+    if wanted.reveal:
+        reader.scope.require("reveal")
+        if wanted.format == "csv":
+            raise Invalid("invalid_input", "reveal: CSV is always masked. Export a bundle.")
+    return wanted.reveal
 
 
 def export_chunks(
@@ -91,7 +110,8 @@ def export_chunks(
         yield bundle.header_line(note, keys, selection)
         seqs = _selected(reader, wanted, recorded_at) if selection else range(size)
         cuts = _cuts(reader, wanted) if selection else []
-        yield from _joined(_bundle_lines(reader, seqs, cuts, size, progress))
+        revealed = reader.log.envelopes([recorded_at])[recorded_at].data.get("revealed", False)
+        yield from _joined(_bundle_lines(reader, seqs, cuts, size, revealed, progress))
 
 
 def _selected(reader: Reader, wanted: ExportRequest, recorded_at: int) -> SeqSet:
@@ -130,7 +150,12 @@ def _cuts(reader: Reader, wanted: ExportRequest) -> list[int]:
 
 
 def _bundle_lines(
-    reader: Reader, seqs: Iterable[int], cuts: list[int], size: int, progress: Progress
+    reader: Reader,
+    seqs: Iterable[int],
+    cuts: list[int],
+    size: int,
+    revealed: bool,
+    progress: Progress,
 ) -> Iterator[bytes]:
     def left_out(start: int, end: int) -> list[tuple[int, int]]:
         edges = [start, *(cut for cut in cuts if start < cut < end), end]
@@ -145,13 +170,23 @@ def _bundle_lines(
             if start < seq
         }
         hashes = iter(span_hashes(reader, [span for gap in gaps.values() for span in gap]))
+        maskable = {} if revealed else reader.log.envelopes(page)
+        want_masks(reader, (each for each in maskable.values() if each.payload_hash))
         for seq, salt, payload, envelope in entries(reader.log, page):
             for span in gaps.get(seq, ()):
                 yield bundle.subtree_line(span, next(hashes))
-            yield bundle.event_line(envelope, salt, payload)
+            if payload and not revealed and _holds_masked(reader, maskable[seq], payload):
+                yield bundle.withheld_line(envelope)
+            else:
+                yield bundle.event_line(envelope, salt, payload)
         progress(done := page[-1] + 1, size)
     rest = left_out(done, size)
     yield from map(bundle.subtree_line, rest, span_hashes(reader, rest))
+
+
+def _holds_masked(reader: Reader, envelope: Envelope, text: str) -> bool:
+    payload = codec.loads(text)
+    return masked_payload(reader, envelope, payload) is not payload
 
 
 def _paged(seqs: Iterable[int]) -> Iterator[list[int]]:

@@ -10,6 +10,8 @@ from typing import Any
 
 from approvals.action import Action
 from foureyes.engine.reader import Reader
+from foureyes.service.masks.lookup import mask_for, want_masks
+from foureyes.service.masks.mask import Mask
 from foureyes.service.views import payload_seqs
 from foureyes.visible_text import visible
 from ledger import codec
@@ -48,8 +50,15 @@ def lines(reader: Reader, wanted: Criteria, progress: Progress) -> Iterator[byte
     for rows in action_search(reader.workspace, reader.scope, wanted).pages():
         for first in range(0, len(rows), ACTIONS_AT_ONCE):
             page = read_actions(reader.log, dict(rows[first : first + ACTIONS_AT_ONCE]).values())
-            seqs = sorted({seq for each in page for seq in payload_seqs(each) if seq is not None})
-            texts = {seq: _texts(body) for seq, _, body, _ in entries(reader.log, seqs) if body}
+            want_masks(reader, page)
+            masks = {
+                seq: mask
+                for action, mask in ((each, mask_for(reader, each)) for each in page)
+                for seq in payload_seqs(action)
+                if seq is not None
+            }
+            bodies = entries(reader.log, sorted(masks))
+            texts = {seq: _texts(body, masks[seq]) for seq, _, body, _ in bodies if body}
             yield from (_line(_row(reader.current(action), texts)) for action in page)
         progress(rows[-1][0], size)
 
@@ -67,13 +76,14 @@ def cell(text: str | None) -> str:
     return f"'{text}" if text[0] in "\t\n" or _MISREAD.match(text[:300]) else text
 
 
-def _texts(body: str) -> dict[str, str]:
+def _texts(body: str, mask: Mask | None) -> dict[str, str]:
     """Each field of a payload, and no more of it than a cell could hold."""
+    payload = mask.payload(codec.loads(body)) if mask else codec.loads(body)
     return {
         name: (value if isinstance(value, str) else codec.dumps(value).decode())[
             : MAX_CELL_UNITS + 1
         ]
-        for name, value in codec.loads(body).items()
+        for name, value in payload.items()
         if name in ("arguments", "reason", "comment", "result") and value is not None
     }
 

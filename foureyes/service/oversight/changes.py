@@ -22,8 +22,8 @@ from foureyes.service.actions.lifecycle import (
     new_claim_id,
     record_steps,
 )
+from foureyes.service.addresses import without_addresses
 from foureyes.service.inputs import Proposal
-from foureyes.service.masking import without_addresses
 from foureyes.service.policy import versions as policies
 from foureyes.service.privacy import erasure
 from foureyes.service.service import system

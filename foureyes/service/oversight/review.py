@@ -12,6 +12,7 @@ from authz.permissions import Roles
 from authz.policy import Policy
 from foureyes.engine.reader import Reader
 from foureyes.service.actions.queries import list_events
+from foureyes.service.masks.lookup import mask_for
 from foureyes.service.oversight.neighbours import intents, neighbours
 from foureyes.service.oversight.shown import Shown, shown
 from foureyes.service.views import ActionView, EventView, action_view
@@ -92,7 +93,7 @@ def review(reader: Reader, action_id: str) -> Review:
         tool.description if tool else None,
         {name: schemas.get(name) for name in tool.editable} if tool else {},
         _edits(reader, action),
-        (reader.payload(action.seq) or {}).get("facts"),
+        _as_proposed(reader, action).get("facts"),
         _voters_left(reader.policy, action, now.action),
         intents(reader, action),
         *neighbours(reader, action),
@@ -107,9 +108,14 @@ def objection(reader: Reader, action: Action) -> str | None:
     return "already_voted" if voted and action.status in ("pending", "suggested") else None
 
 
+def _as_proposed(reader: Reader, action: Action) -> dict[str, Any]:
+    proposal, mask = reader.payload(action.seq) or {}, mask_for(reader, action)
+    return mask.payload(proposal) if mask else proposal
+
+
 def _edits(reader: Reader, action: Action) -> list[Edit]:
     """Each against the arguments before it, which are what a colleague may last have seen."""
-    if not action.edited or (proposal := reader.payload(action.seq)) is None:
+    if not action.edited or not (proposal := _as_proposed(reader, action)):
         return []
     wanted = EventFilter(action_id=action.id, type="action.edited", order="desc", limit=MAX_EDITS)
     page = list_events(reader, wanted)

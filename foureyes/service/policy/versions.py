@@ -44,8 +44,8 @@ def put_in_force(transaction: Transaction, policy: Policy, approved_in: str | No
     version = transaction.in_force.policy_version
     if policy.text == transaction.policy.text:
         return version
-    meters = tuple(policy.meters.values())
-    transaction.record(PolicyApplied(version + 1, policy.text, meters, approved_in))
+    meters, masks = tuple(policy.meters.values()), policy.masks or None
+    transaction.record(PolicyApplied(version + 1, policy.text, meters, approved_in, masks))
     return version + 1
 
 

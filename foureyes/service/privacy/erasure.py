@@ -14,8 +14,8 @@ from authz.tokens import Caller
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Unavailable
 from foureyes.service.actions.lifecycle import act
+from foureyes.service.addresses import without_addresses
 from foureyes.service.inputs import KeptReason, validate
-from foureyes.service.masking import without_addresses
 from foureyes.service.privacy.dry_run import Plan, Survey, Target, survey
 from foureyes.service.service import Service
 from ledger.erasure import blank_payloads, scrub

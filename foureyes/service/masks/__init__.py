@@ -1,0 +1,1 @@
+"""Keeping masked values from people, wherever those values occur."""
