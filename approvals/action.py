@@ -73,6 +73,13 @@ class Ballot(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     groups: tuple[str, ...] = ()
 
 
+class Taking(msgspec.Struct, frozen=True, gc=False):
+    """A reviewer has taken the action."""
+
+    by: str
+    until: datetime
+
+
 class Action(msgspec.Struct, omit_defaults=True, gc=False):
     """Only `evolve` changes one, and it changes a copy."""
 
@@ -104,6 +111,7 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     """On any revision."""
     rules: tuple[str, ...] = ()
     """Those that any of its decisions has named."""
+    taken: Taking | None = None
     reviewed: bool = False
     refused_claims: int = 0
     claim_hash: str | None = None

@@ -28,6 +28,23 @@ class Vote(msgspec.Struct, gc=False):
     arguments: dict[str, Any] | None = None
 
 
+class Withdraw(msgspec.Struct, gc=False):
+    """A person takes back their approval."""
+
+    by: Caller
+    comment: str | None = None
+
+
+class Take(msgspec.Struct, gc=False):
+    by: Caller
+    over: bool = False
+    """Even if a colleague has it."""
+
+
+class Release(msgspec.Struct, gc=False):
+    by: Caller
+
+
 class Claim(msgspec.Struct, gc=False):
     arguments: dict[str, Any]
     claim_id: str
@@ -68,7 +85,19 @@ class Lapse(msgspec.Struct, gc=False):
     """Asks for nothing but that a passed deadline, or the end of a hold, take effect."""
 
 
-Command = Vote | Claim | Restate | Heartbeat | Report | Resolve | Cancel | Lapse
+Command = (
+    Vote
+    | Withdraw
+    | Take
+    | Release
+    | Claim
+    | Restate
+    | Heartbeat
+    | Report
+    | Resolve
+    | Cancel
+    | Lapse
+)
 
 
 def call_of(

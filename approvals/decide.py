@@ -7,7 +7,7 @@ that its action has expired, and the steps before it must still be recorded.
 from collections.abc import Iterator
 from typing import Any
 
-from approvals import commands, events, execution, votes
+from approvals import commands, events, execution, taking, votes
 from approvals.action import Action
 from approvals.context import Context
 from approvals.deadlines import after_hold, lapse
@@ -68,6 +68,12 @@ def decide(
             yield from votes.vote(action, call, command, context)
         case commands.Heartbeat():
             yield execution.heartbeat(action, command, context)
+        case commands.Withdraw():
+            yield votes.withdraw(action, command)
+        case commands.Take():
+            yield from taking.take(action, command, context)
+        case commands.Release():
+            yield from taking.release(action, command, context)
         case commands.Resolve():
             yield _resolve(action, command, context)
         case commands.Cancel():

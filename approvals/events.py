@@ -51,6 +51,24 @@ class Voted(Event, frozen=True):
     groups: tuple[str, ...] = ()
 
 
+class VoteWithdrawn(Event, frozen=True):
+    """Its actor's approval no longer counts."""
+
+    TYPE = "action.vote_withdrawn"
+    revision: int
+
+
+class Taken(Event, frozen=True):
+    TYPE = "action.taken"
+    until: datetime
+
+
+class Released(Event, frozen=True):
+    """Whoever had taken it gave it back."""
+
+    TYPE = "action.released"
+
+
 class Edited(Event, frozen=True):
     TYPE = "action.edited"
     revision: int

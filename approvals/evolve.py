@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from approvals import events
-from approvals.action import Action, Ballot
+from approvals.action import Action, Ballot, Taking
+from authz.ids import person
 
 
 class Stamp(Protocol):
@@ -95,6 +96,16 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             ballot = Ballot(stamp.actor, event.decision, stamp.seq, stamp.time, event.groups)
             action.votes += (ballot,)
             action.voters = _with(action.voters, [stamp.actor])
+            if action.taken and person(action.taken.by) == person(stamp.actor):
+                action.taken = None
+        case events.VoteWithdrawn():
+            voter = person(stamp.actor)
+            action.votes = tuple(vote for vote in action.votes if person(vote.voter) != voter)
+        case events.Taken() | events.Released():
+            action.taken = (
+                Taking(stamp.actor, event.until) if isinstance(event, events.Taken) else None
+            )
+            action.updated_at = before.updated_at  # It keeps its place among the unknown outcomes.
         case events.Approved():
             action.status, action.expires_at = event.status, event.expires_at
         case events.Edited():
@@ -126,6 +137,8 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.refused_claims += 1
         case events.Revealed():
             action.updated_at = before.updated_at
+    if action.taken and action.status != before.status:
+        action.taken = None
     if action.decision is not before.decision:
         action.rules = _with(action.rules, action.decision.rules)
     if action.status == "succeeded" and action.succeeded_at is None:

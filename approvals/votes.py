@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from approvals import events
 from approvals.action import Action, Ballot, Requirement
-from approvals.commands import Vote
+from approvals.commands import Vote, Withdraw
 from approvals.context import Context
 from approvals.errors import Conflict
 from approvals.events import Step
@@ -21,6 +21,9 @@ from authz.labels import Labels
 from authz.policy import Policy
 from authz.tokens import Caller
 from authz.values import same
+
+MAX_EVENTS = 1000
+"""Of one action, past which nobody may take it or withdraw a vote. It can still be decided."""
 
 
 def objection(
@@ -110,6 +113,30 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
         expires_at = context.now + tool.expires_after if tool else action.expires_at or context.now
         voters = tuple(ballot.voter for ballot in ballots)
         yield Step(events.Approved("approved", action.revision, voters, expires_at))
+
+
+def withdraw(action: Action, command: Withdraw) -> Step:
+    if action.status != "pending":
+        raise Conflict(
+            "not_pending",
+            f"The action is {action.status}, so its votes stand. An approved one can be cancelled.",
+        )
+    if not (command.by.is_person and has_voted(action, command.by.principal)):
+        raise Conflict("no_vote", "You have no vote on this revision to withdraw.")
+    require_room(action)
+    return Step(events.VoteWithdrawn(action.revision), comment_payload(command.comment))
+
+
+def has_voted(action: Action, voter: str) -> bool:
+    return any(person(ballot.voter) == person(voter) for ballot in action.votes)
+
+
+def require_room(action: Action) -> None:
+    """An action is read from all its events, so none may go back and forth without end."""
+    if len(action.seqs) >= MAX_EVENTS:
+        raise Conflict(
+            "too_many_events", "This action has changed too often. Approve or reject it."
+        )
 
 
 def _check_vote(action: Action, command: Vote, policy: Policy) -> None:

@@ -116,6 +116,24 @@ def vote(sender: From, body: inputs.VoteInput, id: str) -> Command[Any]:
     return Decide(id, command)
 
 
+@_commands.post("/actions/{id}/withdraw", **_action_route)
+def withdraw_vote(sender: From, body: inputs.WithdrawInput, id: str) -> Command[Any]:
+    """Take back your approval, while the action waits for others."""
+    return Decide(id, commands.Withdraw(sender.caller, body.comment))
+
+
+@_commands.post("/actions/{id}/take", **_action_route)
+def take(sender: From, body: inputs.TakeInput, id: str) -> Command[Any]:
+    """Show colleagues that you have it, for ten minutes. Take it again to keep it."""
+    return Act(id, commands.Take(sender.caller, body.over))
+
+
+@_commands.post("/actions/{id}/release", **_action_route)
+def release(sender: From, body: inputs.ReleaseInput, id: str) -> Command[Any]:
+    """Give back an action that you took."""
+    return Act(id, commands.Release(sender.caller))
+
+
 @_commands.post("/actions/{id}/claim", **_action_route)
 def claim(sender: From, body: inputs.ClaimInput, id: str) -> Command[Any] | Awaitable[Any]:
     """Take the one permission to run an approved action."""

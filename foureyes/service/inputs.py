@@ -91,6 +91,18 @@ class VoteInput(Input):
     arguments: JsonObject | None = Field(None, description="To edit: all the new arguments.")
 
 
+class WithdrawInput(Input):
+    comment: Comment | None = None
+
+
+class TakeInput(Input):
+    over: bool = Field(False, description="Take it even if a colleague has it.")
+
+
+class ReleaseInput(Input):
+    """It has no fields."""
+
+
 class ClaimInput(Input):
     arguments: JsonObject = Field(description="What is about to run.")
     facts: JsonObject | None = Field(None, description="As they are now. They can only tighten.")

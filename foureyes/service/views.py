@@ -11,6 +11,7 @@ from approvals.action import Action, Status, Verdict
 from approvals.approvers import nobody_can_approve
 from approvals.deadlines import blocking_holds
 from approvals.messages import message
+from approvals.taking import taken_by
 from authz.terms import Cap, Effect, Risk, bare_name
 from foureyes.engine.reader import Reader
 from foureyes.service.erased import ErasureView, erasure_of
@@ -81,6 +82,7 @@ class ActionView(TypedDict):
     reasons: list[ReasonView]
     requirements: list[RequirementView]
     votes: list[VoteView]
+    taken_by: str | None
     message: str
     result: Any
     duration_ms: float | None
@@ -204,6 +206,7 @@ def unmasked_view(
             for ballot in action.votes
         ],
         "message": message(action, details, field(action.comment_seq, "comment"), stranded),
+        "taken_by": taken_by(action, reader.now),
         "result": field(action.result_seq, "result"),
         "duration_ms": action.duration_ms,
         "edited": action.edited,

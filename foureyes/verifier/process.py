@@ -53,6 +53,7 @@ class Process:
             kind.TYPE: (kind, stages, step)
             for kind, stages, step in (
                 (events.Voted, ("pending",), self._voted),
+                (events.VoteWithdrawn, ("pending",), self._vote_withdrawn),
                 (events.Edited, ("pending",), self._edited),
                 (events.FactsChanged, ("pending", "approved", "held"), self._facts_changed),
                 (events.Held, ("approved",), self._held),
@@ -75,6 +76,9 @@ class Process:
                 self._proposed(envelope, msgspec.convert(envelope.data, events.Proposed))
             elif envelope.type in self._steps:
                 self._step(envelope)
+            elif envelope.type in (events.Taken.TYPE, events.Released.TYPE):
+                if not envelope.actor.startswith("user:"):
+                    raise _Breach(f"was taken by {envelope.actor}, who is not a person")
             elif envelope.type == "policy.applied":
                 self._policy = stored_policy(envelope.data["text"])
                 self._version = envelope.data["version"]
@@ -125,6 +129,13 @@ class Process:
             raise _Breach(f"was approved by {voter}, {objection}")
         else:
             action.approvals += ((voter, event.groups),)
+
+    def _vote_withdrawn(self, action: _Open, event: events.VoteWithdrawn, voter: str) -> None:
+        _require_revision(action, event.revision)
+        others = tuple(each for each in action.approvals if person(each[0]) != person(voter))
+        if others == action.approvals:
+            raise _Breach(f"had a vote withdrawn by {voter}, who had cast none")
+        action.approvals = others
 
     def _edited(self, action: _Open, event: events.Edited, _actor: str) -> None:
         action.revision += 1

@@ -19,7 +19,14 @@ from tests.support.site import POLICY, Site
 from tests.support.story import Story, parsed
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite"))
-UNRELEASED_TYPES = {"action.facts_changed", "action.held", "action.revealed"}
+UNRELEASED_TYPES = {
+    "action.facts_changed",
+    "action.held",
+    "action.released",
+    "action.revealed",
+    "action.taken",
+    "action.vote_withdrawn",
+}
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda path: path.name)

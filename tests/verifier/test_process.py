@@ -176,3 +176,14 @@ def test_every_honest_turn_of_an_action_passes(story):
 
     assert report["ok"], report["problems"]
     assert report["proved"][-1].startswith("5 executions")
+
+
+def test_a_withdrawn_vote_does_not_count(story):
+    action = story.propose("refund_order", LARGE)
+    approve(story, action, "user:mei")
+    slip_in(story, action, events.VoteWithdrawn(1), "user:mei")
+    approve(story, action, "user:omar")
+
+    seq = approved(story, action)
+
+    assert breach(story)[0] == seq and "1 vote of the 2 needed" in breach(story)[1]

@@ -11,7 +11,8 @@ from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, TooLarge
 from foureyes.service.actions.queries import list_events
-from foureyes.service.inputs import CancelInput, ResolveInput, VoteInput, validate
+from foureyes.service.inputs import CancelInput, ResolveInput, VoteInput, WithdrawInput, validate
+from foureyes.service.oversight.changes import Decide
 from foureyes.service.oversight.review import review
 from foureyes.service.oversight.shown import Choice, decide_as_shown, require_unchanged
 from foureyes.service.terms import EventFilter, commands, is_id
@@ -88,6 +89,28 @@ def vote(visit: Visit) -> Response:
     return _decide(visit, read_vote(visit, revision, arguments))
 
 
+@pages.post("/actions/{id}/withdraw")
+@_or_back
+def withdraw(visit: Visit) -> Response:
+    """It names no stamp: whatever has changed, one vote fewer lets nothing run."""
+    given = validate(WithdrawInput, {"comment": visit.text("comment").strip() or None})
+    visit.write(Decide(_id(visit), commands.Withdraw(visit.caller, given.comment)))
+    return _back(visit, "#recorded")
+
+
+@pages.post("/actions/{id}/take")
+@_or_back
+def take(visit: Visit) -> Response:
+    visit.write(Decide(_id(visit), commands.Take(visit.caller, bool(visit.text("over")))))
+    return _back(visit)
+
+
+@pages.post("/actions/{id}/release")
+def release(visit: Visit) -> Response:
+    visit.write(Decide(_id(visit), commands.Release(visit.caller)))
+    return _back(visit)
+
+
 @pages.post("/actions/{id}/resolve")
 @_or_back
 def resolve(visit: Visit) -> Response:
@@ -125,7 +148,11 @@ def checked_id(action_id: str) -> str:
 
 def _decide(visit: Visit, choice: Choice) -> Response:
     visit.decide([_id(visit)], decide_as_shown(_id(visit), choice, visit.text("shown")))
-    return redirect(url(f"/actions/{_id(visit)}", **queue_of(visit)) + "#recorded")
+    return _back(visit, "#recorded")
+
+
+def _back(visit: Visit, fragment: str = "") -> Response:
+    return redirect(url(f"/actions/{_id(visit)}", **queue_of(visit)) + fragment)
 
 
 def _id(visit: Visit) -> str:

@@ -12,6 +12,7 @@ from foureyes.service.actions.queries import list_queue
 from foureyes.service.inputs import validate
 from foureyes.service.oversight.judged import judged_values
 from foureyes.service.oversight.review import still_waiting
+from foureyes.service.oversight.taking import next_free, take_next
 from foureyes.service.terms import QueueFilter
 
 PAGE_ROWS = 50
@@ -46,12 +47,19 @@ def queue(visit: Visit) -> Response:
 
 @pages.get("/next")
 def next_in_queue(visit: Visit) -> Response:
-    """The one after an action that was skipped, else the most urgent."""
+    """The one after an action that was skipped, else the most urgent. Not a colleague's."""
     with visit.read() as reader:
-        ids = [action["id"] for action in list_queue(reader, _wanted(visit))["items"]]
-    if (skipped := visit.query.get("after", "")) in ids:
-        ids = ids[ids.index(skipped) + 1 :]
-    return redirect(f"/actions/{ids[0]}" if ids else "/", **queue_of(visit))
+        return _open(visit, next_free(reader, _wanted(visit), visit.query.get("after")))
+
+
+@pages.post("/next")
+def take_next_in_queue(visit: Visit) -> Response:
+    wanted, after = _wanted(visit), visit.query.get("after")
+    return _open(visit, visit.write(lambda transaction: take_next(transaction, wanted, after)))
+
+
+def _open(visit: Visit, action_id: str | None) -> Response:
+    return redirect(f"/actions/{action_id}" if action_id else "/", **queue_of(visit))
 
 
 def _wanted(visit: Visit) -> QueueFilter:

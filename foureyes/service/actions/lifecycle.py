@@ -195,7 +195,7 @@ class Act(Command[ActionView]):
 
     def _authorised(self, transaction: Transaction) -> Action:
         caller, command = transaction.caller, self._command
-        if isinstance(command, commands.Vote | commands.Resolve):
+        if isinstance(command, commands.Vote | commands.Resolve | commands.Take):
             # Said before the action is looked up, so that it tells a stranger nothing.
             if not transaction.scope.may_vote:
                 code = "not_an_approver" if caller.is_person else "not_a_person"

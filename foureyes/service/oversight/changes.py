@@ -93,7 +93,9 @@ class Decide(Act):
     def perform(self, transaction: Transaction, action: Action, command: commands.Command) -> None:
         change = CHANGES.get(action.tool) if action.owner.startswith("user:") else None
         call = current_call(transaction, action)
-        if action.tool == ERASE and isinstance(command, commands.Vote | commands.Cancel):
+        if action.tool == ERASE and isinstance(
+            command, commands.Vote | commands.Withdraw | commands.Cancel
+        ):
             # Like its reason, a comment on an erasure outlasts it.
             comment = command.comment and without_addresses(command.comment)
             command = replace(command, comment=comment)

@@ -36,7 +36,7 @@ class Review(NamedTuple):
     objection: str | None
     """The code of the reason why the caller may not decide it."""
     may_turn: bool
-    """The caller has approved, it still waits, and they may yet reject it."""
+    """The caller has approved, it still waits, and they may yet withdraw or reject."""
     counts: bool
     """The caller's approval would bring it nearer to running."""
     description: str | None
@@ -54,6 +54,11 @@ class Review(NamedTuple):
     @property
     def action(self) -> ActionView:
         return self.shown.action
+
+    @property
+    def may_take(self) -> bool:
+        status, unrated = self.action["status"], not self.action["votes"]
+        return not self.objection and status in QUEUES and (status != "suggested" or unrated)
 
 
 def count_queues(reader: Reader) -> dict[str, int]:

@@ -117,6 +117,8 @@ class Actions:
                 event = replace(event, related_ids=())
             case events.Voted() | events.ClaimRefused() | events.LeaseRenewed():
                 return
+            case events.VoteWithdrawn() | events.Taken() | events.Released():
+                return
         sandbox.record(action.id, action, [Step(event)])
 
     def _count_refusal(self, action: Action) -> None:
