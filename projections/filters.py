@@ -1,7 +1,13 @@
-"""What a list may be asked for."""
+"""What a list of actions or events may be asked for.
+
+To add an audit filter, give `Criteria` a field with a title and a description, and apply it in
+search.py. The API, the dashboard's form, the commands' options, exports and the hints for an empty
+search all follow from the field. The title needs its Chinese, and docs/audit.md a row.
+"""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -36,14 +42,20 @@ def place_of(cursor: str) -> int:
 
 
 class Facets(BaseModel):
+    """The filters that the queue shares with the audit search."""
+
     model_config = ConfigDict(extra="forbid")
 
-    request_id: Id | None = None
-    business_id: Id | None = Field(None, description="A business id or a related id.")
-    agent: Id | None = Field(None, description="The agent's bare name.")
-    on_behalf_of: Id | None = None
-    tool: Id | None = None
-    risk: Risk | None = None
+    request_id: Id | None = Field(None, title="Request", description="One request or agent run.")
+    business_id: Id | None = Field(
+        None, title="Business id", description="A business id or a related id."
+    )
+    agent: Id | None = Field(None, title="Agent", description="The agent's bare name.")
+    on_behalf_of: Id | None = Field(
+        None, title="End user", description="The end user that the agent acted for."
+    )
+    tool: Id | None = Field(None, title="Tool", description="The tool's name.")
+    risk: Risk | None = Field(None, title="Risk", description="The action's risk now.")
 
 
 class QueueFilter(Facets, Paging):
@@ -53,14 +65,28 @@ class QueueFilter(Facets, Paging):
 
 
 class Criteria(Facets):
-    action_id: Id | None = None
-    since: Time | None = Field(None, description="Inclusive. UTC unless it has an offset.")
-    until: Time | None = Field(None, description="Exclusive.")
-    actor: Principal | None = Field(None, description="Such as `agent:support-bot`.")
-    approver: Principal | None = Field(None, description="Someone who voted, such as `user:mei`.")
-    status: Status | None = Field(None, description="The action's status now.")
-    rule: Id | None = Field(None, description="A rule's or limit's name, or a reason's code.")
-    policy_version: int | None = Field(None, ge=0, le=2**31)
+    """The audit filters, which searches and exports share."""
+
+    action_id: Id | None = Field(None, title="Action", description="One action.")
+    since: Time | None = Field(
+        None, title="From", description="From this date or time. UTC unless it has an offset."
+    )
+    until: Time | None = Field(
+        None, title="Until", description="Up to, and not including, this date or time."
+    )
+    actor: Principal | None = Field(
+        None, title="Actor", description="Who acted, such as `user:mei` or `agent:support-bot`."
+    )
+    approver: Principal | None = Field(
+        None, title="Approver", description="Someone who voted, such as `user:mei`."
+    )
+    status: Status | None = Field(None, title="Status", description="The action's status now.")
+    rule: Id | None = Field(
+        None, title="Rule", description="A rule's or limit's name, or a reason's code."
+    )
+    policy_version: int | None = Field(
+        None, ge=0, le=2**31, title="Policy version", description="The policy that decided it."
+    )
 
 
 class ActionFilter(Criteria, Paging):
@@ -69,3 +95,36 @@ class ActionFilter(Criteria, Paging):
 
 class EventFilter(ActionFilter):
     type: Id | None = None
+
+
+class AuditFilter(NamedTuple):
+    """A field of `Criteria`, as a form or a command needs to know it."""
+
+    title: str
+    description: str
+    kind: Literal["text", "time", "number", "choice"]
+    """Only a `text` can be misspelt, or hold a customer's id."""
+    choices: tuple[str, ...] = ()
+
+
+@cache
+def audit_filters() -> dict[str, AuditFilter]:
+    filters = {}
+    for name, field in Criteria.model_json_schema()["properties"].items():
+        words = field["title"], field["description"]
+        match field["anyOf"][0]:
+            case {"enum": choices}:
+                filters[name] = AuditFilter(*words, "choice", tuple(choices))
+            case {"type": "boolean"}:
+                filters[name] = AuditFilter(*words, "choice", ("true", "false"))
+            case {"format": "date-time"}:
+                filters[name] = AuditFilter(*words, "time")
+            case {"type": "integer" | "number"}:
+                filters[name] = AuditFilter(*words, "number")
+            case _:
+                filters[name] = AuditFilter(*words, "text")
+    return filters
+
+
+def filters_of_kind(kind: str) -> list[str]:
+    return [name for name, each in audit_filters().items() if each.kind == kind]

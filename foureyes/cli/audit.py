@@ -5,11 +5,14 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterable
+from functools import cached_property
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from foureyes.cli.single_options import Command
 from foureyes.cli.terminal import AsJson, Tenant, connected, progress, say_list, tell
 from foureyes.cli.verify import read_checkpoint
 from foureyes.errors import Conflict, Invalid
@@ -21,41 +24,44 @@ app = typer.Typer()
 
 _EXPORT = re.compile(rb'(\xef\xbb\xbf)?(action_id,created_at,|\{"format": ?"foureyes-bundle")')
 
-Since = Annotated[str | None, typer.Option(help="From this date or time. UTC if it has no offset.")]
-Until = Annotated[str | None, typer.Option(help="Up to, and not including, this date or time.")]
-BusinessId = Annotated[str | None, typer.Option(help="A business id or a related id.")]
-RequestId = Annotated[str | None, typer.Option(help="One user request or agent run.")]
-ActionId = Annotated[str | None, typer.Option(help="One action.")]
-Agent = Annotated[str | None, typer.Option(help="The agent's name.")]
-Actor = Annotated[str | None, typer.Option(help="Who acted, such as user:mei or agent:bot.")]
-Approver = Annotated[str | None, typer.Option(help="Someone who voted on the action.")]
-User = Annotated[str | None, typer.Option("--user", help="The end user that the agent acted for.")]
-Tool = Annotated[str | None, typer.Option(help="The tool's name.")]
-Risk = Annotated[str | None, typer.Option(help="read, low, medium or high.")]
-Status = Annotated[str | None, typer.Option(help="The action's status now.")]
-Rule = Annotated[str | None, typer.Option(help="A rule's or limit's name, or a reason's code.")]
-PolicyVersion = Annotated[int | None, typer.Option(help="The policy that decided the action.")]
+_OPTION_NAMES = {"on_behalf_of": "--user"}
 
 
-@app.command()
+class _WithFilters(Command):
+    """A command with an option for each audit filter. Their values arrive in `context.obj`."""
+
+    @cached_property
+    def _filters(self) -> list[Any]:
+        # Made on first use, so that other commands start without importing the model.
+        from foureyes.service.terms import audit_filters
+
+        parameters = []
+        for name, each in audit_filters().items():
+            words = f"{each.description.replace('`', '')} {', '.join(each.choices)}".strip()
+            option = typer.Option(None, _option(name), metavar=f"<{each.kind}>", help=words)
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option))
+
+        # Typer makes options only from a function's signature.
+        def declared() -> None: ...
+
+        vars(declared)["__signature__"] = Signature(parameters)
+        holder = typer.Typer(add_completion=False)
+        holder.command()(declared)
+        return typer.main.get_command(holder).params
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return [*self._filters, *super().get_params(ctx)]
+
+    def invoke(self, ctx: Any) -> Any:
+        ctx.obj = {each.name: ctx.params.pop(each.name) for each in self._filters}
+        return super().invoke(ctx)
+
+
+@app.command(cls=_WithFilters)
 def audit(
     context: typer.Context,
     events: Annotated[bool, typer.Option("--events", help="List events, not actions.")] = False,
     type: Annotated[str | None, typer.Option(help="Only events of this type.")] = None,
-    since: Since = None,
-    until: Until = None,
-    business_id: BusinessId = None,
-    request_id: RequestId = None,
-    action_id: ActionId = None,
-    agent: Agent = None,
-    actor: Actor = None,
-    approver: Approver = None,
-    on_behalf_of: User = None,
-    tool: Tool = None,
-    risk: Risk = None,
-    status: Status = None,
-    rule: Rule = None,
-    policy_version: PolicyVersion = None,
     order: Annotated[str, typer.Option(help="asc for oldest first, or desc.")] = "asc",
     limit: Annotated[int, typer.Option(help="Up to 1,000. For more, use `export`.")] = 100,
     cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
@@ -82,17 +88,16 @@ def audit(
             rows = list(map(_action_row, page["items"]))
         unmatched = {} if rows else unmatched_filters(reader, wanted)
     say_list(page, rows, as_json, "Nothing matches.")
-    options = {each.name: each.opts[0] for each in context.command.params}
     for name, value in unmatched.items():
         form = ", and its agent: or user:" if name == "actor" else ""
-        tell(f"warning: no event at all has {options[name]} {value!r}. Check its spelling{form}.")
+        tell(f"warning: no event at all has {_option(name)} {value!r}. Check its spelling{form}.")
     if wanted.since and wanted.until and wanted.until <= wanted.since:
         tell("warning: that period is empty. --until is not included, so give a later one.")
     if page["next_cursor"] and not as_json:
         tell(f"There are more. Add --cursor {page['next_cursor']}")
 
 
-@app.command()
+@app.command(cls=_WithFilters)
 def export(
     context: typer.Context,
     out: Annotated[
@@ -105,20 +110,6 @@ def export(
     checkpoint: Annotated[
         Path | None, typer.Option(help="An old checkpoint that a selection must be proved against.")
     ] = None,
-    since: Since = None,
-    until: Until = None,
-    business_id: BusinessId = None,
-    request_id: RequestId = None,
-    action_id: ActionId = None,
-    agent: Agent = None,
-    actor: Actor = None,
-    approver: Approver = None,
-    on_behalf_of: User = None,
-    tool: Tool = None,
-    risk: Risk = None,
-    status: Status = None,
-    rule: Rule = None,
-    policy_version: PolicyVersion = None,
     tenant: Tenant = "default",
 ) -> None:
     """Write the log, or a selection, as a bundle or as CSV. `foureyes verify` checks a bundle."""
@@ -149,7 +140,12 @@ def export(
 
 
 def _given(context: typer.Context, fields: Iterable[str]) -> dict[str, Any]:
-    return {name: value for name in fields if (value := context.params.get(name)) is not None}
+    given = context.params | context.obj
+    return {name: value for name in fields if (value := given.get(name)) is not None}
+
+
+def _option(name: str) -> str:
+    return _OPTION_NAMES.get(name, "--" + name.replace("_", "-"))
 
 
 def _require_replaceable(out: Path) -> None:
@@ -157,22 +153,22 @@ def _require_replaceable(out: Path) -> None:
         raise Invalid("bad_file", f"--out: {out} is no file in an existing folder. Name one, or -.")
     if out.exists():
         with out.open("rb") as file:
-            head = file.read(64)
+            start = file.read(64)
         # An empty file may come from mktemp. A database's journal can be empty too, and in use.
-        if not _EXPORT.match(head) and (head or out.name.endswith(("-wal", "-journal"))):
+        if not _EXPORT.match(start) and (start or out.name.endswith(("-wal", "-journal"))):
             raise Conflict("file_exists", f"--out: {out} is no earlier export. Name another file.")
 
 
 def _write(out: Path, chunks: Iterable[bytes]) -> None:
     """Writes an export that appears whole or not at all, and that only its owner can read."""
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".foureyes-") as folder:
-        draft = Path(folder, "export")
-        draft.touch(mode=0o600)
-        with draft.open("wb") as file:
+        partial = Path(folder, "export")
+        partial.touch(mode=0o600)
+        with partial.open("wb") as file:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(out)
+        partial.replace(out)
 
 
 def _action_row(action: "ActionView") -> list[str]:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes.cli.audit import BusinessId, RequestId, User
 from foureyes.cli.terminal import (
     AsJson,
     Tenant,
@@ -25,6 +24,10 @@ if TYPE_CHECKING:
     from foureyes.service.privacy.dry_run import Left, Plan, RequestPart
 
 app = typer.Typer()
+
+BusinessId = Annotated[str | None, typer.Option(help="A business id or a related id.")]
+RequestId = Annotated[str | None, typer.Option(help="One user request or agent run.")]
+User = Annotated[str | None, typer.Option("--user", help="The end user that the agent acted for.")]
 legal_hold = typer.Typer(no_args_is_help=True, help="Keep an id's payloads from being erased.")
 app.add_typer(legal_hold, name="legal-hold")
 

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 
-class _Command(TyperCommand):
+class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuses a repeat, or `hold place --tool a --tool b` would leave `a` running."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
@@ -23,7 +23,8 @@ class _Command(TyperCommand):
 
 def refuse_repeated_options(app: typer.Typer) -> None:
     for command in app.registered_commands:
-        command.cls = _Command
+        if not issubclass(command.cls or TyperCommand, Command):
+            command.cls = Command
     for group in app.registered_groups:
         if group.typer_instance:
             refuse_repeated_options(group.typer_instance)

@@ -12,7 +12,16 @@ from authz.values import same
 from ledger import codec
 from ledger.envelope import decode_envelope, from_micros, to_micros
 from projections.events import EVENT_TYPES
-from projections.filters import MAX_PAGE, ActionFilter, EventFilter, Id, Paging, QueueFilter
+from projections.filters import (
+    MAX_PAGE,
+    ActionFilter,
+    EventFilter,
+    Id,
+    Paging,
+    QueueFilter,
+    audit_filters,
+    filters_of_kind,
+)
 
 __all__ = [
     "EVENT_TYPES",
@@ -27,12 +36,14 @@ __all__ = [
     "QueueFilter",
     "Scope",
     "Status",
+    "audit_filters",
     "bare_name",
     "check_principal",
     "check_tenant",
     "codec",
     "commands",
     "decode_envelope",
+    "filters_of_kind",
     "from_micros",
     "is_id",
     "parse_duration",

@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
@@ -16,21 +16,24 @@ from foureyes.service.audit.empty_search import unmatched_filters
 from foureyes.service.audit.exports import ExportRequest
 from foureyes.service.audit.signing_keys import list_keys
 from foureyes.service.inputs import validate
-from foureyes.service.terms import EVENT_TYPES, ActionFilter, EventFilter, Paging, Status
+from foureyes.service.terms import (
+    EVENT_TYPES,
+    ActionFilter,
+    EventFilter,
+    Paging,
+    audit_filters,
+    filters_of_kind,
+)
 
 PAGE_ROWS = 50
 PAGE_CHECKPOINTS = 10
-FILTERS = (
-    *("since", "until", "business_id", "request_id", "action_id", "actor", "approver", "agent"),
-    *("on_behalf_of", "tool", "risk", "status", "rule", "policy_version"),
-)
 
 pages = Pages()
 
 
 @pages.get("/audit")
 def events(visit: Visit) -> Response:
-    filters = visit.given(*FILTERS, "type")
+    filters = visit.given(*audit_filters(), "type")
     with visit.read() as reader:
         found = list_events(reader, wanted := validate(EventFilter, _page_of(visit, filters)))
         unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
@@ -39,7 +42,7 @@ def events(visit: Visit) -> Response:
 
 @pages.get("/audit/actions")
 def actions(visit: Visit) -> Response:
-    filters = visit.given(*FILTERS)
+    filters = visit.given(*audit_filters())
     with visit.read() as reader:
         found = list_actions(reader, wanted := validate(ActionFilter, _page_of(visit, filters)))
         unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
@@ -51,7 +54,7 @@ async def export(visit: Visit) -> Response:
     """A POST, because an export is itself an event."""
     if visit.text("type"):
         raise Invalid("invalid_input", "An export holds whole actions. Set Event to Any.")
-    filters = {name: value for name in FILTERS if (value := visit.text(name).strip())}
+    filters = {name: value for name in audit_filters() if (value := visit.text(name).strip())}
     wanted = validate(ExportRequest, _in_zone(visit, filters) | visit.given("format"))
     download = await jobs.export(visit.service, visit.caller, wanted)
     headers = {"content-disposition": f'attachment; filename="{download.filename}"'}
@@ -96,7 +99,7 @@ def _page_of(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
 def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
     """The form's times have no zone. They are the viewer's."""
     times = {}
-    for name in filters.keys() & {"since", "until"}:
+    for name in filters.keys() & filters_of_kind("time"):
         try:
             time = datetime.fromisoformat(filters[name])
         except ValueError:
@@ -106,4 +109,4 @@ def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
 
 
 def _results(visit: Visit, tab: str, **results: Any) -> Response:
-    return visit.page("audit", tab=tab, types=EVENT_TYPES, statuses=get_args(Status), **results)
+    return visit.page("audit", tab=tab, types=EVENT_TYPES, fields=audit_filters(), **results)

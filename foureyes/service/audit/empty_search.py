@@ -2,17 +2,13 @@
 
 from foureyes.engine.reader import Reader
 from projections import search
-from projections.filters import ActionFilter, EventFilter
-
-_FREE_TEXT = (
-    *("business_id", "request_id", "action_id", "agent", "actor", "approver", "on_behalf_of"),
-    *("tool", "rule", "type"),
-)
+from projections.filters import ActionFilter, EventFilter, filters_of_kind
 
 
 def unmatched_filters(reader: Reader, wanted: ActionFilter) -> dict[str, str]:
     """The ids and names asked for that, even alone, match no event that the caller may see."""
-    given = {name: value for name in _FREE_TEXT if (value := getattr(wanted, name, None))}
+    texts = [*filters_of_kind("text"), "type"]
+    given = {name: value for name in texts if (value := getattr(wanted, name, None))}
     return {
         name: value
         for name, value in given.items()

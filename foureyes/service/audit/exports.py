@@ -26,7 +26,7 @@ from ledger.stream import entries
 from projections import search
 from projections.erasures import erased_by
 from projections.events import Exported, PolicyApplied
-from projections.filters import Criteria
+from projections.filters import Criteria, filters_of_kind
 from projections.planning import Search
 from projections.replay import Progress, quietly
 from projections.workspace import Workspace
@@ -34,7 +34,6 @@ from projections.workspace import Workspace
 CHUNK_BYTES = 256 << 10
 PROVED_CHECKPOINTS = 100
 """A selection can be checked against this many of the newest stored checkpoints."""
-_FILTERS_OF_NO_TEXT = {"since", "until", "risk", "status", "policy_version"}
 
 
 class ExportRequest(Criteria):
@@ -62,7 +61,7 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
         # Filters are recorded for good. Those that match hold only ids that are in the log anyway.
         found = search.action_search if wanted.format == "csv" else search.event_search
         matching = found(reader.workspace, reader.scope, wanted)
-        if (wanted.selection() or {}).keys() - _FILTERS_OF_NO_TEXT and not matching.page(1):
+        if (wanted.selection() or {}).keys() & filters_of_kind("text") and not matching.page(1):
             raise NotFound(
                 "not_found",
                 "Nothing matches that selection. Check its ids and names. No file is made, since "
