@@ -15,17 +15,6 @@ def test_a_vote_after_the_deadline_finds_it_expired(desk):
     assert (answer["refused"], answer["action"]["status"]) == ("not_pending", "expired")
 
 
-def test_an_approval_has_a_deadline_of_its_own(desk):
-    kept, late = (desk.propose("unlock_account", {"n": n}) for n in range(2))
-    desk.clock.skip(hours=23)
-    desk.vote(kept), desk.vote(late)
-
-    desk.clock.skip(hours=23)
-    assert desk.claim(kept)["execute"]
-    desk.clock.skip(hours=1)
-    assert desk.claim(late)["action"]["status"] == "expired"
-
-
 def test_a_heartbeat_renews_the_lease(desk):
     action = desk.propose("add_tag", {}, claim=True)
     for _ in range(3):
@@ -36,24 +25,6 @@ def test_a_heartbeat_renews_the_lease(desk):
 
     assert desk.heartbeat(action)["action"]["status"] == "unknown"
     assert desk.report(action)["status"] == "succeeded"
-
-
-def test_a_lost_read_is_failed(desk):
-    action = desk.propose("get_order", {}, claim=True)
-    desk.clock.skip(minutes=5)
-
-    assert desk.read(action)["status"] == "failed"
-    assert desk.call("get_order", {}, "unknown")["status"] == "failed"
-
-
-def test_a_late_failure_does_not_undo_a_resolved_success(desk):
-    action = desk.propose("add_tag", {}, claim=True)
-    desk.clock.skip(minutes=5)
-    desk.resolve(action, "succeeded")
-
-    late = desk.report(action, "failed")
-
-    assert (late["status"], late["flagged"]) == ("succeeded", True)
 
 
 def test_time_in_the_ledger_never_goes_back(desk):

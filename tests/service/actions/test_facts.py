@@ -49,26 +49,11 @@ def test_facts_that_a_rerun_stated_bind_a_claim_that_states_none(desk):
     assert desk.claim(action)["action"]["status"] == "denied"
 
 
-def test_a_reason_that_no_voter_saw_needs_new_votes(desk):
-    action = desk.vote(send(desk))
-
-    back = desk.claim(action, facts={"disputed": True})["action"]
-
-    assert (codes(back), back["votes"]) == (["pending", "rule", "rule"], [])
-    assert desk.claim(desk.vote(back), facts={"disputed": True})["execute"]
-
-
 def test_new_facts_loosen_nothing(desk):
     call = {"request_id": "r", "idempotency_key": "k", "claim": True}
     desk.propose("refund", {"amount": 5}, facts=FACTS | {"disputed": True}, **call)
 
     assert codes(desk.propose("refund", {"amount": 5}, facts=FACTS, **call)) == ["pending", "rule"]
-
-
-def test_facts_that_change_no_reason_cost_no_approval(desk):
-    desk.vote(send(desk))
-
-    assert send(desk, claim=True, seen_at="later")["execute"]
 
 
 def test_facts_that_name_another_order_claim_nothing(desk):

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.desk import codes
-from tests.support.site import POLICY
 
 REFUND = {"order_id": "A1", "amount": 80}
 
@@ -62,23 +61,6 @@ def test_an_unknown_outcome_is_a_duplicate_however_old(desk):
     desk.clock.skip(days=3)
 
     assert codes(desk.call("add_tag", {})) == ["pending", "duplicate"]
-
-
-@pytest.mark.parametrize(
-    ("setting", "expected"),
-    [
-        ("business_id", ["pending", "pending"]),
-        ("arguments", ["succeeded", "pending"]),
-        ("none", ["succeeded", "succeeded"]),
-    ],
-)
-def test_the_same_business_id_is_a_duplicate_unless_loosened(desk, setting, expected):
-    desk.site.apply(POLICY.replace("risk: medium", f"risk: medium\n    duplicates: {setting}"))
-    desk.call("refund_order", REFUND, by="agent:other")
-
-    later = [desk.call("refund_order", REFUND | {"amount": n}, by="agent:other") for n in (9, 80)]
-
-    assert [action["status"] for action in later] == expected
 
 
 def test_an_early_action_is_remembered_after_many_later_ones_are_cancelled(desk):

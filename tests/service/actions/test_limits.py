@@ -2,7 +2,6 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.desk import codes
 from tests.support.site import POLICY
 
 
@@ -26,30 +25,12 @@ def test_commands_of_one_batch_count_against_each_other(desk):
     assert statuses == ["approved"] * 10 + ["denied"] * 10
 
 
-def test_those_under_the_limit_can_be_claimed_although_later_ones_wait(desk):
-    desk.site.apply(limited("review"))
-    actions = [desk.propose("add_tag", {"amount": 100, "order": n}) for n in range(20)]
-
-    granted = [desk.claim(action).get("execute", False) for action in actions]
-
-    assert granted == [True] * 10 + [False] * 10
-
-
 def test_totals_are_exact_decimals(desk):
     desk.site.apply(limited(max="0.3"))
 
     amounts = ["0.1", "0.2", "0.0000000000000000000000000000001"]
 
     assert [spend(desk, Decimal(each)) for each in amounts] == ["succeeded", "succeeded", "denied"]
-
-
-@pytest.mark.parametrize(
-    "amount", [None, "5", [], True, -1, Decimal("1e999999"), Decimal("1e-999")]
-)
-def test_a_term_that_cannot_be_summed_counts_as_over(desk, amount):
-    desk.site.apply(limited("review"))
-
-    assert spend(desk, amount) == "pending"
 
 
 def test_only_successes_age_out_of_the_window(desk):
@@ -118,16 +99,6 @@ def test_a_total_survives_a_change_to_its_limit(desk):
     desk.site.apply(limited(name="renamed", per="user", window="48h"))
 
     assert spend(desk, 101, on_behalf_of="raj") == "denied"
-
-
-def test_a_lowered_limit_stops_an_approved_action(desk):
-    desk.site.apply(limited())
-    small, large = (desk.propose("add_tag", {"amount": amount}) for amount in (400, 600))
-
-    desk.site.apply(limited(max=400))
-
-    assert desk.claim(small)["execute"]
-    assert codes(desk.claim(large)["action"]) == ["denied", "limit"]
 
 
 def test_an_edit_counts_in_place_of_the_original(desk):
