@@ -3,30 +3,22 @@
 import io
 import json
 import subprocess
-import uuid
 
 from sqlalchemy import text
 
 from approvals import commands
-from foureyes.service.actions.lifecycle import Act, Propose
-from foureyes.service.actions.notes import RecordNotes
-from foureyes.service.actions.queries import all_events, get_action
+from foureyes.service.actions.lifecycle import Act
 from foureyes.service.audit.checkpoints import make_checkpoint
 from foureyes.service.audit.exports import ExportRequest, export_chunks, record_export
 from foureyes.service.audit.signing_keys import keyring
 from foureyes.service.audit.verification import verify_database
-from foureyes.service.inputs import Note, Proposal
 from foureyes.service.oversight.changes import Decide
 from foureyes.service.privacy.erasure import ErasureInput, erase_now
 from foureyes.verifier.bundle import verify_bundle
-from projections.filters import EventFilter
+from tests.support.driver import Driver
 
 
-class Story:
-    def __init__(self, site):
-        self.site, self.service, self.operator = site, site.service, site.operator
-        self._callers = {}
-
+class Story(Driver):
     def tell(self):
         self.site.apply()
         self.note("r1", "intent", "Refund A1, and write to ann@example.com")
@@ -39,26 +31,12 @@ class Story:
         self.waiting = self.propose("close_account", {"account": "7"}, "r3")
         return self
 
-    def caller(self, principal):
-        if principal not in self._callers:
-            self._callers[principal] = self.service.authenticate(self.site.token(principal))
-        return self._callers[principal]
-
-    def do(self, principal, command):
-        return self.service.write(self.caller(principal), command)
-
-    def ask(self, query, *arguments):
-        with self.service.read(self.operator) as reader:
-            return query(reader, *arguments)
-
     def note(self, request_id, kind, body, **fields):
-        note = Note(id=uuid.uuid4().hex, type=kind, request_id=request_id, body=body, **fields)
-        self.do("agent:bot", RecordNotes("agent:bot", [note]))
+        self.record_note(kind, body, request_id=request_id, **fields)
 
     def propose(self, tool, arguments, request_id="r", agent="agent:bot", **fields):
-        fields.setdefault("idempotency_key", uuid.uuid4().hex)
-        proposal = Proposal(tool=tool, arguments=arguments, request_id=request_id, **fields)
-        return self.do(agent, Propose(self.caller(agent), proposal))[0]
+        proposal = self.proposal(tool, arguments, agent, request_id=request_id, **fields)
+        return self.do(agent, proposal)[0]
 
     def run(self, tool, arguments, request_id="r", result=None, **fields):
         return self.report(self.propose(tool, arguments, request_id, claim=True, **fields), result)
@@ -73,12 +51,6 @@ class Story:
     def report(self, action, result=None, outcome="succeeded"):
         report = commands.Report(action["claim_id"], outcome, result)
         return self.do(action["proposed_by"], Act(action["id"], report))
-
-    def now(self, action):
-        return self.ask(get_action, action["id"])
-
-    def events(self, **filters):
-        return self.ask(lambda reader: list(all_events(reader, EventFilter(**filters))))
 
     def seq(self, action, kind):
         return self.events(action_id=action["id"], type=f"action.{kind}")[0]["seq"]
