@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint chaos bench
+.PHONY: install demo quick test lint chaos bench
 
 install: .venv/.installed
 
@@ -17,6 +17,9 @@ tests/dashboard/node_modules: tests/dashboard/package-lock.json
 
 demo: install
 	$(BIN)/foureyes demo
+
+quick: install
+	$(BIN)/pytest --quick -q -rfE
 
 test: install tests/dashboard/node_modules
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile

@@ -19,6 +19,8 @@ from tests.support.shop import Shop
 from tests.support.site import Site
 from tests.support.story import Story
 
+pytest_plugins = ["tests.support.quick"]
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -69,7 +71,7 @@ def site(new_site, dialect):
 
 
 @pytest.fixture(scope="session")
-def running_site(new_site):
+def running_site(new_site, not_quick):
     """Gives the one installation on a database whose server all tests share."""
     sites = {}
 
@@ -182,7 +184,7 @@ def postgresql_site(new_site):
 
 
 @pytest.fixture(scope="session")
-def two_servers(new_site):
+def two_servers(new_site, not_quick):
     site = new_site("postgresql")
     for _ in range(2):
         site.serve(FOUREYES_METRICS_TOKEN=METRICS_TOKEN)

@@ -20,7 +20,7 @@ CHROMIUM_FLAGS = [
 
 # For one module at a time: while Playwright runs, no other test can start an event loop.
 @pytest.fixture(scope="module")
-def browser():
+def browser(not_quick):
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         missing("Chromium is not installed: apt-get install chromium")

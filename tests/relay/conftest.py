@@ -32,14 +32,14 @@ def receiver(new_receiver):
 
 
 @pytest.fixture
-def kafka():
+def kafka(not_quick):
     broker = Kafka()
     yield broker
     broker.close()
 
 
 @pytest.fixture
-def mock_kafka():
+def mock_kafka(not_quick):
     """For tests that take the broker down, which they cannot do to someone's real one."""
     broker = Kafka(real="")
     yield broker
