@@ -83,18 +83,11 @@ def consistency_spans(old_size: int, size: int) -> list[Span]:
     """The spans whose hashes prove that a tree extends an older one, from the bottom upward."""
     if old_size == 0:
         return []
-    spans, start, end = [], 0, size
-    while end != old_size:
-        middle = _split(start, end)
-        if old_size <= middle:
-            spans.append((middle, end))
-            end = middle
-        else:
-            spans.append((start, middle))
-            start = middle
-    if start:
-        spans.append((start, end))
-    return spans[::-1]
+    # The path from the old tree's last leaf, starting at the largest subtree that ends with it.
+    spans, start = inclusion_spans(old_size - 1, size), old_size - 1
+    while spans and spans[0][1] == start:
+        start = spans.pop(0)[0]
+    return [(start, old_size), *spans] if start else spans
 
 
 def check_inclusion(

@@ -12,10 +12,11 @@ from foureyes.cli.terminal import (
     connected,
     reading,
     say,
-    say_json,
+    say_either,
     say_list,
     table,
     tell,
+    write,
 )
 from foureyes.errors import Conflict, Invalid
 from foureyes.verifier.report import counted
@@ -24,10 +25,6 @@ if TYPE_CHECKING:
     from foureyes.service.privacy.dry_run import Left, Plan, RequestPart
 
 app = typer.Typer()
-
-BusinessId = Annotated[str | None, typer.Option(help="A business id or a related id.")]
-RequestId = Annotated[str | None, typer.Option(help="One user request or agent run.")]
-User = Annotated[str | None, typer.Option("--user", help="The end user that the agent acted for.")]
 legal_hold = typer.Typer(no_args_is_help=True, help="Keep an id's payloads from being erased.")
 app.add_typer(legal_hold, name="legal-hold")
 
@@ -47,9 +44,9 @@ _LEFT = {
 
 @app.command()
 def erase(
-    business_id: BusinessId = None,
-    request_id: RequestId = None,
-    user: User = None,
+    business_id: Annotated[str | None, typer.Option(help="A business id or a related id.")] = None,
+    request_id: Annotated[str | None, typer.Option(help="One user request or agent run.")] = None,
+    user: Annotated[str | None, typer.Option(help="The end user that the agent acted for.")] = None,
     reason: Annotated[
         str | None, typer.Option(help="Why. It stays in traces, so name a ticket, not the person.")
     ] = None,
@@ -97,10 +94,7 @@ def erase(
 
 
 def _show(plan: "Plan", as_json: bool, *, done: bool) -> None:
-    if as_json:
-        say_json(plan)
-    else:
-        say("\n".join(_lines(plan, done)))
+    say_either(plan, _lines(plan, done), as_json)
     if plan["payloads"] and plan["needs_vacuum"]:
         tell("PostgreSQL keeps old row versions until you run `VACUUM FULL payloads`.")
 
@@ -156,13 +150,9 @@ def place(
     from foureyes.service.privacy.legal_holds import LegalHoldInput, place_legal_hold
 
     wanted = validate(LegalHoldInput, {"id": held_id, "reason": reason})
-    with connected(tenant) as (service, caller):
-        hold = service.write(caller, lambda t: place_legal_hold(t, wanted))
-    if as_json:
-        say_json(hold)
-    else:
-        covered = counted(hold["events"], "event")
-        say(f"{held_id} is under a legal hold, which covers {covered} so far.")
+    hold = write(tenant, lambda t: place_legal_hold(t, wanted))
+    covered = counted(hold["events"], "event")
+    say_either(hold, [f"{held_id} is under a legal hold, which covers {covered} so far."], as_json)
     if hold["warning"]:
         tell(f"{'warning' if ahead else 'error'}: {hold['warning']}")
         raise typer.Exit(0 if ahead else 1)
@@ -194,6 +184,5 @@ def lift(held_id: HeldId, tenant: Tenant = "default") -> None:
     """Lift a legal hold."""
     from foureyes.service.privacy.legal_holds import lift_legal_hold
 
-    with connected(tenant) as (service, caller):
-        service.write(caller, lambda transaction: lift_legal_hold(transaction, held_id))
+    write(tenant, lambda transaction: lift_legal_hold(transaction, held_id))
     say(f"Lifted the legal hold on {held_id}.")

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, reading, say, say_json, say_list, tell
+from foureyes.cli.terminal import (
+    AsJson,
+    Tenant,
+    reading,
+    say,
+    say_either,
+    say_list,
+    tell,
+    write,
+)
 
 app = typer.Typer(no_args_is_help=True, help="The kill switch: place, list and lift holds.")
 
@@ -29,12 +38,8 @@ def place(
 
     target = {"agent": agent, "tool": tool, "ahead": ahead}
     wanted = validate(HoldInput, {"cap": cap, "reason": reason, **target})
-    with connected(tenant) as (service, caller):
-        hold = service.write(caller, lambda t: place_hold(t, wanted))
-    if as_json:
-        say_json(hold)
-    else:
-        say(hold["id"])
+    hold = write(tenant, lambda t: place_hold(t, wanted))
+    say_either(hold, [hold["id"]], as_json)
     if hold["warning"]:
         tell(f"{'warning' if ahead else 'error'}: {hold['id']} is on. {hold['warning']}")
         raise typer.Exit(0 if ahead else 1)
@@ -69,5 +74,4 @@ def lift(
     """Lift a hold. Approved actions that it blocked can then be claimed."""
     from foureyes.service.rollout.holds import lift_hold
 
-    with connected(tenant) as (service, caller):
-        say(f"Lifted {service.write(caller, lambda t: lift_hold(t, hold_id))['id']}.")
+    say(f"Lifted {write(tenant, lambda t: lift_hold(t, hold_id))['id']}.")

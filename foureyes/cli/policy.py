@@ -16,6 +16,7 @@ from foureyes.cli.terminal import (
     read_text,
     reading,
     say,
+    say_either,
     say_json,
     say_list,
     tell,
@@ -89,10 +90,7 @@ def test(
     text = _read(file).text
     with _naming(cases):
         results = run_cases(text, read_text(cases))
-    if as_json:
-        say_json(results)
-    else:
-        say("\n".join(case_lines(results)))
+    say_either(results, case_lines(results), as_json)
     raise typer.Exit(1 if results["failed"] else 0)
 
 
@@ -120,10 +118,7 @@ def simulate(
             _warn(change_warnings(reader.policy, candidate_policy(reader, candidate.text)))
         with progress("Simulating") as report:
             found = simulation.simulate(reader, candidate, report)
-    if as_json:
-        say_json(found)
-    else:
-        say("\n".join(simulation_lines(found)))
+    say_either(found, simulation_lines(found), as_json)
 
 
 @app.command()

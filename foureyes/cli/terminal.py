@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -16,7 +16,7 @@ from foureyes.errors import Invalid, NotFound
 from foureyes.visible_text import is_hidden, visible
 
 if TYPE_CHECKING:
-    from foureyes.service.service import Reader, Service
+    from foureyes.service.service import Reader, Service, Transaction
     from foureyes.service.terms import Caller
     from foureyes.settings import Settings
 
@@ -24,6 +24,7 @@ MAX_TEXT_FILE_BYTES = 16 << 20
 
 _THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)")
 
+Result = TypeVar("Result")
 Tenant = Annotated[str, typer.Option(envvar="FOUREYES_TENANT", help="The tenant to work on.")]
 Port = Annotated[
     int, typer.Option(envvar="FOUREYES_PORT", min=1, max=65535, help="The server's port.")
@@ -60,6 +61,11 @@ def _require_installation(settings: "Settings", url: str) -> None:
         )
     if not _THIS_MACHINE.match(url) and url.rstrip("/") != (settings.public_url or "").rstrip("/"):
         tell(f"warning: this command works on {file}, and does not call FOUREYES_URL.")
+
+
+def write(tenant: str, command: Callable[["Transaction"], Result]) -> Result:
+    with connected(tenant) as (service, caller):
+        return service.write(caller, command)
 
 
 @contextmanager
@@ -110,6 +116,13 @@ def say_json(value: Any) -> None:
     text = re.sub(r"[^\x00-\x7e]", escape, codec.dumps(value).decode())
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode() + b"\n")
+
+
+def say_either(found: object, lines: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        say_json(found)
+    else:
+        say("\n".join(lines))
 
 
 def say_list(found: object, rows: Iterable[Sequence[str]], as_json: bool, if_empty: str) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json
+from foureyes.cli.terminal import AsJson, Tenant, connected, say_either
 from foureyes.errors import NotFound
 from foureyes.visible_text import visible
 
@@ -33,10 +33,7 @@ def trace(
         events = list(whole_trace(reader, any_id))
     if not events:
         raise NotFound("not_found", f"Nothing in tenant {tenant} has that id. Check both.")
-    if as_json:
-        say_json({"items": events, "next_cursor": None})
-    else:
-        say("\n".join(tree(events, full=full)))
+    say_either({"items": events, "next_cursor": None}, tree(events, full=full), as_json)
 
 
 def tree(events: Iterable["EventView"], *, full: bool = False) -> Iterator[str]:

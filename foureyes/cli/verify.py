@@ -1,12 +1,13 @@
 """`foureyes verify`."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, progress, read_text, say, say_json
+from foureyes.cli.terminal import AsJson, Tenant, connected, progress, read_text, say_either
 from foureyes.errors import Invalid
 from foureyes.visible_text import visible
 
@@ -54,10 +55,7 @@ def verify(
                 if report["ok"]:
                     with service.read(caller) as reader:
                         require_events(reader)
-    if as_json:
-        say_json(report)
-    else:
-        _print(report)
+    say_either(report, _lines(report), as_json)
     if not report["ok"]:
         raise typer.Exit(1)
 
@@ -82,13 +80,12 @@ def _keys(given: str) -> list["VerifierKey"]:
         ) from None
 
 
-def _print(report: "Report") -> None:
-    say(visible(report["summary"]))
+def _lines(report: "Report") -> Iterator[str]:
+    yield visible(report["summary"])
     for problem in report["problems"]:
         where = "" if problem["seq"] is None else f"event {problem['seq']}: "
-        say(visible(f"  {where}{problem['message']}"))
+        yield visible(f"  {where}{problem['message']}")
     for title, lines in (("Proved", report["proved"]), ("Not proved", report["not_proved"])):
         if lines:
-            say(f"\n{title}:")
-        for line in lines:
-            say(visible(f"  - {line}"))
+            yield f"\n{title}:"
+        yield from (visible(f"  - {line}") for line in lines)

@@ -26,11 +26,11 @@ class _Erased(msgspec.Struct):
 class Verifier:
     """A fault in the log's structure is raised, and ends `running`. Others are kept, one a kind."""
 
-    def __init__(self, *, complete: bool = True) -> None:
+    def __init__(self) -> None:
         self.tree = Frontier()
         self.tenant: str | None = None
         self.keys: Sequence[VerifierKey] = ()
-        self.complete = complete
+        self.complete = True
         self.time = EPOCH
         self.proved: list[str] = []
         self.not_proved: list[str] = []
