@@ -26,7 +26,7 @@ Outcome = Literal["succeeded", "failed", "unknown"]
 Verdict = Literal["approve", "reject"]
 
 OPEN: frozenset[Status] = frozenset({"pending", "approved", "running", "unknown"})
-"""May yet have an effect. These and `succeeded` are the live actions."""
+"""The statuses of actions that may yet have an effect. A live action is open or has succeeded."""
 
 
 class Requirement(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -46,7 +46,7 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     requirements: tuple[Requirement, ...] = ()
     self_approval: bool = False
     amounts: dict[str, Decimal] = {}
-    """By the `sum` expression that gave them."""
+    """What the call adds to limits, by the `sum` expression that gave each amount."""
     totals: dict[str, Decimal] = {}
     """By meter: the total of the other live actions when this one was decided."""
 
@@ -87,7 +87,7 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     arguments_seq: int
     decision_seq: int
     seqs: tuple[int, ...]
-    """Its events, but for heartbeats."""
+    """The seqs of its events, except heartbeats."""
     expires_at: datetime | None = None
     business_id: str | None = None
     related_ids: tuple[str, ...] = ()

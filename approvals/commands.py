@@ -33,7 +33,7 @@ class Claim(msgspec.Struct, gc=False):
     claim_id: str
     facts: dict[str, Any] | None = None
     predates_edit: bool = False
-    """It waited with the arguments as proposed, so a mismatch is no evidence against the agent."""
+    """The claim was sent before an edit, so other arguments are no evidence against the agent."""
 
 
 class Restate(msgspec.Struct, gc=False):

@@ -95,7 +95,10 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
 def _judge_claim(
     action: Action, call: Call, context: Context, holds: Sequence[Hold]
 ) -> tuple[Assessment, Decision, list[Ballot]]:
-    """Also gives the votes that count: none, if newer facts give a reason that no voter saw."""
+    """Judge the action again, and say which votes count.
+
+    None do if newer facts give a reason that no voter saw.
+    """
     policy, now = context.policy, context.now
     assessment = assess_all_facts(policy, call, holds, now)
     decision = judge(assessment, context, action, claim=True)

@@ -56,10 +56,12 @@ def has_fingerprint(decision: Decision) -> bool:
 
 
 def fingerprint(tenant: str, call: Subject, arguments: dict[str, Any]) -> str:
-    """Three hashes in a row: of the near form, of the business id, and of the exact call.
+    """A text by which guards find earlier calls that are the same as this one, or near it.
 
-    So the same calls have equal fingerprints, and near ones begin alike. The business id counts
-    only if the arguments do not name it, as in `Order("A").refund(800)`.
+    It is three hashes in a row: of the arguments with spelling and order evened out, of the
+    business id, and of the exact call. So the same calls have equal fingerprints, and near ones
+    begin alike. The business id counts only if the arguments do not name it, as in
+    `Order("A").refund(800)`.
     """
     values: set[str] = set()
     near = _digest(canonical([tenant, call.tool]) + _near(arguments, values), _NEAR_DIGITS)

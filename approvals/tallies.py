@@ -1,4 +1,4 @@
-"""Running summaries of past actions, so that guards cost the same however long the history."""
+"""Tallies: what guards count of past actions, so that they cost the same however long the log."""
 
 from datetime import datetime
 from decimal import Context, Decimal

@@ -45,7 +45,10 @@ class Payload(NamedTuple):
 
 
 def lock_head(connection: Connection, tenant: str, first: Sequence[Statement] = ()) -> Head:
-    """Held until the connection's transaction ends. `first` is sent in the same round trip."""
+    """Lock the tenant's head until the transaction ends, creating it if need be.
+
+    `first` is sent before the lock, in the same round trip.
+    """
     lock = bound(connection, _LOCK_HEAD, tenant=tenant)
     if not (rows := send(connection, [*first, lock])):
         create = bulk.statements(connection, [(heads, "ignore", [tuple(Head(tenant))])])
@@ -66,7 +69,7 @@ class Appender:
         self.tenant = head.tenant
         self.tree = head.tree()
         self.head = head
-        """As of the last `drain`."""
+        """The head as the last `drain` left it. Buffered events are not in it."""
         self.now = from_micros(head.time)
         self.advance(now)
         self._events: list[bulk.Row] = []

@@ -1,4 +1,4 @@
-"""Set-based statements: many rows, in several tables, for one round trip."""
+"""Writing and looking up many rows, in several tables, in one round trip."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
 from ledger.statements import Statement, send
 
 LOCK_WAIT_SECONDS = 10
-# Shorter than the wait, so that those queued behind a frozen process outlast its lock.
+# Shorter than the lock's wait, so that a frozen process loses its lock before others give up.
 IDLE_TRANSACTION_SECONDS = 8
 MAX_CONNECTIONS = 32
 COMMIT = Statement("COMMIT")
@@ -97,7 +97,7 @@ class Database:
             raise DatabaseUnavailable("it has stopped answering")
 
     def probe(self) -> AbstractContextManager[Connection]:
-        """For the one who watches the database. It waits for no pool, and ignores `hung`."""
+        """A connection for health checks. It has a pool of its own, and works even while `hung`."""
         return _connected(self._probe)
 
     @contextmanager
@@ -166,19 +166,20 @@ class Database:
 
     @contextmanager
     def sqlite_turn(self, seconds: float) -> Iterator[None]:
-        """A turn to write to SQLite, and then a checkpoint of its WAL if one is due."""
+        """Wait to be this process's only writer to SQLite. Afterwards, checkpoint a large WAL."""
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
         with _held(self._sqlite_writer, seconds):
             yield
-            # The write is durable, so nothing may raise. The next one tries again.
+            # The write has committed, so no error may escape. The next write tries again.
             with suppress(OSError, DatabaseUnavailable, exc.DBAPIError):
                 if os.stat(self._wal).st_size > MAX_WAL_BYTES:
                     self._checkpoint()
 
     def restart_wal(self, wait_seconds: float) -> bool:
-        """In a turn: leave nothing old in SQLite's WAL. False if a reader or a writer prevents it.
+        """Empty SQLite's WAL. False if a reader or a writer prevents it.
 
-        `wal_checkpoint(TRUNCATE)` would go on without the write lock if it could not get it.
+        Call it within `sqlite_turn`. `wal_checkpoint(TRUNCATE)` is not used, because it would go on
+        without the write lock if it could not get it.
         """
         self._checkpoint(wait_seconds)
         with self.connect() as connection:
@@ -193,7 +194,11 @@ class Database:
                 run(f"PRAGMA journal_size_limit = {MAX_WAL_BYTES}")
 
     def _checkpoint(self, wait_seconds: float = 0) -> None:
-        """A wait lets readers of old pages end, and then those who began before it was whole."""
+        """Copy the WAL's pages into the database's file, again and again for `wait_seconds`.
+
+        Repeating gives readers time to finish: first those who need old pages, then those who began
+        before the copy was complete.
+        """
         # Before SQLite 3.51.3, a checkpoint that races a write can lose committed pages (its
         # "WAL-reset bug"). Its automatic ones hold no write lock, so ours are made under one.
         with self.connect() as holder, self.connect() as connection:

@@ -24,8 +24,10 @@ def with_payloads(log: Log, seqs: Sequence[int]) -> list[int]:
 
 
 def blank_payloads(log: Log, seqs: Sequence[int]) -> None:
-    """The rows stay, empty. Deleting them would make SQLite move their neighbours between pages,
-    and `secure_delete` misses the copies that this leaves, which a later erasure could not reach.
+    """Erase payloads by emptying their rows.
+
+    Deleting the rows would make SQLite move their neighbours between pages. `secure_delete` misses
+    the copies that this leaves, and a later erasure could not reach them.
     """
     blank = update(payloads).values(salt="", body=ERASED_BODY, fingerprint=None)
     parameters = {"of": log.tenant, "seqs": json_list(seqs)}

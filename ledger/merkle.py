@@ -32,7 +32,7 @@ class Frontier:
         self.peaks = list(peaks)
 
     def append(self, leaf: bytes) -> bytes:
-        """Add a leaf. Returns the joined hashes of the subtrees it completes, from level 1 up."""
+        """Add a leaf. Returns the hashes of the subtrees it completes, smallest first, joined."""
         node, completed, carry = leaf_hash(leaf), b"", self.size
         while carry & 1:
             node = node_hash(self.peaks.pop(), node)

@@ -107,7 +107,7 @@ def signer_of(note: str, keys: Iterable[VerifierKey]) -> VerifierKey:
 
 
 def from_base64(text: str) -> bytes:
-    """Only the one spelling of the bytes is taken, so that no change to a note goes unseen."""
+    """Decode canonical base64 only, so that no change to a note's text goes unseen."""
     try:
         value = b64decode(text, validate=True)
     except ValueError:

@@ -11,7 +11,7 @@ from ledger.log import Log
 from ledger.schema import IS_KEPT, events, payloads
 
 PAGE_EVENTS = 250
-"""Few, because PostgreSQL reads a page at full priority, and a write may have to wait for it."""
+"""Kept small, because a write may have to wait while PostgreSQL reads a page."""
 MAX_PAGED_PAYLOAD_CHARACTERS = 8192
 """A longer payload is fetched alone, when its turn comes."""
 
@@ -34,7 +34,10 @@ _ROWS = _with_payloads(*events.c, payloads.c.fingerprint)
 
 
 def entries(log: Log, seqs: Iterable[int], *, whole_rows: bool = False) -> Iterator[Sequence[Any]]:
-    """Seq, salt, payload, and the envelope or the whole row and its fingerprint. `seqs` ascend."""
+    """For each of the ascending `seqs`, a row of its seq, salt, payload and envelope.
+
+    With `whole_rows`, every column of `events` and then the fingerprint replace the envelope.
+    """
     query, remaining = _ROWS if whole_rows else _ENVELOPES, iter(seqs)
     in_range = query.where(events.c.seq.between(bindparam("first"), bindparam("last")))
     listed = query.where(among(events.c.seq, "seqs"))

@@ -16,11 +16,11 @@ from ledger.statements import Row
 
 
 class _Outline(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """The events that make an action, and the little that other events add to it."""
+    """The seqs of the events that an action is folded from, and what those do not tell."""
 
     seqs: tuple[int, ...]
     renewed_until: datetime | None = None
-    """Heartbeats are not among `seqs`."""
+    """The end of the lease, kept here because heartbeats are not among `seqs`."""
     compensated_by: tuple[str, ...] = ()
 
 
@@ -63,7 +63,7 @@ def request_columns(request_id: str | None) -> tuple[str | None, str | None]:
 
 
 def read_actions(log: Log, outlines: Iterable[str]) -> list[Action]:
-    """The actions that have these values of `actions.outline`, in order, for one statement."""
+    """Fold an action from each value of `actions.outline`. One statement reads all events."""
     wanted = list(map(_decode, outlines))
     envelopes = log.envelopes([seq for outline in wanted for seq in outline.seqs])
     try:

@@ -114,11 +114,11 @@ class _Rules:
         }
 
     def _neighbours(self, leads: list[Entry], request: list[Entry]) -> Iterator[Entry]:
-        """The other entries of a request that go with `leads`, which name the id."""
+        """The entries of a request to erase along with `leads`, its entries that name the id."""
         joined, several = self._joined_users(leads, request)
         wanted = set(map(self._user, self.ids.users))
         own = [entry for entry in leads if entry.user and self._user(entry.user) in wanted]
-        # Only an end user's own calls vouch for more ids. A nightly call names many customers'.
+        # Only ids in the end user's own calls count as theirs: a nightly job names many people's.
         own_ids = {self._id(each) for entry in own for each in entry.all_ids}
         other_business = {entry for entry in request if entry.all_ids}.difference(leads)
         # Staff who serve this end user may serve others in the same request.
@@ -144,7 +144,7 @@ class _Rules:
                 yield entry
 
     def _joined_users(self, leads: list[Entry], request: list[Entry]) -> tuple[set[str], bool]:
-        """The end users that the request id leads to from `leads`, and whether it has several."""
+        """The end users whose entries go with `leads`, and whether the request has several."""
         lead_users = {entry.user for entry in leads}
         if self.ids.users and "related" not in self.include:
             # Another's call may name this customer. That does not make the rest of it theirs.

@@ -89,7 +89,7 @@ class Entries:
         return {known[each] for each in action_ids if each in known}
 
     def reasons(self, reason_ids: Iterable[str]) -> set[Entry]:
-        """The events that keep these reasons. An erasure's is in its proposal too."""
+        """The events whose payloads hold these reasons, and the actions that approved them."""
         matches = filter(None, map(_REASON_ID.fullmatch, reason_ids))
         wanted = {(int(match[2]), _REASON_EVENTS.get(match[1])) for match in matches}
         found = [
@@ -107,7 +107,7 @@ class Entries:
         return {*map(self._entry, found), *self.of_actions(proposals)}
 
     def unused(self, ids: Collection[str]) -> set[str]:
-        """Those that nothing carries, as a business, request or action id or as an end user."""
+        """The ids that no entry has as a business, request or action id, or as its end user."""
         forms, names = set(map(folded, ids)), set(map(person, ids))
         used = {
             *self._late_seqs,

@@ -26,9 +26,10 @@ def subject_keys(call: Call | Action) -> list[str]:
 
 
 def want_history(workspace: Workspace, call: Call | Action, *, to_judge: bool = True) -> bool:
-    """Ask for the summaries that an event of the action changes and, `to_judge` it, reads.
+    """Ask the workspace to load the summaries that an event of the call's action will change.
 
-    If this gives False, `want_request` must be asked again after the load.
+    With `to_judge`, also ask for what its limits read. False means that more may be needed: call
+    `want_request` again after the load.
     """
     for key in subject_keys(call):
         workspace.want(SUBJECTS, key)

@@ -15,9 +15,9 @@ from projections.workspace import Workspace
 MAX_KEPT_IDS = 16
 MAX_KEPT_INTENTS = 32
 MAX_INTENT_LINKS = 132
-"""For one event, each of whose ids is linked to each intent."""
+"""About the most links that one event may add from its ids to its request's intents."""
 CUT_IDS = "cut_ids"
-"""The kind of link that marks a call whose ids 0.1.0 may have cut short, at one of these counts."""
+"""The kind of link that marks a call which may have lost ids: 0.1.0 kept only as many as below."""
 CUT_OF_ACTION, CUT_OF_IMPORT = 64, 32
 
 
@@ -57,7 +57,7 @@ def link_note(workspace: Workspace, view: RequestView, envelope: Envelope) -> bo
     if envelope.type != "intent":
         return changed
     own, several_users = view.own, view.request.several_users
-    # In a request of several end users, nobody can say whose the events that name none are.
+    # With several end users, events that name none cannot be put down to any one of them.
     parts = [own] if several_users else [own, *view.others().values()]
     ids: Iterable[str] = [each for part in parts for each in part.ids]
     kept_all = all(len(part.ids) <= MAX_KEPT_IDS for part in parts)

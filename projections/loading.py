@@ -38,7 +38,7 @@ class Found(IntEnum):
 
 
 def moment(key: str, micros: int) -> str:
-    """Names a meter's total at a time."""
+    """The key under which to ask how much of a total had been spent by a time."""
     return f"{micros:0{MOMENT_DIGITS}}{key}"
 
 

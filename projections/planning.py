@@ -32,9 +32,9 @@ class _Range(NamedTuple):
 
 class _Filter(NamedTuple):
     check: Condition
-    """Written so that no index serves it."""
+    """The filter as a condition, written so that the database cannot choose an index for it."""
     ranges: Sequence[_Range]
-    """Between them, they hold every row that passes."""
+    """The index ranges that together hold every row that passes the filter."""
 
 
 def has_link(table: Table, kind: str, value: str) -> Condition:
@@ -115,7 +115,7 @@ class Search:
             after = rows[-1][0]
 
     def _reach(self, candidate: _Filter, cut: "_Cut") -> float:
-        """How far into the log a few of a filter's rows lead. The rarest leads furthest."""
+        """Estimate how rare a filter is, by how far away its match number `FEW` lies."""
         queries = (cut.of(each).offset(FEW).limit(1) for each in candidate.ranges)
         seqs = [seq for query in queries if (seq := self._connection.scalar(query)) is not None]
         return min((-seq if cut.descending else seq for seq in seqs), default=float("inf"))
@@ -154,5 +154,5 @@ class _Cut(NamedTuple):
         column, value, conditions = index
         if self.dialect == "sqlite" or column.table is links:
             return self.whole(column.table).where(column == value, *conditions)
-        # A range of one value, ordered by that column, is an order that only its index gives.
+        # `BETWEEN x AND x`, ordered by that column, makes PostgreSQL choose that column's index.
         return self.whole(column.table, column).where(column >= value, column <= value, *conditions)

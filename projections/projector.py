@@ -25,7 +25,7 @@ MAX_COMPENSATIONS = 100
 
 
 def want(workspace: Workspace, envelope: Envelope) -> None:
-    """Ask for most of what projecting the event reads."""
+    """Ask the workspace to load most of what `project` will read for this event."""
     if envelope.request_id:
         want_request(workspace, envelope)
     if envelope.action_id:
@@ -66,7 +66,7 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         and after.status == "running"
         and before.decision is after.decision
     ):
-        # Approved and running count alike everywhere, and this is a third of all events.
+        # A plain claim changes no tally, total or counter, and claims are a third of all events.
         linking.link_event(workspace, after)
         return
 

@@ -31,7 +31,7 @@ class Request(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     unnamed: Part | None = None
     first_hour: int = 0
     needed_person: dict[str, bool] = {}
-    """For each agent and tool that the request has used."""
+    """For each agent and tool in the request, whether any of its calls needed a person."""
 
     @property
     def only_user(self) -> str | None:
@@ -45,7 +45,7 @@ PARTS = Kind("part", Part)
 
 
 class RequestView:
-    """A request, as far as its id leads from the events of one end user."""
+    """The parts of a request that concern one end user: their own, and any that join it."""
 
     def __init__(self, workspace: Workspace, subject: Subject) -> None:
         self._workspace, self._user = workspace, subject.on_behalf_of
@@ -58,14 +58,14 @@ class RequestView:
             self.own = (request.first if self._user else request.unnamed) or Part()
 
     def others(self) -> dict[str | None, Part]:
-        """By end user, the parts besides its own that the request id leads to."""
+        """By end user, the other parts that count with `own`, as `request_joins` decides."""
         request = self.request
         user, part = (None, request.unnamed) if self._user else (request.first_user, request.first)
         joined = part and request_joins(self._user, user, several_users=request.several_users)
         return {user: part} if part and joined else {}
 
     def save(self, seq: int, *, changed: bool) -> None:
-        """Note that the event `seq` is this end user's, and keep any change to the request."""
+        """Record that this end user took part in the request, at `seq`, and store any change."""
         request, workspace = self.request, self._workspace
         if self._own_key:
             if changed:

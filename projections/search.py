@@ -95,7 +95,7 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
 def find_queue(
     workspace: Workspace, scope: Scope, wanted: QueueFilter, now: datetime
 ) -> list[Found[Action]]:
-    """Up to `limit + 1` that this person may decide: unknown outcomes, then by deadline."""
+    """Up to `limit + 1` actions that this person may decide: unknown first, then by deadline."""
     rows: list[Any] = []
     for status in [wanted.status] if wanted.status else ["unknown", "pending"]:
         query = _queue(workspace, scope, wanted, status, now)

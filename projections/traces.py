@@ -1,4 +1,4 @@
-"""The events of a trace. A request id leads only as far as `authz.ids.request_joins` allows."""
+"""The events of a trace. `authz.ids.request_joins` keeps apart a request's end users."""
 
 from collections.abc import Sequence
 

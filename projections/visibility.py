@@ -66,7 +66,7 @@ def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
 
 
 def _request_is_approvable(scope: Scope, table: Any) -> Condition:
-    """Whether the row's request id leads to it from an approvable action: see `request_joins`."""
+    """Whether the caller may approve an action that `request_joins` groups with this row."""
     row, other = table.c, _neighbour.c
     several_users = select(true()).where(
         links.c.tenant == row.tenant, links.c.kind == SEVERAL_USERS, links.c.value == row.request_id

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from foureyes.api.routing import TheCaller, TheService, v1_router
 from foureyes.errors import Refusal
-from foureyes.service.audit.stream import Batch, check_cursor, follow, log_size
+from foureyes.service.audit.stream import Update, check_cursor, follow, log_size
 from foureyes.service.inputs import validate
 from foureyes.service.service import Reader
 from foureyes.service.terms import EventFilter, Id, codec
@@ -52,9 +52,9 @@ async def stream_events(
     return EventStream(_frames(follow(service, caller, await service.query(caller, start))))
 
 
-async def _frames(batches: AsyncIterator[Batch]) -> AsyncIterator[bytes]:
+async def _frames(updates: AsyncIterator[Update]) -> AsyncIterator[bytes]:
     try:
-        async for events, cursor in batches:
+        async for events, cursor in updates:
             frames = [
                 format_sse_event(data_str=_json(each), id=str(each["seq"])) for each in events
             ]

@@ -14,8 +14,8 @@ from foureyes.service.delivery.sealing import unseal
 from foureyes.service.delivery.webhooks import (
     Subscription,
     check_listed,
+    current_subscription,
     signing_secrets,
-    subscription_in_force,
 )
 from foureyes.service.service import Reader
 
@@ -48,7 +48,7 @@ class WebhookCourier(Courier):
         return self._subscription.first_seq
 
     def addresses(self, reader: Reader, notices: Sequence[Notice]) -> dict[int, str]:
-        self._subscription = subscription_in_force(reader, self.name)
+        self._subscription = current_subscription(reader, self.name)
         url = unseal(self.store.service.token_secret, self.tenant, self._subscription.sealed_url)
         if self._subscription.needs_prefix:
             check_listed(url, self._prefixes)

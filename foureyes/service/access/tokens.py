@@ -34,7 +34,7 @@ def issue_token(
     kind: TokenKind = "api",
     groups: tuple[str, ...] = (),
 ) -> str:
-    """For callers that hold the keys. Over HTTP, one admin could mint the second."""
+    """Issue a token. No API route does, or one admin could pose as the second too."""
     token_id, expires_at = f"tok_{secrets.token_hex(10)}", transaction.now + lifetime
     transaction.record(TokenIssued(token_id, check_principal(principal), kind, expires_at, groups))
     holder = Caller(transaction.tenant, principal, groups, token_id, expires_at)

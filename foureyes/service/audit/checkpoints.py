@@ -224,7 +224,7 @@ def _largest_stored(reader: Reader) -> int:
 
 
 def _insert(transaction: Transaction, note: str) -> bool:
-    """Store a note unless a later one is there, so that a reader by size skips none."""
+    """Store a checkpoint unless a later one is there: followers read them in order of size."""
     size, tenant = Checkpoint.parse(note).size, transaction.tenant
     if size <= _largest_stored(transaction):
         return False

@@ -58,7 +58,8 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
                 f"That checkpoint has more events than the log's {size:,}. Check the tenant, "
                 "and verify the database against it.",
             )
-        # Filters are recorded for good. Those that match hold only ids that are in the log anyway.
+        # An export's filters are recorded and cannot be erased. If they match something, their ids
+        # are in the log already, so recording them gives nothing away.
         found = search.action_search if wanted.format == "csv" else search.event_search
         matching = found(reader.workspace, reader.scope, wanted)
         if (wanted.selection() or {}).keys() & filters_of_kind("text") and not matching.page(1):

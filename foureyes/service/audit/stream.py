@@ -14,7 +14,7 @@ from projections.filters import EventFilter, place_of
 QUIET_SECONDS = 15
 
 
-class Batch(NamedTuple):
+class Update(NamedTuple):
     events: list[EventView]
     cursor: str
     """Everything up to here has been looked at, whether or not the caller may see it."""
@@ -32,22 +32,22 @@ def check_cursor(reader: Reader, cursor: str) -> None:
         )
 
 
-async def follow(service: Service, caller: Caller, wanted: EventFilter) -> AsyncIterator[Batch]:
-    """Gives an empty batch now and then. Raises once the caller's token is no longer good."""
+async def follow(service: Service, caller: Caller, wanted: EventFilter) -> AsyncIterator[Update]:
+    """Yields new events, and now and then none. Raises once the caller's token is not valid."""
 
-    def read(reader: Reader) -> tuple[Batch, bool]:
+    def read(reader: Reader) -> tuple[Update, bool]:
         # The size is read first: every event below it is committed, so none can be passed over.
         last = log_size(reader) - 1
         page = list_events(reader, wanted)
         last = max([last, *(event["seq"] for event in page["items"])])
-        return Batch(page["items"], page["next_cursor"] or str(last)), bool(page["next_cursor"])
+        return Update(page["items"], page["next_cursor"] or str(last)), bool(page["next_cursor"])
 
     while not service.feed.closing:
-        batch, more = await service.query(caller, read)
-        wanted = wanted.model_copy(update={"cursor": batch.cursor})
-        yield batch
+        update, more = await service.query(caller, read)
+        wanted = wanted.model_copy(update={"cursor": update.cursor})
+        yield update
         if not more:
-            await wait_for_growth(service, caller, int(batch.cursor) + 1)
+            await wait_for_growth(service, caller, int(update.cursor) + 1)
 
 
 async def wait_for_growth(service: Service, caller: Caller, size: int) -> None:

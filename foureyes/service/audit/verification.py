@@ -37,7 +37,7 @@ def verify_database(
     anchor, verifier = Anchor(service.settings.home, caller.tenant), Verifier()
     verifier.tenant = caller.tenant
     verifier.keys = keys or [key.verifier for key in keyring(service, caller.tenant)]
-    # Read before the snapshot is taken, so that it holds all that these speak of.
+    # Read before the snapshot is taken, so that it has every event that these checkpoints cover.
     anchored = anchor.note()
     restores = Checkpoint.parse(anchored).restores if anchored else 0
     stored_sizes = set(anchor.stored_sizes(restores))

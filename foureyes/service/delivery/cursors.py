@@ -70,7 +70,7 @@ def take(
 
 
 def change(connection: Connection, taken: Cursor, **values: Any) -> bool:
-    """False, with nothing changed, if the cursor has passed to someone else since."""
+    """Update a leased cursor. False, with nothing changed, if the lease has since been lost."""
     mine = _named(taken.tenant, taken.name) & (cursors.c.holder == taken.holder)
     return connection.execute(update(cursors).where(mine).values(values)).rowcount == 1
 

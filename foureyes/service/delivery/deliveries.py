@@ -1,4 +1,4 @@
-"""What followers still owe for events that their cursors have passed."""
+"""Deliveries: the events behind a follower's cursor that it has yet to send."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Delivery(NamedTuple):
 
 
 def due(connection: Connection, tenant: str, follower: str, by: int, limit: int) -> list[Delivery]:
-    """Those that have waited longest, in the order of the log."""
+    """The deliveries that have been due longest, in the order of the log."""
     query = select(deliveries).where(_owed_by(tenant, follower), deliveries.c.due <= by)
     rows = connection.execute(query.order_by(deliveries.c.due, deliveries.c.seq).limit(limit))
     return sorted((Delivery(*row) for row in rows), key=lambda each: each.seq)

@@ -66,7 +66,7 @@ def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[Deliver
     reader.scope.require("admin", "audit")
     _find(reader, name)
     first_seq = place_of(paging.cursor or "0")
-    # An event has two at most, a message and its reminder, and is listed once.
+    # An event has at most two deliveries, a message and its reminder, and is listed once.
     rows = deliveries.failed(
         reader.connection, reader.tenant, name, first_seq, paging.limit * 2 + 1
     )
@@ -89,7 +89,7 @@ def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[Deliver
 
 
 def retry(reader: Reader, name: str) -> int:
-    """Try again now, what was given up too. Gives the number of failed deliveries."""
+    """Retry every failed delivery now, even those that were given up. Gives their number."""
     reader.scope.require("admin")
     _find(reader, name)
     count = deliveries.retry(reader.connection, reader.tenant, name)

@@ -37,7 +37,7 @@ class Progress(NamedTuple):
     """Why the far side is down. The follower then pauses, for longer each time."""
     checkpoint: int | None = None
     more: bool = False
-    """The turn ended at its bound, so the next need not wait."""
+    """More events are waiting, so the next turn may start at once."""
 
 
 class Stretch(NamedTuple):
@@ -65,7 +65,7 @@ def connected(service: Service, *, atomic: bool = False) -> Iterator[Connection]
 
 
 def _writing(service: Service, *, atomic: bool = False) -> AbstractContextManager[Connection]:
-    """SQLite's WAL is emptied only after a transaction, so there each write is one."""
+    """A connection to write on. On SQLite it is always a transaction, whose end trims the WAL."""
     return connected(service, atomic=atomic or service.database.is_sqlite)
 
 

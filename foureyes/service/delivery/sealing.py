@@ -1,4 +1,4 @@
-"""The relay's secrets follow from a key in FOUREYES_HOME, so none is stored in the clear."""
+"""The relay's secrets are derived from a key in FOUREYES_HOME, or stored encrypted with it."""
 
 import base64
 import os

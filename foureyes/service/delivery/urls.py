@@ -16,7 +16,7 @@ _URL = re.compile(
     r"(?P<path>/[\w.~!$&'()*+,;=:@%/-]*)?(?P<query>\?[\w.~!$&'()*+,;=:@%/?\[\]-]*)?",
     re.ASCII | re.IGNORECASE,
 )
-# What some server on the way would take for a step out of the folder, also when encoded twice.
+# Anything that a server or a proxy might read as `..`, even if it is encoded twice.
 _ESCAPE = re.compile(r"/\.\.?[ ]*(?:[/;]|$)|[\\\x00-\x1f]|%(?:25|2e|2f|5c)", re.IGNORECASE)
 
 

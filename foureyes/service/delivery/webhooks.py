@@ -120,7 +120,7 @@ def rotate_webhook(transaction: Transaction, secret: bytes, webhook_id: str) -> 
 
 
 def delete_webhook(transaction: Transaction, webhook_id: str) -> None:
-    """Follow it with `drop_cursor`, which may wait on a follower and so must not hold the head."""
+    """Call `drop_cursor` after the commit: it may wait for a follower, and would block writes."""
     transaction.record(WebhookDeleted(_find(transaction, webhook_id).id))
     chosen = (webhooks.c.tenant == transaction.tenant) & (webhooks.c.id == webhook_id)
     transaction.connection.execute(delete(webhooks).where(chosen))
@@ -140,8 +140,8 @@ def all_subscriptions(service: Service) -> list[Subscription]:
         return [_decode(record) for record in connection.scalars(select(webhooks.c.record))]
 
 
-def subscription_in_force(reader: Reader, webhook_id: str) -> Subscription:
-    """For each turn of its follower. If it has been deleted, no cursor of it is left behind."""
+def current_subscription(reader: Reader, webhook_id: str) -> Subscription:
+    """The subscription as it is now. If it was deleted, drops its cursor and raises `NotFound`."""
     try:
         return _find(reader, webhook_id)
     except NotFound:

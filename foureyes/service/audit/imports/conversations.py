@@ -125,7 +125,7 @@ class Converter:
         request_id = conversation.id or f"import_{self.digest(fingerprint('', '', recorded))}"
         ids, chain = [], request_id
         for entry in entries:
-            # An id is a digest of all that was said so far, so a recording that has grown since
+            # A note's id is a hash of all that was said so far, so a recording that has grown since
             # its last import adds only its new end. `revisions` covers results and facts.
             said = entry.call.function.model_dump() if entry.call else entry.message.content
             ids.append(chain := self.digest(fingerprint(chain, entry.message.role, said)))

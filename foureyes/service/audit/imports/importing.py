@@ -152,7 +152,7 @@ class _Importer:
         self.report["duplicates"] += len(notes) - recorded
 
     def _record(self, notes: list[Note]) -> int:
-        """Writes the notes in batches that leave room for others. Gives how many were new."""
+        """Writes the notes in commits that leave room for others. Gives how many were new."""
         done = recorded = 0
         while done < len(notes):
             if (events := self._all_events()) != self._events:

@@ -68,7 +68,7 @@ def _lines(text: io.TextIOBase) -> Iterator[Piece]:
             raise Unreadable(number, _TOO_LONG)
         # Files that were joined keep the byte-order mark of each.
         if line := line.removeprefix("\ufeff").strip():
-            # Or each line of the indented JSON would be a mistake of its own.
+            # Stop here, or each line of the indented JSON would be reported as a mistake.
             if not begun and line in ("[", "{"):
                 raise Unreadable(number, "the JSON starts here. Remove the text around it.")
             begun = begun or line.startswith(("[", "{"))

@@ -60,7 +60,7 @@ def _recorded_parts(envelope: Envelope, payload: Any) -> dict[str, Any]:
 def _given(
     user: str | None, time: datetime | None, status: str | None, body: Any
 ) -> dict[str, Any]:
-    """What a note's id does not depend on, as far as the recording has it."""
+    """The fields that may differ between two imports of a note, where the recording has them."""
     parts = {
         "user": user,
         "time": time and str(time.timestamp()),
