@@ -30,7 +30,7 @@ def record(site, count, label):
 
 def caught_up(site):
     lags = follower_lags(site.service)
-    return lags and not any(each.events for each in lags)
+    return lags and not any(lags.values())
 
 
 def measure(name, count, environment, webhook_url=None):

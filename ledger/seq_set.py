@@ -26,9 +26,6 @@ class SeqSet:
     def __contains__(self, seq: int) -> bool:
         return bool(self._blocks.get(seq // _BLOCK, 0) >> seq % _BLOCK & 1)
 
-    def __len__(self) -> int:
-        return sum(bits.bit_count() for bits in self._blocks.values())
-
     def __iter__(self) -> Iterator[int]:
         """In ascending order."""
         for block, bits in sorted(self._blocks.items()):

@@ -5,15 +5,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import (
-    AsJson,
-    Tenant,
-    connected,
-    say_either,
-    say_json,
-    tell,
-    warn_if_empty,
-)
+from foureyes.cli.terminal import AsJson, Tenant, connected, say, say_json, tell, warn_if_empty
 
 app = typer.Typer()
 
@@ -68,4 +60,7 @@ def key(
         if rotate or retire:
             tell(f"Copy {service.settings.home / 'keys'} to your backup and to any other server.")
         keys = signing_keys.list_keys(service, caller)[: None if every else 1]
-    say_either(keys, (each["key"] for each in keys), as_json)
+    if as_json:
+        say_json(keys)
+    else:
+        say("\n".join(each["key"] for each in keys))

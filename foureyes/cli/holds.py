@@ -4,16 +4,7 @@ from typing import Annotated
 
 import typer
 
-from foureyes.cli.terminal import (
-    AsJson,
-    Tenant,
-    reading,
-    say,
-    say_either,
-    say_list,
-    tell,
-    write,
-)
+from foureyes.cli.terminal import AsJson, Tenant, reading, say, say_either, say_list, tell, write
 
 app = typer.Typer(no_args_is_help=True, help="The kill switch: place, list and lift holds.")
 

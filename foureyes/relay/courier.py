@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foureyes.relay.follower import Follower
 from foureyes.relay.posting import Failure
-from foureyes.service.delivery import following
+from foureyes.service.delivery import deliveries, following
 from foureyes.service.delivery.cursors import Cursor
 from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.delivery.following import Progress
@@ -109,7 +109,7 @@ class Courier(Follower):
 
     def _read(self, reader: Reader, cursor: Cursor) -> tuple[list[Letter], Progress]:
         """The letters to send, and how far the follower has come if it begins them all."""
-        due = following.due_deliveries(reader, self.name, self.store.now(), RETRIES_A_TURN)
+        due = deliveries.due(reader, self.name, self.store.now(), RETRIES_A_TURN)
         stored = {each.seq: each for each in due}
         leaves, end, more = following.read_on(reader, cursor.position, EVENTS_A_TURN, self.types)
         again = following.leaves_at(reader, list(stored))

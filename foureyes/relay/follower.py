@@ -17,6 +17,7 @@ from foureyes.service.delivery import following
 from foureyes.service.delivery.cursors import Cursor, Standing
 from foureyes.service.delivery.following import Progress
 from foureyes.service.service import Reader, Service, system
+from foureyes.service.terms import to_micros
 
 DATABASE_THREADS = 4
 
@@ -32,7 +33,7 @@ class Store:
         self._threads = ThreadPoolExecutor(DATABASE_THREADS, "relay")
 
     def now(self) -> int:
-        return following.now_micros(self.service)
+        return to_micros(self.service.clock())
 
     async def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         loop = asyncio.get_running_loop()

@@ -14,7 +14,7 @@ from foureyes.relay.settings import Destination, RelaySettings
 from foureyes.relay.wording import Item, Message, compose
 from foureyes.service.actions import waits
 from foureyes.service.actions.waits import Wait
-from foureyes.service.delivery import following
+from foureyes.service.delivery import deliveries, following
 from foureyes.service.delivery.cursors import Cursor
 from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.delivery.following import Progress
@@ -102,7 +102,7 @@ class Messenger(Follower):
         new = waits.still_waiting(reader, [decode_envelope(leaf) for leaf in leaves])
         planned = [delivery for wait in new.values() for delivery in self._plan(wait)]
         progress = Progress(end, owed=planned, more=more)
-        if more or not following.due_deliveries(reader, self.name, to_micros(reader.now), 1):
+        if more or not deliveries.due(reader, self.name, to_micros(reader.now), 1):
             return progress, []
         ripe, items = self._gather(reader)
         return progress._replace(settled=ripe), items
@@ -125,7 +125,7 @@ class Messenger(Follower):
 
     def _gather(self, reader: Reader) -> tuple[list[Delivery], list[Item]]:
         now, horizon = to_micros(reader.now), to_micros(reader.now + self._times.notify_digest)
-        near = following.due_deliveries(reader, self.name, horizon, MAX_DIGEST)
+        near = deliveries.due(reader, self.name, horizon, MAX_DIGEST)
         waiting = waits.begun_at(reader, {each.seq for each in near})
         ripe, items = [], {}
         # After an outage a reminder may be due along with the first message. It replaces it.

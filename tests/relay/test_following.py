@@ -51,7 +51,7 @@ def test_a_turn_under_way_does_not_undo_a_replay(desk):
     desk.ask(followers.replay, "kafka", 1)
 
     assert not following.save(desk.service, taken, Progress(6))
-    assert followers.follower_lags(desk.service) == [("default", "kafka", "kafka", 5, False)]
+    assert followers.follower_lags(desk.service) == {("default", "kafka"): 5}
 
 
 def test_a_transaction_that_idles_and_rolls_back_is_no_gap_and_no_stall(desk, receiver):

@@ -5,7 +5,7 @@ import pytest
 from approvals import commands
 from foureyes.service.actions.lifecycle import Act
 from foureyes.service.delivery import followers
-from foureyes.service.delivery.following import now_micros
+from ledger.envelope import to_micros
 from tests.support.site import POLICY, wait_until
 
 SITE = "https://foureyes.example"
@@ -33,7 +33,7 @@ def after(desk, followers_count=1, **duration):
     """Move the clock, and wait until nothing more is due."""
     desk.caught_up(followers_count)
     desk.clock.skip(**duration)
-    now = now_micros(desk.service)
+    now = to_micros(desk.service.clock())
     wait_until(lambda: all((e.next_due or now + 1) > now for e in followers.survey(desk.service)))
 
 

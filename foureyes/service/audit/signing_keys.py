@@ -66,9 +66,9 @@ def retire_keys(service: Service, caller: Caller) -> list[KeyView]:
         if key.signer is not None:
             retired = KeyRetired(str(key.verifier))
             service.write(caller, lambda t, event=retired: t.record(event))  # type: ignore[misc]
-            draft = key.path.with_suffix(".retiring")
-            read_or_create(draft, f"{key.verifier}\n".encode)
-            draft.replace(key.path)
+            public_half = key.path.with_suffix(".retiring")
+            read_or_create(public_half, f"{key.verifier}\n".encode)
+            public_half.replace(key.path)
     return list_keys(service, caller)
 
 

@@ -4,7 +4,6 @@ Seqs are gapless and commit in order, so a position alone says what has been see
 microseconds. A clock that is wrong can cost a repeat or a delay, never an event.
 """
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
@@ -53,11 +52,6 @@ _STANDINGS = select(
 def standings(connection: Connection, tenant: str | None = None) -> list[Standing]:
     query = _STANDINGS if tenant is None else _STANDINGS.where(cursors.c.tenant == tenant)
     return [Standing(Cursor._make(row[:-3]), *row[-3:]) for row in connection.execute(query)]
-
-
-def create(connection: Connection, new: Iterable[Cursor]) -> None:
-    """A cursor that exists already stays as it is."""
-    bulk.write(connection, [(cursors, "ignore", sorted(new))])
 
 
 def take(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, select, update
 
+from foureyes.engine.reader import Reader
 from foureyes.service.delivery.schema import deliveries
-from ledger import bulk
 
 
 class Delivery(NamedTuple):
@@ -21,10 +21,12 @@ class Delivery(NamedTuple):
     error: str | None = None
 
 
-def due(connection: Connection, tenant: str, follower: str, by: int, limit: int) -> list[Delivery]:
+def due(reader: Reader, follower: str, by: int, limit: int) -> list[Delivery]:
     """The deliveries that have been due longest, in the order of the log."""
-    query = select(deliveries).where(_owed_by(tenant, follower), deliveries.c.due <= by)
-    rows = connection.execute(query.order_by(deliveries.c.due, deliveries.c.seq).limit(limit))
+    query = select(deliveries).where(_owed_by(reader.tenant, follower), deliveries.c.due <= by)
+    rows = reader.connection.execute(
+        query.order_by(deliveries.c.due, deliveries.c.seq).limit(limit)
+    )
     return sorted((Delivery(*row) for row in rows), key=lambda each: each.seq)
 
 
@@ -36,10 +38,6 @@ def failed(
     )
     rows = connection.execute(query.order_by(deliveries.c.seq).limit(limit))
     return [Delivery(*row) for row in rows]
-
-
-def put(connection: Connection, owed: Sequence[Delivery]) -> None:
-    bulk.write(connection, [(deliveries, "upsert", owed)])
 
 
 def settle(connection: Connection, done: Sequence[Delivery]) -> None:

@@ -1,7 +1,7 @@
 """What admins see of the followers, and do to them. None of it takes the head lock."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from typing_extensions import TypedDict
 
@@ -17,15 +17,6 @@ from projections.filters import Paging, place_of
 
 KAFKA = "kafka"
 WEBHOOK_PREFIX = "wh_"
-
-
-class Lag(NamedTuple):
-    tenant: str
-    follower: str
-    kind: str
-    """`kafka`, `webhook`, `callback` or `messages`. It tells nothing about a tenant."""
-    events: int
-    failing: bool
 
 
 class FollowerView(TypedDict):
@@ -48,12 +39,10 @@ class DeliveryView(TypedDict):
     next_attempt_at: datetime | None
 
 
-def follower_lags(service: Service) -> list[Lag]:
-    """How many events each follower of each tenant has yet to read. Blocks for one query."""
-    return [
-        Lag(each.tenant, each.name, _kind(each.name), size - each.position, each.error is not None)
-        for each, size, *_ in survey(service)
-    ]
+def follower_lags(service: Service) -> dict[tuple[str, str], int]:
+    """By tenant and kind, the most events that a follower has yet to read. Names may hold hosts."""
+    lags = sorted((size - each.position, each) for each, size, *_ in survey(service))
+    return {(each.tenant, _kind(each.name)): lag for lag, each in lags}
 
 
 def list_followers(reader: Reader) -> list[FollowerView]:

@@ -7,16 +7,17 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, or_, select
 
 from foureyes.engine.committer import unavailable
 from foureyes.engine.reader import Reader
-from foureyes.service.delivery import cursors, deliveries
+from foureyes.service.delivery import cursors, deliveries, schema
 from foureyes.service.delivery.cursors import Cursor, Standing
 from foureyes.service.delivery.deliveries import Delivery
 from foureyes.service.service import Service
+from ledger import bulk
 from ledger.database import DatabaseUnavailable
 from ledger.envelope import to_micros
 from ledger.schema import checkpoints, events
@@ -69,10 +70,6 @@ def _writing(service: Service, *, atomic: bool = False) -> AbstractContextManage
     return connected(service, atomic=atomic or service.database.is_sqlite)
 
 
-def now_micros(service: Service) -> int:
-    return to_micros(service.clock())
-
-
 def backoff_micros(failures: int, max_seconds: int) -> int:
     return min(SECOND << min(failures - 1, 20), max_seconds * SECOND)
 
@@ -83,7 +80,10 @@ def survey(service: Service) -> list[Standing]:
 
 
 def begin(reader: Reader, name: str, position: int) -> None:
-    cursors.create(reader.connection, [Cursor(reader.tenant, name, position)])
+    """Give a follower its cursor, unless it has one."""
+    bulk.write(
+        reader.connection, [(schema.cursors, "ignore", [Cursor(reader.tenant, name, position)])]
+    )
 
 
 def take(service: Service, tenant: str, name: str, lease: timedelta) -> Cursor | None:
@@ -120,7 +120,7 @@ def save(service: Service, taken: Cursor, progress: Progress) -> bool:
             error=progress.error,
         ):
             return False
-        deliveries.put(connection, progress.owed)
+        bulk.write(connection, [(schema.deliveries, "upsert", progress.owed)])
         deliveries.settle(connection, progress.settled)
         if any(each.due is None for each in progress.owed):
             deliveries.purge(connection, taken.tenant, taken.name, to_micros(now - KEEP_GIVEN_UP))
@@ -131,21 +131,20 @@ def read_on(reader: Reader, start: int, span: int, types: Sequence[str] = ()) ->
     """Among the next `span` events, those of the given types (`*` is a wildcard), or all."""
     size = reader.log.head().size
     end = max(start, min(size, start + span))
-    query = select(events.c.envelope).order_by(events.c.seq)
-    query = query.where(events.c.tenant == reader.tenant, events.c.seq.between(start, end - 1))
+    wanted: list[Any] = [events.c.seq.between(start, end - 1)]
     if types:
         patterns = (each.replace("_", "/_").replace("*", "%") for each in types)
-        query = query.where(or_(*(events.c.type.like(each, escape="/") for each in patterns)))
-    leaves = [envelope.encode() for envelope in reader.connection.scalars(query)]
-    return Stretch(leaves, end, end < size)
+        wanted.append(or_(*(events.c.type.like(each, escape="/") for each in patterns)))
+    return Stretch(_leaves(reader, *wanted), end, end < size)
 
 
 def leaves_at(reader: Reader, seqs: Sequence[int]) -> list[bytes]:
-    if not seqs:
-        return []
-    query = select(events.c.envelope).order_by(events.c.seq)
-    query = query.where(events.c.tenant == reader.tenant, events.c.seq.in_(seqs))
-    return [envelope.encode() for envelope in reader.connection.scalars(query)]
+    return _leaves(reader, events.c.seq.in_(seqs)) if seqs else []
+
+
+def _leaves(reader: Reader, *wanted: Any) -> list[bytes]:
+    query = select(events.c.envelope).where(events.c.tenant == reader.tenant, *wanted)
+    return [leaf.encode() for leaf in reader.connection.scalars(query.order_by(events.c.seq))]
 
 
 def checkpoints_between(reader: Reader, after_size: int, up_to_size: int) -> list[SignedNote]:
@@ -155,10 +154,6 @@ def checkpoints_between(reader: Reader, after_size: int, up_to_size: int) -> lis
     )
     query = query.order_by(checkpoints.c.size).limit(MAX_CHECKPOINTS_AT_ONCE)
     return [SignedNote(*row) for row in reader.connection.execute(query)]
-
-
-def due_deliveries(reader: Reader, name: str, by: int, limit: int) -> list[Delivery]:
-    return deliveries.due(reader.connection, reader.tenant, name, by, limit)
 
 
 def position_at(reader: Reader, time: datetime) -> int:

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from foureyes.engine.committer import damaged, unavailable
+from foureyes.engine.committer import damaged
+from foureyes.service.delivery.following import connected
 from foureyes.service.service import Service
 from ledger.appender import lock_head, outdate_caches
-from ledger.database import DatabaseUnavailable
 from ledger.log import DamagedLog, Log
 from projections.replay import Progress, Replay, quietly
 
@@ -16,7 +16,7 @@ def rebuild(service: Service, tenant: str, progress: Progress = quietly) -> int:
     Gives the number of events replayed.
     """
     try:
-        with service.database.transaction() as connection:
+        with connected(service, atomic=True) as connection:
             head, log = lock_head(connection, tenant), Log(connection, tenant)
             replay = Replay(log, connection)
             for envelopes in log.pages(0, head.size):
@@ -25,8 +25,6 @@ def rebuild(service: Service, tenant: str, progress: Progress = quietly) -> int:
             if replay.size != head.size:
                 raise DamagedLog(f"event {replay.size} is missing")
             outdate_caches(connection, head)
-    except DatabaseUnavailable as error:
-        raise unavailable(error) from None
     except (DamagedLog, msgspec.DecodeError) as error:
         raise damaged(error) from None
     return head.size

@@ -43,8 +43,5 @@ def read_vitals(service: Service) -> Vitals:
         for tenant, status, depth, micros in reader.connection.execute(_QUEUES):
             depths[tenant, status] = depth
             ages[tenant, status] = max((reader.now - from_micros(micros)).total_seconds(), 0)
-    lags: Samples = {}
-    # By kind, since a follower's name may hold a host.
-    for each in sorted(follower_lags(service), key=lambda each: each.events):
-        lags[each.tenant, each.kind] = each.events
+    lags: Samples = dict(follower_lags(service).items())
     return Vitals({(tenant,): size for tenant, size in sizes.items()}, depths, ages, lags)
