@@ -103,7 +103,7 @@ class Entries:
         return {known[each] for each in action_ids if each in known}
 
     def reasons(self, reason_ids: Iterable[str]) -> set[Entry]:
-        """The events that keep these reasons. An erasure's is in its proposal too."""
+        """The events whose payloads hold these reasons, and the actions that approved them."""
         matches = filter(None, map(_REASON_ID.fullmatch, reason_ids))
         wanted = {(int(match[2]), _REASON_EVENTS.get(match[1])) for match in matches}
         found = [

@@ -138,7 +138,7 @@ def _within_any(scope: Scope, table: Any) -> Condition:
 
 
 def _request_is_approvable(scope: Scope, table: Any) -> Condition:
-    """Whether the row's request id leads to it from an approvable action: see `request_joins`."""
+    """Whether the caller may approve an action that `request_joins` groups with this row."""
     row, other = table.c, _neighbour.c
     joined = or_(
         row.on_behalf_of.is_(None),

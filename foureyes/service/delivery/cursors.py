@@ -4,7 +4,6 @@ Seqs are gapless and commit in order, so a position alone says what has been see
 microseconds. A clock that is wrong can cost a repeat or a delay, never an event.
 """
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
@@ -55,11 +54,6 @@ def standings(connection: Connection, tenant: str | None = None) -> list[Standin
     return [Standing(Cursor._make(row[:-3]), *row[-3:]) for row in connection.execute(query)]
 
 
-def create(connection: Connection, new: Iterable[Cursor]) -> None:
-    """A cursor that exists already stays as it is."""
-    bulk.write(connection, [(cursors, "ignore", sorted(new))])
-
-
 def take(
     connection: Connection, tenant: str, name: str, holder: str, now: int, until: int
 ) -> Cursor | None:
@@ -70,7 +64,7 @@ def take(
 
 
 def change(connection: Connection, taken: Cursor, **values: Any) -> bool:
-    """False, with nothing changed, if the cursor has passed to someone else since."""
+    """Update a leased cursor. False, with nothing changed, if the lease has since been lost."""
     mine = _named(taken.tenant, taken.name) & (cursors.c.holder == taken.holder)
     return connection.execute(update(cursors).where(mine).values(values)).rowcount == 1
 

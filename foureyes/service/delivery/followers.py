@@ -1,7 +1,7 @@
 """What admins see of the followers, and do to them. None of it takes the head lock."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from typing_extensions import TypedDict
 
@@ -17,15 +17,6 @@ from projections.filters import Paging, place_of
 
 KAFKA = "kafka"
 WEBHOOK_PREFIX = "wh_"
-
-
-class Lag(NamedTuple):
-    tenant: str
-    follower: str
-    kind: str
-    """`kafka`, `webhook`, `callback` or `messages`. It tells nothing about a tenant."""
-    events: int
-    failing: bool
 
 
 class FollowerView(TypedDict):
@@ -48,12 +39,10 @@ class DeliveryView(TypedDict):
     next_attempt_at: datetime | None
 
 
-def follower_lags(service: Service) -> list[Lag]:
-    """How many events each follower of each tenant has yet to read. Blocks for one query."""
-    return [
-        Lag(each.tenant, each.name, _kind(each.name), size - each.position, each.error is not None)
-        for each, size, *_ in survey(service)
-    ]
+def follower_lags(service: Service) -> dict[tuple[str, str], int]:
+    """By tenant and kind, the most events that a follower has yet to read. Names may hold hosts."""
+    lags = sorted((size - each.position, each) for each, size, *_ in survey(service))
+    return {(each.tenant, _kind(each.name)): lag for lag, each in lags}
 
 
 def list_followers(reader: Reader) -> list[FollowerView]:
@@ -66,7 +55,7 @@ def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[Deliver
     reader.scope.require("admin", "audit")
     _find(reader, name)
     first_seq = place_of(paging.cursor or "0")
-    # An event has two at most, a message and its reminder, and is listed once.
+    # An event has at most two deliveries, a message and its reminder, and is listed once.
     rows = deliveries.failed(
         reader.connection, reader.tenant, name, first_seq, paging.limit * 2 + 1
     )
@@ -89,7 +78,7 @@ def failed_deliveries(reader: Reader, name: str, paging: Paging) -> Page[Deliver
 
 
 def retry(reader: Reader, name: str) -> int:
-    """Try again now, what was given up too. Gives the number of failed deliveries."""
+    """Retry every failed delivery now, even those that were given up. Gives their number."""
     reader.scope.require("admin")
     _find(reader, name)
     count = deliveries.retry(reader.connection, reader.tenant, name)
