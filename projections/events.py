@@ -30,6 +30,7 @@ class Noted(Event, frozen=True):
     prompt_version: str | None = None
     usage: dict[str, int] | None = None
     conversation_id: str | None = None
+    alias: str | None = None
 
 
 EVENT_TYPES.update(dict.fromkeys(NOTE_TYPES, Noted))

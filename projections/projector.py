@@ -110,6 +110,8 @@ def _note_outcome(workspace: Workspace, action: Action) -> None:
 
 def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
     workspace.put(NOTES, note_key(envelope.owner, note.id), Seen(envelope.seq))
+    if note.alias and workspace.get(NOTES, key := note_key(envelope.owner, note.alias)).seq is None:
+        workspace.put(NOTES, key, Seen(envelope.seq))
     if note.conversation_id:
         linking.link_conversation(workspace, note.conversation_id, envelope.seq)
     view = RequestView(workspace, envelope)

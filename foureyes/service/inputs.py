@@ -152,6 +152,7 @@ class Usage(Input):
 
 class Note(Input):
     id: Id = Field(description="Unique for the agent. A note whose id is known is dropped.")
+    alias: Id | None = Field(None, description="A later note with this id is dropped too.")
     type: NoteType
     request_id: Id
     conversation_id: ConversationId = None

@@ -18,6 +18,7 @@ class Action(msgspec.Struct, frozen=True, kw_only=True):
     claim_id: str | None = None
     revision: int = 1
     risk: str | None = None
+    conversation_id: str | None = None
     on_behalf_of: str | None = None
     business_id: str | None = None
     arguments: dict[str, Any] | None = None

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -77,12 +77,33 @@ class Adapter:
         self._conversation = functools.lru_cache(maxsize=1024)(Request)
 
     def request(self, conversation: object = None) -> Request:
-        """The open `gate.request`, or else one named after the framework's conversation."""
+        """The open `gate.request`, or else one named after the framework's conversation.
+
+        An agent that runs inside a tool stays in the conversation of that tool's call.
+        """
         if scope := Scope.current():
-            return scope.request
+            request = scope.request
+            if conversation is None or request.conversation_id or scope.tool:
+                return request
+            return request.in_conversation(str(conversation))
         if conversation is None:
             raise UsageError("This run has no id. Start and resume it in `with gate.request(ID)`.")
-        return self._conversation(str(conversation))
+        return self._conversation(str(conversation)).in_conversation(str(conversation))
+
+    def before_model(self, request: Request, texts: Sequence[str], *, ends_new: bool) -> None:
+        """Record the user's messages that the model is about to read. See `record_turns`."""
+        request.is_prompted = True
+        if (outer := Scope.innermost_tool()) is None:
+            self.gate.record_turns(request, texts, ends_new=ends_new)
+        elif ends_new and texts:
+            # A model wrote this prompt for a sub-agent. As the user's, it would ground anything.
+            note_id, body = self.gate.key(outer.key, *texts), {"text": texts[-1]}
+            self.gate.note("message", request=request, id=note_id, name="agent", body=body)
+
+    def before_tool(self, request: Request, texts: Sequence[str], *, ends_new: bool) -> None:
+        """The same, for a run whose model calls do not pass through the adapter."""
+        if not request.is_prompted and Scope.innermost_tool() is None:
+            self.gate.record_turns(request, texts, ends_new=ends_new)
 
     def key(self, request: Request, *parts: Any) -> str:
         """The key for the call that these values single out among those of its conversation."""
@@ -120,14 +141,13 @@ class Adapter:
     ) -> Outcome:
         """Run the call if it may run and has not yet. Raises ActionError if there is no result."""
         request, key = call.request, call.key
-        action = await admission.admit(channel, call, self.wait_seconds)
+        action = await admission.admit(self.gate.link, channel, call, self.wait_seconds)
         if place is not None:
             _note_answer(request, place, key)
         if not action.execute:
             return Outcome(action, None, execution.stored_result(action))
         # Governed calls inside the tool are counted from zero each time that it runs.
-        ids = (request.on_behalf_of, request.business_id, request.related_ids)
-        call = replace(call, request=Request(request.id, *ids, request.callback_url))
+        call = replace(call, request=request.counted_anew())
         try:
             ran, action = await execution.perform(self.gate.link, channel, call, action, run)
         except (ActionError, InvalidCall) as error:

@@ -1,9 +1,7 @@
 """Getting the right to run a call: propose it, wait for a decision, and claim it."""
 
-import asyncio
 import os
 import time
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -23,18 +21,18 @@ from foureyes_sdk.errors import (
     Unavailable,
 )
 from foureyes_sdk.http import Answer
+from foureyes_sdk.link import Link
 from foureyes_sdk.memory import Memory
 from foureyes_sdk.reports import never_started
 
 LONG_POLL_SECONDS = 55.0
-NOTES_FIRST_SECONDS = 1.0
 
 _unsure_claims = Memory()
 """The ids of claims that may have won without our hearing of it. The same call sends its again."""
 
 
 async def admit(
-    channel: Channel, call: Call, wait_seconds: float, action_id: str | None = None
+    link: Link, channel: Channel, call: Call, wait_seconds: float, action_id: str | None = None
 ) -> Action:
     """Return the call's action once it is ours to run, or has already succeeded. Otherwise raise.
 
@@ -46,7 +44,7 @@ async def admit(
     claim_id = unsure_claim_id or os.urandom(16).hex()
     try:
         if action_id is None:
-            action = await propose(channel, call, claim_id)
+            action = await propose(link, channel, call, claim_id)
         else:
             action = await watch(channel, action_id, deadline)
         if unsure_claim_id and action.status == "unknown":
@@ -55,6 +53,7 @@ async def admit(
         while not action.execute and action.status != "succeeded":
             held = None
             if action.status == "approved" or (action.status == "running" and may_be_ours):
+                await link.outbox.arrived(channel, call.request)
                 action, held = await _claim(channel, call, action, claim_id)
                 may_be_ours = held is not None
                 if action.execute or action.status == "succeeded":
@@ -74,12 +73,9 @@ async def admit(
     return action
 
 
-async def propose(channel: Channel, call: Call, claim_id: str | None = None) -> Action:
+async def propose(link: Link, channel: Channel, call: Call, claim_id: str | None = None) -> Action:
     """Propose a call, or find the action that it already has. With `claim_id`, claim it too."""
-    notes_sent = call.request.notes_sent
-    if notes_sent is not None and not notes_sent.done():
-        # A reviewer should find the intent beside the action, and a trace should read in order.
-        await channel.run(_wait_a_moment_for(notes_sent))
+    await link.outbox.arrived(channel, call.request)
     body = call.proposal()
     if claim_id is not None:
         body |= {"claim": True, "claim_id": claim_id}
@@ -122,10 +118,6 @@ async def watch(
 
 def action_path(action_id: str) -> str:
     return f"/v1/actions/{quote(action_id, safe='')}"
-
-
-async def _wait_a_moment_for(notes_sent: Future[None]) -> None:
-    await asyncio.wait([asyncio.wrap_future(notes_sent)], timeout=NOTES_FIRST_SECONDS)
 
 
 def _key_is_taken(call: Call, answer: Answer) -> bool:

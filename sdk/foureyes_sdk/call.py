@@ -49,6 +49,7 @@ class Call:
             "tool": self.tool,
             "arguments": self.arguments,
             "request_id": request.id,
+            "conversation_id": request.conversation_id,
             "idempotency_key": self.key,
             "on_behalf_of": request.on_behalf_of,
             "business_id": request.business_id,

@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, cast, overload
@@ -86,16 +86,22 @@ class Client:
         id: str,
         *,
         intent: str | None = None,
+        conversation_id: str | None = None,
         on_behalf_of: str | None = None,
         business_id: str | None = None,
         related_ids: Iterable[str] = (),
         callback_url: str | None = None,
     ) -> Request:
-        """Start a run of one user request. A later run with the same id repeats no write."""
+        """Start a run of one user request. A later run with the same id repeats no write.
+
+        Give every request of a chat the same `conversation_id`, and the policy can read what was
+        said and looked up in the earlier ones.
+        """
         related = (related_ids,) if isinstance(related_ids, str) else tuple(related_ids)
-        request = Request(id, on_behalf_of, business_id, related, callback_url)
+        request = Request(id, on_behalf_of, business_id, related, callback_url, conversation_id)
         if intent is not None:
-            self.record_intent(request, intent)
+            self.record_turns(request, [intent], ends_new=True)
+            request.intent = intent
         return request
 
     def note(
@@ -105,6 +111,9 @@ class Client:
         request = request or _scope_for("note").request
         if unknown := fields.keys() - NoteFields.__optional_keys__:
             raise UsageError(f"A note has no fields {sorted(unknown)}. Put them in `body`.")
+        self._send_note(type, request, fields)
+
+    def _send_note(self, type: NoteType, request: Request, fields: Mapping[str, Any]) -> None:
         note = {
             "id": os.urandom(16).hex(),
             "type": type,
@@ -112,13 +121,15 @@ class Client:
             "occurred_at": datetime.now(UTC).isoformat(),
         }
         given = {
+            "conversation_id": request.conversation_id,
             "on_behalf_of": request.on_behalf_of,
             "business_id": request.business_id,
             "related_ids": request.related_ids or None,
             **fields,
         }
         note |= {name: values.recorded(value) for name, value in given.items() if value is not None}
-        request.notes_sent = self.link.outbox.put_note(wire.encode(note))
+        is_said = type == "intent" or (type == "message" and note.get("name") == "user")
+        self.link.outbox.put_note(wire.encode(note), request, is_turn=is_said)
 
     @contextmanager
     def step(self, name: str, body: Any = None) -> Iterator[None]:
@@ -190,10 +201,19 @@ class Client:
         """For adapters: an id made from these values, the same in every process."""
         return self._endpoint.key(*parts)
 
-    def record_intent(self, request: Request, text: str) -> None:
-        """For adapters: record what the user asked for, once however often the request runs."""
-        note_id = self.key("intent", request.id, request.on_behalf_of, text)
-        self.note("intent", request=request, id=note_id, body={"text": text})
+    def record_turns(self, request: Request, texts: Sequence[str], *, ends_new: bool) -> None:
+        """For adapters: record the user's messages, once however often the request runs.
+
+        `texts` are oldest first. `ends_new` says that the model has yet to answer the last.
+        """
+        turns = self.link.turns(request.history)
+        with turns.lock:
+            for turn in turns.unrecorded(request, texts, ends_new=ends_new):
+                fields = {"id": turn.id, "alias": turn.alias, "body": {"text": turn.text}}
+                if turn.is_intent:
+                    self._send_note("intent", request, fields)
+                else:
+                    self._send_note("message", request, fields | {"name": "user"})
 
     async def _get(self, channel: Channel, action_id: str, wait: float) -> Action:
         deadline = time.monotonic() + seconds(wait, "wait")

@@ -84,11 +84,12 @@ async def perform(
         if not scope.was_forked:
             failure = report(described(error), error)
             if isinstance(error, Exception):
-                await _deliver(link, channel, failure)
+                await _deliver(link, channel, call, failure)
             else:
-                link.outbox.put_report(failure)  # A cancelled or interrupted caller is not kept.
+                # A cancelled or interrupted caller is not kept waiting.
+                link.outbox.put_report(failure, call.request)
         raise
-    return ran, await _deliver(link, channel, report(record, ran.error, finished)) or action
+    return ran, await _deliver(link, channel, call, report(record, ran.error, finished)) or action
 
 
 def stored_result(action: Action) -> Any:
@@ -163,11 +164,11 @@ def _is_lazy(value: Any) -> bool:
     return isinstance(value, lazy)
 
 
-async def _deliver(link: Link, channel: Channel, report: Report) -> Action | None:
+async def _deliver(link: Link, channel: Channel, call: Call, report: Report) -> Action | None:
     try:
         return await report.send(channel)
     except BaseException as error:
-        link.outbox.put_report(report)
+        link.outbox.put_report(report, call.request)
         if not isinstance(error, Exception):
             raise
         return None

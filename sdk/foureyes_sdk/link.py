@@ -1,6 +1,7 @@
 """All that one client has in one process: its connections, its heartbeats and its outbox."""
 
 import asyncio
+import functools
 
 from foureyes_sdk.batching import Batcher
 from foureyes_sdk.channel import Channel
@@ -8,6 +9,9 @@ from foureyes_sdk.heartbeats import Heartbeats
 from foureyes_sdk.http import Answer, Endpoint
 from foureyes_sdk.outbox import Outbox
 from foureyes_sdk.reports import never_started
+from foureyes_sdk.turns import Turns
+
+MAX_CONVERSATIONS = 1024
 
 
 class Link:
@@ -17,6 +21,8 @@ class Link:
         self.blocking = Channel(in_background, blocks=True)
         self.heartbeats = Heartbeats(in_background)
         self.outbox = Outbox(Channel(in_background, blocks=False))
+        self.turns = functools.lru_cache(MAX_CONVERSATIONS)(lambda _: Turns(endpoint.key))
+        """By `Request.history`."""
         self._loops: dict[asyncio.AbstractEventLoop, Channel] = {}
 
     def on_loop(self) -> Channel:

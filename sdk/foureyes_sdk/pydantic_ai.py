@@ -19,7 +19,14 @@ from pydantic_ai.capabilities import (
     WrapModelRequestHandler,
     WrapOutputProcessHandler,
 )
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturn, UserPromptPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelResponse,
+    TextContent,
+    ToolReturn,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
@@ -91,8 +98,9 @@ class FourEyes(AbstractCapability[Any]):
     ) -> ModelResponse:
         adapter = self._adapter
         request = adapter.request(ctx.conversation_id)
-        if request_context.messages and (intent := _prompt(request_context.messages[-1])):
-            adapter.gate.record_intent(request, intent)
+        said = [_said(message, ctx) for message in ctx.messages]
+        texts = [text for each in said for text in each]
+        adapter.before_model(request, texts, ends_new=bool(said and said[-1]))
         started = time.perf_counter()
         try:
             response = await handler(request_context)
@@ -191,7 +199,22 @@ def _fields_of_one_model(
         return None
 
 
+def _said(message: ModelMessage, ctx: RunContext[Any]) -> list[str]:
+    """What the user wrote. Beside a tool's result, a "user prompt" may be that tool's content."""
+    parts = [part for part in message.parts if isinstance(part, UserPromptPart)]
+    if any(isinstance(part, ToolReturnPart) for part in message.parts):
+        parts = [part for part in parts[-1:] if part.content == ctx.prompt]
+    return ["\n".join(_texts(part)) for part in parts]
+
+
+def _texts(part: UserPromptPart) -> list[str]:
+    content = [part.content] if isinstance(part.content, str) else part.content
+    texts = (item.content if isinstance(item, TextContent) else item for item in content)
+    return [text for text in texts if isinstance(text, str)]
+
+
 def _prompt(message: ModelMessage) -> str:
+    """What places a call in its conversation. Keys are made from it, so it must not change."""
     texts: list[str] = []
     for part in message.parts:
         if isinstance(part, UserPromptPart):

@@ -1,9 +1,9 @@
 """A request, and the rule for which request the running code belongs to."""
 
+import copy
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -29,15 +29,20 @@ class Request:
         business_id: str | None = None,
         related_ids: tuple[str, ...] = (),
         callback_url: str | None = None,
+        conversation_id: str | None = None,
     ) -> None:
-        if not isinstance(id, str) or not 0 < len(id) <= MAX_ID_CHARS:
-            raise UsageError(f"A request id is a string of 1 to {MAX_ID_CHARS} characters.")
-        self.id = id
+        self.id = _checked(id, "request")
+        self.conversation_id = (
+            None if conversation_id is None else _checked(conversation_id, "conversation")
+        )
         self.on_behalf_of = on_behalf_of
         self.business_id = business_id
         self.related_ids = related_ids
         self.callback_url = callback_url
-        self.notes_sent: Future[None] | None = None
+        self.intent: str | None = None
+        """What `Client.request` was told that the user asked for."""
+        self.is_prompted = False
+        """Whether an adapter has seen what the model was given."""
         self.answered: dict[object, tuple[str, str]] = {}
         """For each id that a model gave a call: the prompt and key of the last call answered."""
         self.spent_keys: set[str] = set()
@@ -45,6 +50,25 @@ class Request:
         self._counts: dict[object, int] = {}
         self._unfinished: dict[object, set[int]] = {}
         self._scope: Scope | None = None
+        self._in_conversations: dict[str, Request] = {}
+
+    @property
+    def history(self) -> tuple[str, str | None]:
+        """Names the earlier events that a policy may read for this request's calls."""
+        return self.conversation_id or self.id, self.on_behalf_of
+
+    def in_conversation(self, conversation_id: str) -> "Request":
+        """The same request, as a turn of a framework's conversation. It may serve several."""
+        if (turn := self._in_conversations.get(conversation_id)) is None:
+            turn = copy.copy(self)
+            turn.conversation_id = _checked(conversation_id, "conversation")
+            turn = self._in_conversations.setdefault(conversation_id, turn)
+        return turn
+
+    def counted_anew(self) -> "Request":
+        """A request with the same ids, which knows of no call yet."""
+        ids = (self.on_behalf_of, self.business_id, self.related_ids)
+        return Request(self.id, *ids, self.callback_url, self.conversation_id)
 
     def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a function as part of this request: `pool.submit(request.run, refund, "A1")`."""
@@ -86,6 +110,12 @@ class Request:
 
     async def __aexit__(self, *_: Any) -> None:
         self.__exit__()
+
+
+def _checked(any_id: str, kind: str) -> str:
+    if not isinstance(any_id, str) or not 0 < len(any_id) <= MAX_ID_CHARS:
+        raise UsageError(f"A {kind} id is a string of 1 to {MAX_ID_CHARS} characters.")
+    return any_id
 
 
 class RunningTool:

@@ -134,7 +134,7 @@ class Tool:
         link = self._link()
         channel = link.on_loop() if self._is_async else link.blocking
         try:
-            action = await admission.admit(channel, call, wait, action_id)
+            action = await admission.admit(link, channel, call, wait, action_id)
         except BaseException as error:
             if isinstance(error, Pending | Running) or not isinstance(error, ActionError):
                 call.request.give_back_turn(*turn)

@@ -20,6 +20,8 @@ class Network(ThreadingHTTPServer):
         self.tunnels = []
         """The headers of each request for a tunnel. None is granted."""
         self.down = False
+        self.refuses = None
+        """The end of the paths that get no answer."""
         self.lose_next_answer_to = None
         self.max_body_bytes = float("inf")
         self.answers_flow = threading.Event()
@@ -36,7 +38,7 @@ class _Relay(BaseHTTPRequestHandler):
     def relay(self):
         network = self.server
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if network.down:
+        if network.down or (network.refuses and self.path.endswith(network.refuses)):
             return
         network.paths.append(self.path)
         if len(body) > network.max_body_bytes:

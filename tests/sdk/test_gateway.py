@@ -219,6 +219,19 @@ def test_repeats_timeouts_errors_and_a_crashed_upstream(gateway, desk, rid):
         assert [action["on_behalf_of"] for action in desk.actions(rid)] == ["raj"]
         assert len(desk.notes(rid, "intent")) == 1
 
+    async def a_sitting_is_one_conversation_unless_the_host_says_otherwise(client):
+        async def conversation(**named):
+            meta = {f"foureyes/{name}": value for name, value in named.items()}
+            result = await client.call_tool("get_order", meta=meta)
+            return desk.action(action_id(result))["conversation_id"]
+
+        assert await conversation() == await conversation() is not None
+        assert await conversation(request_id=f"{rid}-2") is None
+        for text in ("yes", "yes", "no", "yes"):
+            assert await conversation(conversation_id=rid, intent=text) == rid
+        said = desk.send("GET", "/events", conversation_id=rid, type="intent")["items"]
+        assert [each["payload"]["body"]["text"] for each in said] == ["yes", "no", "yes"]
+
     async def run():
         async with gateway.over_stdio("--on-behalf-of", "raj") as client:
             await identical_calls_that_were_answered_are_new_actions(client)
@@ -226,6 +239,7 @@ def test_repeats_timeouts_errors_and_a_crashed_upstream(gateway, desk, rid):
             await an_error_result_is_not_tried_again(client)
             await an_approval_outlives_the_upstream(client)
             await the_host_may_name_the_request(client)
+            await a_sitting_is_one_conversation_unless_the_host_says_otherwise(client)
 
     asyncio.run(run())
     assert [amount for _, amount in bank.payments()] == [1, 1, 80, 15, 13, 800]

@@ -38,6 +38,9 @@ class RecordNotes(Command[Recorded]):
         workspace = transaction.workspace
         for key in self._keys:
             workspace.want(NOTES, key)
+        for note in self._notes:
+            if note.alias:
+                workspace.want(NOTES, note_key(self._owner, note.alias))
         names = {(note.request_id, note.on_behalf_of) for note in self._notes}
         requests = [_About(self._owner, None, each, None, (), user) for each, user in names]
         unloaded = [about for about in requests if not want_request(workspace, about)]
@@ -63,6 +66,7 @@ class RecordNotes(Command[Recorded]):
                     note.prompt_version,
                     _tokens(note.usage) if note.usage else None,
                     note.conversation_id,
+                    note.alias,
                 ),
                 None if note.body is None else {"body": note.body},
                 about=_About(

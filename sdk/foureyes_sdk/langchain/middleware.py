@@ -66,8 +66,10 @@ class FourEyes(AgentMiddleware[Any, Any]):
     @contextmanager
     def _recorded(self, call: ModelRequest[Any]) -> Iterator[list[BaseMessage]]:
         request = self._request()
-        if call.messages and isinstance(call.messages[-1], HumanMessage):
-            self._adapter.gate.record_intent(request, str(call.messages[-1].text))
+        # From the state, since other middleware may have trimmed or added to what the model gets.
+        messages = _messages(call.state) or call.messages
+        is_new = bool(_said(messages[-1:]))
+        self._adapter.before_model(request, _said(messages), ends_new=is_new)
         name = getattr(call.model, "model_name", None) or getattr(call.model, "model", None)
         replies: list[BaseMessage] = []
         started = time.perf_counter()
@@ -97,6 +99,7 @@ class FourEyes(AgentMiddleware[Any, Any]):
         handler: Callable[[ToolCallRequest], Awaitable[Output]],
     ) -> Output:
         asked, context = request.tool_call, self._request()
+        self._adapter.before_tool(context, _said(_messages(request.state)), ends_new=False)
         schema = argument_model(request.tool)
         arguments = with_defaults(asked["args"], schema.model_json_schema() if schema else {})
 
@@ -129,13 +132,26 @@ def _thread_id() -> str | None:
     return None if thread_id is None else str(thread_id)
 
 
-def _place(request: ToolCallRequest) -> tuple[Place, Any]:
-    """The call's place in its thread, and what tells it from a twin in the same message."""
-    state, asked = request.state, request.tool_call
+def _messages(state: Any) -> list[Any]:
     messages = state.get("messages") if isinstance(state, Mapping) else state
     messages = getattr(messages, "messages", messages)
+    return messages if isinstance(messages, list) else []
+
+
+def _said(messages: list[Any]) -> list[str]:
+    """What the user wrote. LangChain marks what it writes in their name, such as a summary."""
+    return [
+        str(each.text)
+        for each in messages
+        if isinstance(each, HumanMessage) and "lc_source" not in each.additional_kwargs
+    ]
+
+
+def _place(request: ToolCallRequest) -> tuple[Place, Any]:
+    """The call's place in its thread, and what tells it from a twin in the same message."""
+    asked = request.tool_call
     prompt, latest_prompt, uses, twins = "", "", 0, []
-    for message in messages if isinstance(messages, list) else ():
+    for message in _messages(request.state):
         if isinstance(message, HumanMessage):
             latest_prompt = str(message.text)
         elif isinstance(message, AIMessage) and (

@@ -56,6 +56,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     )
     add("--on-behalf-of", metavar="USER", help="the person that the agent acts for")
     add("--request-id", metavar="ID", help="file every call under this request")
+    add("--conversation-id", metavar="ID", help="file every call under this conversation")
     add(
         "--no-effect",
         action="append",

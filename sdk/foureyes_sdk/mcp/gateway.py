@@ -33,6 +33,7 @@ from foureyes_sdk.errors import (
 )
 from foureyes_sdk.execution import Ran, described
 from foureyes_sdk.mcp.journal import Entry, Journal
+from foureyes_sdk.mcp.sittings import Sittings
 from foureyes_sdk.mcp.upstream import Upstream, UpstreamDown, cause
 from foureyes_sdk.request import Request
 
@@ -54,6 +55,7 @@ class Settings:
     scope: Any  # Whatever tells this gateway's calls from another's in a shared journal.
     hold_seconds: float
     request_id: str | None
+    conversation_id: str | None
     on_behalf_of: str | None
     no_effect: Sequence[str]
 
@@ -70,6 +72,7 @@ class Gateway:
         self._journal, self._settings = journal, settings
         self._adapter = Adapter(gate, wait=settings.hold_seconds)
         self._period = ("", 0.0)
+        self._sittings = Sittings()
         self._calls: set[asyncio.Task[_Reply]] = set()
 
     def server(self, instructions: str | None) -> Server[Any]:
@@ -103,13 +106,15 @@ class Gateway:
         try:
             user = self._user(context)
             named = self._settings.request_id or _meta(context, "request_id")
-            digest = self._gate.key(
-                self._settings.scope, named, user, params.name, params.arguments or {}
-            )
-            entry = self._journal.open(digest, named or self._request_id(user))
-            request = Request(entry.request_id, user)
+            chat = self._settings.conversation_id or _meta(context, "conversation_id")
+            call = [named, user, params.name, params.arguments or {}]
+            digest = self._gate.key(self._settings.scope, *call, *filter(None, [chat]))
+            entry = self._journal.open(digest, named or self._request_id(user, chat))
+            if not (chat or named):  # A host that names its requests may serve many customers.
+                chat = self._sittings.conversation_id(user)
+            request = Request(entry.request_id, user, conversation_id=chat or None)
             if intent := _meta(context, "intent"):
-                self._gate.record_intent(request, intent)
+                self._gate.record_turns(request, [intent], ends_new=True)
         except (FourEyesError, sqlite3.Error) as error:
             return _error(f"Nothing ran. {error}")
         # A host that gives up must not cut a payment short. Its repeat collects the result.
@@ -205,11 +210,11 @@ class Gateway:
     def _caller(self, user: str | None) -> str:
         return self._gate.key(self._settings.scope, user)
 
-    def _request_id(self, user: str | None) -> str:
-        """For calls that name no request: one for each end user and period."""
+    def _request_id(self, user: str | None, conversation_id: str | None) -> str:
+        """For calls that name no request: one for each end user, conversation and period."""
         if time.monotonic() >= self._period[1]:
             self._period = (os.urandom(8).hex(), time.monotonic() + REQUEST_SECONDS)
-        return f"mcp-{self._gate.key(self._period[0], user)[:16]}"
+        return f"mcp-{self._gate.key(self._period[0], user, conversation_id)[:16]}"
 
 
 def _keep_seconds(action: Action) -> float:

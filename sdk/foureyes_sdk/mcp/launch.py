@@ -29,6 +29,7 @@ async def launch(options: argparse.Namespace) -> None:
         scope=[os.environ.get("FOUREYES_URL"), _agent(), options.url, options.command],
         hold_seconds=options.hold,
         request_id=options.request_id,
+        conversation_id=options.conversation_id,
         on_behalf_of=options.on_behalf_of,
         no_effect=options.no_effect,
     )

@@ -33,7 +33,7 @@ from foureyes_sdk.openai_agents import internals
 
 
 class FourEyes(RunHooks[Any]):
-    """Governs function tools, and as the run's hooks records its intent and model calls."""
+    """Governs function tools, and as the run's hooks records the user's turns and model calls."""
 
     def __init__(self, gate: Client, **options: Unpack[AdapterOptions]) -> None:
         self._adapter = Adapter(gate, **options)
@@ -67,7 +67,8 @@ class FourEyes(RunHooks[Any]):
             try:
                 history = internals.run_input(state, item)
                 call, _, _ = await governed.call(item.arguments or "", item.call_id or "", history)
-                action = await admission.propose(self._adapter.gate.link.on_loop(), call)
+                link = self._adapter.gate.link
+                action = await admission.propose(link, link.on_loop(), call)
             except InvalidCall as error:
                 state.reject(item, rejection_message=str(error))
                 continue
@@ -86,9 +87,8 @@ class FourEyes(RunHooks[Any]):
         system_prompt: str | None,
         input_items: list[TResponseInputItem],
     ) -> None:
-        request = self._adapter.request()
-        for prompt in _prompts(input_items[-1:]):
-            self._adapter.gate.record_intent(request, prompt)
+        is_new = bool(_prompts(input_items[-1:]))
+        self._adapter.before_model(self._adapter.request(), _prompts(input_items), ends_new=is_new)
         self._started.put((id(context), id(agent)), time.perf_counter())
 
     async def on_llm_end(
@@ -133,6 +133,7 @@ class _Governed:
             raise InvalidCall("The arguments are not a JSON object. Correct them and call again.")
         adapter, name = self._adapter, self.original.qualified_name
         request, prompts = adapter.request(), _prompts(history)
+        adapter.before_tool(request, prompts, ends_new=bool(_prompts(history[-1:])))
         parts = [request.id, call_id, name, asked]
         # The framework refuses an id that comes twice in one run, but not one from an earlier run.
         is_reused = any(item.get("call_id") == call_id for item in history)
@@ -152,7 +153,9 @@ class _Governed:
         channel, wait_seconds = self._adapter.gate.link.on_loop(), self._adapter.wait_seconds
         try:
             call, _, _ = await self.call(json.dumps(arguments), call_id, context.turn_input)
-            action = first = await admission.propose(channel, replace(call))
+            action = first = await admission.propose(
+                self._adapter.gate.link, channel, replace(call)
+            )
         except InvalidCall:
             return False  # _invoke meets the same error and tells the model.
         if wait_seconds and action.status == "pending":
