@@ -50,6 +50,8 @@ class Decision(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """By the `sum` expression that gave them."""
     totals: dict[str, Decimal] = {}
     """By meter: the total of the other live actions when this one was decided."""
+    read: dict[str, tuple[int, ...]] = {}
+    """The events that it read of history: by `facts.NAME`, `said`, and `args.PATH` if grounded."""
 
     @property
     def rules(self) -> list[str]:
@@ -128,6 +130,7 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     duration_ms: float | None = None
     succeeded_at: datetime | None = None
     conversation_id: str | None = None
+    claim_seq: int | None = None
     labels: Labels = {}
 
     @property

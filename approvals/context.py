@@ -1,6 +1,6 @@
 """All that a decision may know besides the action and the command."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Protocol
@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from approvals.action import Action
+from approvals.history.past import Past
 from approvals.tallies import RequestTally, SubjectTally
 from authz.assess import Call
 from authz.autonomy import Hold
@@ -42,3 +43,5 @@ class Context(msgspec.Struct):
     holds: Sequence[Hold]
     history: History
     now: datetime
+    past: Callable[[Call, int | None], Past]
+    """A call's own history, as it stood before an event or, for None, as it stands."""

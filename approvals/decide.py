@@ -16,6 +16,7 @@ from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.facts import change_of_facts, with_facts
 from approvals.judge import judge
+from approvals.recall import for_claim
 from authz.assess import Call, assess, require_few_ids
 
 
@@ -56,6 +57,8 @@ def decide(
         yield Step(passed)
         action = evolve(action, passed, Unrecorded(now))
     if call and isinstance(command, commands.Claim | commands.Restate):
+        if action.status in ("pending", "approved", "running"):
+            call = for_claim(call, action, context)
         known, call = call, with_facts(call, command.facts, context)
         if change := change_of_facts(action, known, call, context):
             yield change

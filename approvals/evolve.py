@@ -84,7 +84,8 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
     match event:
         case events.Claimed():
             action.status, action.claim_hash = event.status, event.claim_hash
-            action.claimed_at, action.lease_ms = stamp.time, event.lease_ms
+            action.claimed_at, action.claim_seq = stamp.time, stamp.seq
+            action.lease_ms = event.lease_ms
             action.expires_at = stamp.time + timedelta(milliseconds=event.lease_ms)
             action.decision = event.decision or action.decision
         case events.Reported():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from hashlib import sha256
+from typing import Any
 
 from approvals import events
 from approvals.action import Action, Ballot, Decision, Outcome
@@ -10,8 +11,9 @@ from approvals.commands import Claim, Heartbeat, Report
 from approvals.context import Context
 from approvals.errors import Conflict
 from approvals.events import Step
-from approvals.facts import assess_all_facts
+from approvals.facts import assess_all_facts, has_newer_facts
 from approvals.judge import judge
+from approvals.recall import as_decided
 from approvals.votes import standing_votes, suffice
 from authz.assess import Assessment, Call, assess, ids_in_result
 from authz.autonomy import Hold, binding_hold
@@ -68,7 +70,7 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
         agent = bare_name(action.owner)
         if assessment.tool is None and binding_hold(context.holds, agent, call.tool, TIERS[-1]):
             raise Conflict("held", HELD)
-        if call.newer_facts and not allows():
+        if has_newer_facts(call) and not allows():
             raise Conflict(
                 "not_approved",
                 "The new facts forbid the action. Do not run it: report it as failed.",
@@ -99,7 +101,7 @@ def _judge_claim(
     policy, now = context.policy, context.now
     assessment = assess_all_facts(policy, call, holds, now)
     decision = judge(assessment, context, action, claim=True)
-    if call.newer_facts is not None:
+    if has_newer_facts(call):
         on_first_facts = judge(assess(policy, call, holds, now), context, action, claim=True)
         if set(decision.reasons).difference(on_first_facts.reasons, action.decision.reasons):
             return assessment, decision, []
@@ -130,13 +132,21 @@ def report(action: Action, call: Call | None, command: Report, context: Context)
     elif outcome == "unknown" and (action.status == "failed" or action.decision.risk == "read"):
         status = "failed"
     flagged = action.resolved_by is not None and outcome not in (action.status, "unknown")
-    related = ids_in_result(context.policy, call, command.result, context.now) if call else ()
+    related = reported_ids(action, call, command.result, context) if call else ()
     duration_ms = None if command.duration_ms is None else float(command.duration_ms)
     late = action.status != "running"
     yield Step(
         events.Reported(status, outcome, duration_ms, related, late, flagged),
         {"result": command.result},
     )
+
+
+def reported_ids(action: Action, call: Call, result: Any, context: Context) -> tuple[str, ...]:
+    """The related ids that the policy takes from the action's result."""
+    policy = context.policy
+    if policy.result_ids_read_history(call.tool):
+        call = as_decided(policy, call, action, context.past(call, action.arguments_seq))
+    return ids_in_result(policy, call, result, context.now)
 
 
 def _require_claimant(action: Action, claim_id: str) -> None:

@@ -24,6 +24,8 @@ MAX_EVENTS_WITH_ALL_FACTS = 100
 def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> Call:
     """The call with the facts that the runtime now states. One that it leaves out stands."""
     known = call.newer_facts or call.facts
+    if stated and (plan := context.policy.history_plan(call.tool)):
+        stated = plan.without_own_facts(stated)
     if not stated or same(known, newer := known | stated):
         return call
     first, second = (
@@ -43,6 +45,10 @@ def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> C
     return replace(call, newer_facts=newer)
 
 
+def has_newer_facts(call: Call) -> bool:
+    return call.newer_facts is not None or call.newer_recalled is not None
+
+
 def change_of_facts(action: Action, before: Call, after: Call, context: Context) -> Step | None:
     """The step that records newer facts, if the action may yet be claimed."""
     if after is before or action.status not in ("pending", "approved"):
@@ -59,8 +65,14 @@ def assess_all_facts(
 ) -> Assessment:
     """Every reason that the first or the newer facts give, and the larger of each two amounts."""
     found = assess(policy, call, holds, now)
-    if call.newer_facts is not None:
-        newer = assess(policy, replace(call, facts=call.newer_facts), holds, now)
+    if has_newer_facts(call):
+        facts, recalled = call.newer_facts or call.facts, call.newer_recalled or call.recalled
+        newer = assess(policy, replace(call, facts=facts, recalled=recalled), holds, now)
+        first_read, newer_read = found.read or {}, newer.read or {}
+        found.read = {
+            name: tuple(sorted({*first_read.get(name, ()), *newer_read.get(name, ())}))
+            for name in first_read | newer_read
+        }
         found.reasons += [reason for reason in newer.reasons if reason not in found.reasons]
         # The budget may have skipped a limit in one of the two.
         others = {other.limit.name: other for other in newer.charges}

@@ -57,6 +57,7 @@ def judge(
         tool.self_approval,
         amounts,
         totals,
+        assessment.read or {},
     )
 
 
@@ -71,7 +72,7 @@ def _requirements(
         *(
             Requirement(reason.name or reason.code, reason.quorum, reason.approvers)
             for reason in reasons
-            if reason.code in ("rule", "limit", "budget")
+            if reason.code in ("rule", "limit", "budget", "grounded")
         ),
     ]
     highest: dict[tuple[str, str | None], int] = {}

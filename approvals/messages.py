@@ -54,6 +54,11 @@ def message(
 
 
 def _after_a_denial(action: Action, reasons: Sequence[Reason]) -> str:
+    codes = {reason.code for reason in reasons}
+    if codes & {"fact", "grounded"} and codes <= {"fact", "grounded", "schema"}:
+        if "grounded" in codes:
+            return "Do not guess. Look the value up or ask the user for it, and then try again."
+        return "Then try this call again."
     others = [reason for reason in reasons if reason.code not in ("schema", "unknown_tool")]
     if not action.decision.policy_version or not all(reason.unevaluable for reason in others):
         return "Do not retry it. Tell the user."

@@ -13,6 +13,7 @@ from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.judge import judge
+from approvals.recall import as_decided, with_history
 from approvals.same_call import business_ids
 from authz.assess import Call, assess, identify, require_few_ids
 from authz.errors import Forbidden, Invalid
@@ -175,12 +176,17 @@ def _edit(
             f"{', '.join(locked[:10])} may not be changed. Send all the arguments, and change only "
             f"the tool's editable fields: {', '.join(editable) or 'it has none'}.",
         )
-    edited = replace(call, arguments=arguments)
+    edited = with_history(replace(call, arguments=arguments), context, action)
+    if policy.history_plan(call.tool):
+        call = as_decided(policy, call, action, context.past(call, action.arguments_seq))
     old_ids, new_ids = (
         identify(policy, replace(each, business_id=None), now) for each in (call, edited)
     )
-    if new_ids.business_id != old_ids.business_id or not set(business_ids(new_ids)).issubset(
-        business_ids(old_ids)
+    # An id that comes from a fact is lost with it, and the lack is what the reviewer must hear of.
+    lacks_facts = edited.recalled is not None and bool(edited.recalled.lacking)
+    if not lacks_facts and (
+        new_ids.business_id != old_ids.business_id
+        or not set(business_ids(new_ids)).issubset(business_ids(old_ids))
     ):
         raise Forbidden(
             "not_editable", "An edit may not change the business id. Reject it instead."

@@ -11,12 +11,14 @@ from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
 from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
 from authz.expressions import Unevaluable, Variables
+from authz.history_plan import PAST_THE_LIMIT, HistoryPlan, Recalled
 from authz.labels import Labels
-from authz.policy import CompiledTool, IdSources, Meter, Policy
+from authz.policy import IdSources, Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
 from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
 
+_NONE: frozenset[int] = frozenset()
 _TIER_MESSAGES: dict[Effect, str] = {
     "review": "At tier {tier}, a {risk}-risk call needs a person.",
     "suggest": "At tier {tier}, a {risk}-risk call is only recorded as a suggestion.",
@@ -40,6 +42,10 @@ class Call(msgspec.Struct, gc=False):
     """The facts as the runtime last stated them, if they have changed since the proposal."""
     conversation_id: str | None = None
     """The chat that the request is a turn of."""
+    recalled: Recalled | None = None
+    """What its tool's policy takes from history. It is never stored."""
+    newer_recalled: Recalled | None = None
+    """At a claim, if history has other facts than at the decision."""
     labels: Labels = {}
 
 
@@ -59,6 +65,8 @@ class Assessment(msgspec.Struct, gc=False):
     charges: list[Charge] = []
     details: list[str] = []
     """What the model should correct. It quotes the arguments, so it belongs in the payload."""
+    read: dict[str, tuple[int, ...]] | None = None
+    """As `Decision.read`."""
     out_of_reach: bool = False
     """It has labels, and is not the caller's to make. So no reason may tell of other calls."""
 
@@ -68,7 +76,7 @@ def identify(policy: Policy, call: Call, now: datetime) -> Call:
     tool = policy.tools.get(call.tool)
     if tool is None or not (tool.business_id or tool.related_ids or tool.labels):
         return call
-    compiled, variables = policy.compiled(call.tool), _variables(call, now)
+    compiled, variables = policy.compiled(call.tool), _variables(policy, call, now)
     found = _ids(compiled.business_id, variables)
     related = [*found, *filter(None, [call.business_id]), *call.related_ids]
     related += _ids(compiled.call_ids, variables)
@@ -96,7 +104,9 @@ def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tup
     tool = policy.tools.get(call.tool)
     if tool is None or not tool.related_ids:
         return ()
-    found = _ids(policy.compiled(call.tool).result_ids, _variables(call, now, result=result))
+    found = _ids(
+        policy.compiled(call.tool).result_ids, _variables(policy, call, now, result=result)
+    )
     return _distinct(found, {call.business_id, *call.related_ids})
 
 
@@ -120,6 +130,10 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
     reasons = found.reasons
     if reasons and call.labels:
         reasons = _reach_reasons(policy, call) or reasons
+        if call.recalled and call.recalled.lacking and all(each.unevaluable for each in reasons):
+            # The label waits for a fact, so the model must hear what to look up.
+            lacks = (each for each in call.recalled.reasons if each.code == "fact")
+            reasons = [msgspec.structs.replace(each, action_id=None) for each in lacks]
         return Assessment(call, tool, tier, reasons, out_of_reach=True)
     if effect := tier_effect(tier, tool.risk):
         message = _TIER_MESSAGES[effect].format(tier=tier, risk=tool.risk)
@@ -130,14 +144,14 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
             message = _TIER_MESSAGES[held].format(tier=hold.cap, risk=tool.risk)
             reasons.append(Reason("hold", held, f"A hold is on. {message}", hold.id))
 
-    _run_checks(tool, policy.compiled(call.tool), found, now)
+    _run_checks(policy, tool, found, now)
     return found
 
 
-def _run_checks(tool: Tool, compiled: CompiledTool, found: Assessment, now: datetime) -> None:
+def _run_checks(policy: Policy, tool: Tool, found: Assessment, now: datetime) -> None:
     """Adds what the schema, the limits and the rules say, as far as the budget allows."""
     call, reasons, budget = found.call, found.reasons, Budget()
-    variables = _variables(call, now)
+    compiled, variables = policy.compiled(call.tool), _variables(policy, call, now)
     for part, ids in (("business_id", compiled.business_id), ("related_ids", compiled.call_ids)):
         if sum(ids.prices(variables)) > MAX_ID_STEPS:
             budget.skip(part)
@@ -147,15 +161,32 @@ def _run_checks(tool: Tool, compiled: CompiledTool, found: Assessment, now: date
     if found.details:
         reasons.append(Reason("schema", "deny", "The arguments do not fit the tool's schema."))
 
+    sum_prices, rule_prices = compiled.sum_prices(variables), compiled.condition_prices(variables)
+    unread_sums = unread_rules = _NONE
+    if plan := policy.history_plan(call.tool):
+        recalled = call.recalled or PAST_THE_LIMIT
+        reasons += recalled.reasons
+        found.details += recalled.details
+        found.read = recalled.read
+        unread_sums = plan.unanswerable(compiled.sums, recalled)
+        unread_rules = plan.unanswerable(compiled.conditions, recalled)
+        if recalled.is_past_limit:
+            budget.skip_checks(compiled.limits[index] for index in sorted(unread_sums))
+            budget.skip_checks(tool.rules[index] for index in sorted(unread_rules))
+
     # Before the rules, because an amount that is skipped is missing from later calls' totals too.
-    for index in budget.choose(compiled.limits, compiled.sum_prices(variables)):
+    for index in budget.choose(compiled.limits, sum_prices):
+        if index in unread_sums:
+            continue
         try:
             amount = summed.amount(variables) if (summed := compiled.sums[index]) else Decimal(1)
         except Unevaluable:
             amount = None
         found.charges.append(Charge(compiled.limits[index], compiled.meters[index], amount))
 
-    for index in budget.choose(tool.rules, compiled.condition_prices(variables)):
+    for index in budget.choose(tool.rules, rule_prices):
+        if index in unread_rules:
+            continue
         rule = tool.rules[index]
         try:
             if compiled.conditions[index].is_true(variables):
@@ -219,9 +250,19 @@ def _labels(tool: Tool, sources: IdSources, variables: Variables) -> Labels:
     }
 
 
-def _variables(call: Call, now: datetime, **more: Any) -> Variables:
-    user, agent = call.on_behalf_of or "", bare_name(call.owner)
-    return Variables(args=call.arguments, facts=call.facts, user=user, agent=agent, now=now, **more)
+def call_variables(
+    call: Call, now: datetime, plan: HistoryPlan | None, recalled: Recalled | None, **more: Any
+) -> Variables:
+    user, agent, facts = call.on_behalf_of or "", bare_name(call.owner), call.facts
+    if plan:
+        facts = plan.without_own_facts(facts) | (recalled.facts if recalled else {})
+    if recalled and recalled.said is not None:
+        more["said"] = recalled.said
+    return Variables(args=call.arguments, facts=facts, user=user, agent=agent, now=now, **more)
+
+
+def _variables(policy: Policy, call: Call, now: datetime, **more: Any) -> Variables:
+    return call_variables(call, now, policy.history_plan(call.tool), call.recalled, **more)
 
 
 def _ids(sources: IdSources, variables: Variables) -> list[str]:

@@ -3,7 +3,7 @@
 Work is counted in steps before it is done: `cel_cost` prices expressions, and `schemas` a schema.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from authz.policy_file import Check
 from authz.reasons import Reason
@@ -33,6 +33,9 @@ class Budget:
 
     def skip(self, part: str) -> None:
         self._skipped_parts.append(part)
+
+    def skip_checks(self, checks: Iterable[Check]) -> None:
+        self._skipped_checks += checks
 
     def choose(self, checks: Sequence[Check], steps: Sequence[int]) -> Sequence[int]:
         """The indexes of all the checks, if they fit. Else of the cheapest, which share a spare.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any
 
+from authz.cel_runtime import TIME_IN_ZONE
 from authz.cel_syntax import Node
 
 CHARACTERS_PER_UNIT = 64
@@ -118,6 +119,10 @@ def _price_call(node: Node, shapes: list[Shape]) -> tuple[float, Shape]:
         return 2 * total, SCALAR
     if function == "@in":
         return 15 + total / 5, SCALAR
+    if function == "sum":
+        return 15 + 8 * total, SCALAR
+    if function == TIME_IN_ZONE:
+        return 60 + total, SCALAR
     if function in _ARITHMETIC:
         return 15, SCALAR
     if function == "_+_":

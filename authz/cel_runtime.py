@@ -7,9 +7,11 @@ an error, which counts as a match, and the others are ordinary arithmetic.
 import operator
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 from itertools import product
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
@@ -25,7 +27,14 @@ _VARIABLES = {
     "user": _T.STRING,
     "agent": _T.STRING,
     "now": _T.TIMESTAMP,
+    "said": _T.List(_T.STRING),
 }
+_OF_EARLIER_CALL = {"result": _T.DYN, "arguments": _OBJECT, "tool": _T.STRING}
+VARIABLE_NAMES = (*_VARIABLES, *_OF_EARLIER_CALL)
+TIME_IN_ZONE = "timestamp_in_zone"
+"""What `timestamp` stands for in a policy that states its time zone."""
+_OFFSET = re.compile(r"[+-][0-9]{2}:[0-9]{2}")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _EXTENSIONS = [ext_strings.ExtStrings()]
 _NUMBERS = list(product([_T.INT, _T.DOUBLE], repeat=2))
 _MIXED = [(_T.INT, _T.DOUBLE), (_T.DOUBLE, _T.INT)]
@@ -62,17 +71,48 @@ def _declare(name: str, result: Any, pairs: list[Any], function: Callable[..., A
     return cel.FunctionDecl(name, overloads)
 
 
+def zone_named(name: str) -> tzinfo | None:
+    """Takes a name such as `Asia/Shanghai`, or an offset such as `+08:00`."""
+    try:
+        return datetime.strptime(name, "%z").tzinfo if _OFFSET.fullmatch(name) else ZoneInfo(name)
+    except (ValueError, KeyError, OSError):
+        return None
+
+
+def _time_in_zone(zone: str, time: str | int | datetime) -> datetime:
+    if isinstance(time, int):
+        return datetime.fromtimestamp(time, UTC)
+    if isinstance(time, str):
+        if not _DATE.match(time):
+            raise ValueError("a time begins with its date")
+        time = datetime.fromisoformat(time)
+    return time.replace(tzinfo=time.tzinfo or zone_named(zone)).astimezone(UTC)
+
+
+def _sum(numbers: list[Any]) -> int | float:
+    if any(type(each) not in (int, float) for each in numbers):
+        raise TypeError("only numbers can be added up")
+    total = sum([Decimal(repr(each)) for each in numbers], Decimal(0))
+    return int(total) if total == int(total) and abs(total) < 2**63 else float(total)
+
+
+_TIMES = [(_T.STRING, kind) for kind in (_T.STRING, _T.INT, _T.TIMESTAMP)]
+_ADDED = [
+    _declare(TIME_IN_ZONE, _T.TIMESTAMP, _TIMES, _time_in_zone),
+    _declare("sum", _T.DYN, [(_T.LIST,)], _sum),
+]
 _checkers = {
-    False: cel.NewEnv(variables=_VARIABLES, extensions=_EXTENSIONS),
-    True: cel.NewEnv(variables={**_VARIABLES, "result": _T.DYN}, extensions=_EXTENSIONS),
+    key: cel.NewEnv(variables=_VARIABLES | more, extensions=_EXTENSIONS, functions=_ADDED)
+    for key, more in (("call", {}), ("result", {"result": _T.DYN}), ("where", _OF_EARLIER_CALL))
 }
 _runtime = cel.NewEnv(
     config=cel.NewEnvConfigFromYaml(
         "stdlib: {exclude_functions: [{name: _+_}, {name: _-_}, {name: _*_}]}"
     ),
-    variables={**_VARIABLES, "result": _T.DYN},
+    variables=_VARIABLES | _OF_EARLIER_CALL,
     extensions=_EXTENSIONS,
     functions=[
+        *_ADDED,
         _declare("strict_eq", _T.BOOL, _COMPARABLE, operator.eq),
         _declare("strict_ne", _T.BOOL, _COMPARABLE, operator.ne),
         _declare("strict_in", _T.BOOL, _CONTAINED, _contains),
@@ -87,8 +127,8 @@ _runtime = cel.NewEnv(
 class Program:
     """A compiled expression. Raises `ValueError` if the source is not valid CEL."""
 
-    def __init__(self, source: str, *, with_result: bool) -> None:
-        checker = _checkers[with_result]
+    def __init__(self, source: str, *, with_result: bool, in_where: bool = False) -> None:
+        checker = _checkers["where" if in_where else "result" if with_result else "call"]
         self.may_be_condition = True
         try:
             self.may_be_condition = checker.compile(source).return_type() in (_T.BOOL, _T.DYN)

@@ -68,6 +68,22 @@ class Node(NamedTuple):
             yield from child.walk()
 
 
+def terms(condition: Node) -> Iterator[Node]:
+    """The parts of `a && b && c`, or the condition itself."""
+    if (condition.kind, condition.value) == ("call", "_&&_"):
+        for child in condition.children:
+            yield from terms(child)
+    else:
+        yield condition
+
+
+def plain_path(node: Node) -> tuple[str, ...] | None:
+    """The names in `args.order.id`. None for any other kind of expression."""
+    if node.kind == "field" and (holder := plain_path(node.children[0])):
+        return (*holder, node.value)
+    return (node.value,) if node.kind == "name" else None
+
+
 def read_tree(serialised: bytes, renamed: Mapping[str, str]) -> tuple[Node, bytes]:
     """The tree as it was written, and the serialised expression with functions `renamed`."""
     wrapper, parsed = any_pb2.Any.FromString(serialised), _ParsedExpr()

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from authz.cel_cost import Shape, most_steps, shape_of
-from authz.cel_runtime import Program
+from authz.cel_runtime import VARIABLE_NAMES, Program
 from authz.cel_syntax import Node
 from authz.ids import storable
 from authz.labels import is_label_value
@@ -19,7 +19,6 @@ MAX_AMOUNT_DIGITS = 40
 _PLAIN_PATH = re.compile(r"(args|facts|result)(\.[A-Za-z_]\w*)+", re.ASCII)
 _UNHOLDABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _NOT_A_NUMBER = re.compile(r"\s*[+-]?nan(\(\w*\))?\s*", re.IGNORECASE)
-_VARIABLES = ("args", "facts", "result", "user", "agent", "now")
 _ABSENT = object()
 
 Read = tuple[str, str]
@@ -70,9 +69,9 @@ class Variables(dict[Read, _Input]):
 class Expression:
     """A compiled expression. A plain field, such as `args.amount`, is read without CEL."""
 
-    def __init__(self, source: str, with_result: bool) -> None:
+    def __init__(self, source: str, with_result: bool, in_where: bool = False) -> None:
         self.source = source
-        self.program = Program(source, with_result=with_result)
+        self.program = Program(source, with_result=with_result, in_where=in_where)
         self.plain_path = source.split(".") if _PLAIN_PATH.fullmatch(source) else None
         named = dict.fromkeys(_reads(self.program.tree))
         # Only the fields that are named go to CEL, so that an odd value elsewhere changes nothing.
@@ -142,9 +141,9 @@ class Expression:
 
 
 @lru_cache(maxsize=8192)
-def expression(source: str, with_result: bool = False) -> Expression:
-    """Compile, or raise `ValueError` with the cause."""
-    return Expression(source.strip(), with_result)
+def expression(source: str, with_result: bool = False, *, in_where: bool = False) -> Expression:
+    """Compile, or raise `ValueError` with the cause. A fact's `where` reads an earlier call too."""
+    return Expression(source.strip(), with_result, in_where)
 
 
 class Prices:
@@ -169,7 +168,7 @@ class Prices:
 def _reads(node: Node) -> Iterator[Read]:
     is_field = node.kind in ("field", "has") and node.children[0].kind == "name"
     variable = node.children[0] if is_field else node
-    if variable.kind == "name" and variable.value in _VARIABLES:
+    if variable.kind == "name" and variable.value in VARIABLE_NAMES:
         yield variable.value, node.value if is_field else ""
     else:
         for child in node.children:

@@ -7,6 +7,7 @@ from hashlib import sha256
 import msgspec
 
 from authz.expressions import Expression, Prices, expression
+from authz.history_plan import HistoryPlan
 from authz.permissions import Permissions
 from authz.policy_file import Limit, PolicyFile, Tool
 from authz.schemas import Schema
@@ -47,6 +48,8 @@ class CompiledTool:
         self.labels = IdSources([expression(source) for source in tool.labels.values()])
         self.call_ids = IdSources([each for each in related if not each.uses_result])
         self.result_ids = IdSources([each for each in related if each.uses_result])
+        self.expressions = [*self.conditions, *filter(None, self.sums), *related]
+        self.expressions += [*self.business_id.expressions, *self.labels.expressions]
 
 
 class Policy:
@@ -62,6 +65,7 @@ class Policy:
             for tool in meter.tools:
                 self.limits.setdefault(tool, []).append((limit, meter))
         self._compiled: dict[str, CompiledTool] = {}
+        self._plans: dict[str, HistoryPlan | None] = {}
 
     @cached_property
     def permissions(self) -> Permissions:
@@ -77,6 +81,25 @@ class Policy:
     def masks(self) -> dict[str, tuple[str, ...]]:
         """By tool, the paths that are masked."""
         return {name: tuple(tool.mask) for name, tool in self.file.tools.items() if tool.mask}
+
+    @cached_property
+    def write_tools(self) -> list[str]:
+        return [name for name, tool in self.file.tools.items() if tool.risk != "read"]
+
+    @cached_property
+    def reads_history(self) -> bool:
+        return any(map(self.history_plan, self.file.tools))
+
+    def history_plan(self, name: str) -> HistoryPlan | None:
+        """None for a tool that takes nothing from history."""
+        if name not in self._plans and name in self.tools:
+            plan = HistoryPlan(self.tools[name], self.file.tools, self.compiled(name).expressions)
+            self._plans[name] = plan or None
+        return self._plans.get(name)
+
+    def result_ids_read_history(self, name: str) -> bool:
+        sources = self.compiled(name).result_ids.expressions if self.history_plan(name) else ()
+        return any(variable in ("facts", "said") for each in sources for variable, _ in each.reads)
 
     def compiled(self, name: str) -> CompiledTool:
         if name not in self._compiled:

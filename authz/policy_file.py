@@ -16,8 +16,10 @@ from pydantic import (
 )
 
 from authz import labels
+from authz.cel_runtime import zone_named
+from authz.definitions import check_name, check_unreserved, literal
 from authz.errors import suggestion
-from authz.expressions import expression
+from authz.expressions import Expression, expression
 from authz.masks import mask_path
 from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_PREFIX, NAME_RULE, Grant, Per, Risk, Tier, bare_name, is_name
@@ -25,6 +27,9 @@ from authz.terms import BUILT_IN_PREFIX, NAME_RULE, Grant, Per, Risk, Tier, bare
 MAX_DEMOTION_OUTCOMES = 500
 
 _DURATION = re.compile(r"([0-9]{1,9}) ?(ms|s|m|h|d|w)")
+_UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
+_EACH_ITEM = re.compile(r"\[\*?\]|\.\*(?=\.|$)")
+_PATH = re.compile(r"[^.,*\[\]\s]+(\.[^.,*\[\]\s]+)*")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -117,16 +122,61 @@ def _declared_in(section: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _compiled(
+    source: str, info: ValidationInfo, with_result: bool = False, *, in_where: bool = False
+) -> Expression:
+    """The expression, with the policy's constants and named expressions written out in it."""
+    definitions = (info.context or {}).get("definitions")
+    written_out = definitions.written_out(source) if definitions else source
+    try:
+        return expression(written_out, with_result, in_where=in_where)
+    except ValueError as error:
+        unknown = _UNDECLARED.search(str(error))
+        if unknown and definitions and (hint := suggestion(unknown[1], definitions.names)):
+            raise ValueError(f"{error}.{hint}") from None
+        raise
+
+
 def _compiles(*, with_result: bool = False) -> AfterValidator:
-    return AfterValidator(lambda source: expression(source, with_result).source)
+    return AfterValidator(lambda source, info: _compiled(source, info, with_result).source)
 
 
-def _condition(source: object) -> object:
+def _condition(source: object, info: ValidationInfo, *, in_where: bool = False) -> object:
     if isinstance(source, bool):
         return str(source).lower()
-    if isinstance(source, str) and not expression(source).program.may_be_condition:
+    if not isinstance(source, str):
+        return source
+    if not (compiled := _compiled(source, info, in_where=in_where)).program.may_be_condition:
         raise ValueError("this is never true or false. Write a comparison.")
-    return source
+    return compiled.source
+
+
+def _where(source: object, info: ValidationInfo) -> object:
+    return _condition(source, info, in_where=True)
+
+
+def _named_expression(source: object, info: ValidationInfo) -> str:
+    text = source if isinstance(source, str) else literal(source)
+    return _compiled(text, info, in_where=True).source
+
+
+def _constant(value: Any) -> Any:
+    expression(literal(value))
+    return value
+
+
+def _zone(name: str) -> str:
+    if zone_named(name) is None:
+        raise ValueError(f"{name!r} is no time zone. Write one like Asia/Shanghai or '+08:00'.")
+    return name
+
+
+def _argument_path(path: str) -> str:
+    """A path leads through lists by itself, so `args.flights[*].date` is `flights.date`."""
+    path = _EACH_ITEM.sub("", path.strip()).removeprefix("args.")
+    if not _PATH.fullmatch(path):
+        raise ValueError("write an argument's name, or a path such as flights.flight_number.")
+    return path
 
 
 def _number(value: object) -> Decimal:
@@ -141,6 +191,11 @@ def _breaker(value: object) -> int | None:
     if type(value) is not int or value < 1:
         raise ValueError("write a number of failures from 1 up, or `none`.")
     return value
+
+
+def _require_review_for_voters(then: str, keys: set[str]) -> None:
+    if then == "deny" and keys & {"approvers", "quorum"}:
+        raise ValueError("nobody votes on a denial. Remove `approvers` and `quorum`.")
 
 
 def empty_as(factory: type) -> BeforeValidator:
@@ -159,6 +214,13 @@ LabelValues = Annotated[list[str], BeforeValidator(_label_values)]
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], empty_as(list)]
 MaskPaths = Annotated[list[Annotated[str, AfterValidator(_mask_path)]], empty_as(list)]
 
+ToolPatterns = Annotated[
+    list[Annotated[str, Field(min_length=1)]],
+    Field(min_length=1),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+DefinedName = Annotated[str, AfterValidator(check_unreserved)]
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
@@ -175,8 +237,7 @@ class Check(Section):
 
     @model_validator(mode="after")
     def _only_reviews_have_voters(self) -> Self:
-        if self.then == "deny" and self.model_fields_set & {"approvers", "quorum"}:
-            raise ValueError("nobody votes on a denial. Remove `approvers` and `quorum`.")
+        _require_review_for_voters(self.then, self.model_fields_set)
         return self
 
 
@@ -190,6 +251,37 @@ class Limit(Check):
     per: Per
     window: Duration | None = None
     max: Annotated[Number, Field(ge=0)]
+
+
+class Fact(Section):
+    """A fact that the server takes from the results of earlier calls."""
+
+    sources: ToolPatterns = Field(alias="from")
+    where: Annotated[str, BeforeValidator(_where)] | None = None
+    within: Duration | None = None
+    all: bool = False
+    optional: bool = False
+
+
+class Grounded(Section):
+    """Arguments whose values must come from the user or from a result."""
+
+    path: Annotated[str, AfterValidator(_argument_path)]
+    sources: ToolPatterns | None = Field(None, alias="from")
+    then: Literal["deny", "review"] = "deny"
+    approvers: RoleName | None = None
+    quorum: Quorum = 1
+    message: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_a_path_alone(cls, entry: Any) -> Any:
+        return {"path": entry} if isinstance(entry, str) else entry
+
+    @model_validator(mode="after")
+    def _only_reviews_have_voters(self) -> Self:
+        _require_review_for_voters(self.then, self.model_fields_set)
+        return self
 
 
 class Tool(Section):
@@ -210,6 +302,8 @@ class Tool(Section):
     lease: Duration = timedelta(minutes=5)
     duplicates: Literal["business_id", "arguments", "none"] = "business_id"
     breaker: Annotated[int | None, BeforeValidator(_breaker)] = 3
+    facts: Annotated[dict[Annotated[str, AfterValidator(check_name)], Fact], empty_as(dict)] = {}
+    grounded: Annotated[list[Grounded], empty_as(list)] = []
     rules: Annotated[list[Rule], empty_as(list)] = []
 
 
@@ -245,6 +339,13 @@ class AgentRollout(Section):
 
 
 class PolicyFile(Section):
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    constants: Annotated[
+        dict[DefinedName, Annotated[Any, AfterValidator(_constant)]], empty_as(dict)
+    ] = {}
+    expressions: Annotated[
+        dict[DefinedName, Annotated[str, BeforeValidator(_named_expression)]], empty_as(dict)
+    ] = {}
     tools: Annotated[dict[Annotated[str, AfterValidator(_tool_name)], Tool], empty_as(dict)] = {}
     limits: Annotated[list[Limit], empty_as(list)] = []
     roles: Annotated[dict[Name, Annotated[Role, empty_as(dict)]], empty_as(dict)] = {}

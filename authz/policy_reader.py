@@ -5,6 +5,7 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from authz.definitions import Definitions
 from authz.policy import Policy
 from authz.policy_file import PolicyFile
 from authz.review.people import deny_mistakes, people_remarks
@@ -60,8 +61,16 @@ def _validated(document: Document, text: str) -> Policy:
     mistakes = [*_inheritance_mistakes(roles), *_repeated_names(document.data, ("limits",))]
     for name, tool in tools.items():
         mistakes += _repeated_names(tool, ("tools", name, "rules"))
+    constants, named = (_mapping(document.data, key) for key in ("constants", "expressions"))
+    for name in constants.keys() & named.keys():
+        mistakes.append((("expressions", name), "is a constant too. Rename one."))
+    zone = document.data.get("timezone") if isinstance(document.data, dict) else None
+    definitions = Definitions(constants, named, zone)
     document.findings += [document.finding(path, message) for path, message in mistakes]
-    return Policy(text, document.validate(PolicyFile, {"tools": tools, "roles": roles}))
+    return Policy(
+        text,
+        document.validate(PolicyFile, {"tools": tools, "roles": roles, "definitions": definitions}),
+    )
 
 
 def _mistakes_in_data(data: Any) -> Iterator[Remark]:

@@ -11,6 +11,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    FromClause,
     Join,
     Select,
     Table,
@@ -58,17 +59,17 @@ def lookup(dialect: str, query: Query, column: Column[Any], parameter: str) -> Q
     """The row, if any, whose unique `column` has each value of a `json_list` parameter."""
     wanted = listed(dialect, parameter)
     value = cast(wanted.c.value, BigInteger) if _cast(column) else wanted.c.value
-    return _for_each(dialect, wanted, query.where(column == value), column)
+    return for_each(dialect, wanted, query.where(column == value), column)
 
 
 def lookup_beginnings(dialect: str, query: Query, column: Column[Any], parameter: str) -> Query:
     """The rows whose `column`, in hex, begins with a value of a `json_list` parameter."""
     wanted = listed(dialect, parameter)
     end = wanted.c.value.op("||")(literal_column("'g'"))
-    return _for_each(dialect, wanted, query.where(column >= wanted.c.value, column < end), column)
+    return for_each(dialect, wanted, query.where(column >= wanted.c.value, column < end), column)
 
 
-def _for_each(dialect: str, wanted: TableValuedAlias, query: Query, column: Column[Any]) -> Query:
+def for_each(dialect: str, wanted: FromClause, query: Query, column: Column[Any]) -> Query:
     """Run `query` once for each wanted value, so that each costs one index probe.
 
     Left to choose, SQLite would read all of the tenant's rows for want of statistics, and

@@ -22,7 +22,11 @@ SUBJECTS = Kind("subject", SubjectTally)
 
 
 def subject_keys(call: Call | Action) -> list[str]:
-    return [f"{call.tool}{SEPARATOR}{each}" for each in business_ids(call)]
+    return [subject_key(call.tool, each) for each in business_ids(call)]
+
+
+def subject_key(tool: str, folded_id: str) -> str:
+    return f"{tool}{SEPARATOR}{folded_id}"
 
 
 def want_history(workspace: Workspace, call: Call | Action, *, to_judge: bool = True) -> bool:

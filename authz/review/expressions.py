@@ -4,12 +4,12 @@ import json
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
-from authz.cel_syntax import Node
+from authz.cel_syntax import Node, terms
 from authz.errors import suggestion
 from authz.expressions import Expression, Unevaluable, Variables, expression
 from authz.review.remarks import LIKELY_TYPO, Remark, mistake, warning
@@ -177,7 +177,7 @@ def value_without_a_call(condition: Expression) -> bool | None:
 def _contradicted(conjunction: Node) -> Node | None:
     """A value that is compared with constants in ways that exclude each other."""
     tests = defaultdict(list)
-    for term in _terms(conjunction):
+    for term in terms(conjunction):
         if term.kind == "call" and term.value in _COMPARISONS:
             subject, bound = term.children
             kind = type_name(bound.value) if bound.kind == "constant" else None
@@ -193,14 +193,6 @@ def _contradicted(conjunction: Node) -> Node | None:
         if not any(all(test(value, bound) for test, bound in each) for value in tried):
             return subject
     return None
-
-
-def _terms(node: Node) -> Iterator[Node]:
-    if (node.kind, node.value) == ("call", "_&&_"):
-        for child in node.children:
-            yield from _terms(child)
-    else:
-        yield node
 
 
 def _constant_text(node: Node) -> str | None:

@@ -91,6 +91,8 @@ def case_lines(results: CaseResults) -> Iterator[str]:
             )
         elif case["missing_reasons"]:
             fault += f", without the reason {', '.join(case['missing_reasons'])}"
+        elif needed := case["wrong_approvers"]:
+            fault += f", with other approvers. It needs {needed}"
         yield f"FAILED line {case['line']}, {case['name']}: {fault}"
         yield from (f"    {reason}" for reason in case["reasons"])
     if untested := results["untested_tools"]:

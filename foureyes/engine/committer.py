@@ -108,7 +108,7 @@ class Committer:
             writes = [*appender.drain(), *cache.workspace.drain()]
             send(connection, [*bulk.statements(connection, writes), COMMIT])
             self._announce(head, Committed(len(jobs), time.monotonic() - started, transaction))
-        rows = cache.workspace.cached + len(cache.payloads)
+        rows = cache.workspace.cached + cache.threads.cached + len(cache.payloads)
         if rows < MAX_CACHED_ROWS and cache.payload_bytes < MAX_CACHED_PAYLOAD_BYTES:
             self._kept = appender.head, cache
         return outcomes
@@ -128,6 +128,7 @@ class Committer:
             envelope = decode_envelope(encoded)
             if envelope.type not in _EVERYDAY_TYPES:
                 return None
+            cache.threads.follow(envelope)
             action_ids += (envelope.action_id, envelope.data.get("compensates"))
         if tree.peaks != head.tree().peaks:
             return None

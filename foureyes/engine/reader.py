@@ -17,6 +17,7 @@ from ledger import codec
 from ledger.log import Log
 from projections import visibility
 from projections.control import IN_FORCE, POLICY_VERSIONS, TOKENS, InForce
+from projections.threads import Threads
 from projections.workspace import Workspace
 
 MAX_KEPT_POLICIES = 256
@@ -32,6 +33,7 @@ class Cache:
         self.workspace = Workspace(connection, Log(connection, tenant))
         self.payloads: dict[int, Any] = {}
         self.payload_bytes = 0
+        self.threads = Threads()
 
 
 class Reader:

@@ -1,5 +1,6 @@
 """What a command works with: a `Reader` that can also record events."""
 
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -8,6 +9,7 @@ from approvals.context import Context
 from approvals.events import Event, Proposed
 from approvals.evolve import Subject
 from authz.tokens import Caller
+from foureyes.engine.history import past_of
 from foureyes.engine.reader import Cache, Reader
 from ledger import codec
 from ledger.appender import Appender, Payload
@@ -39,7 +41,8 @@ class Transaction(Reader):
 
     def context(self) -> Context:
         in_force = self.in_force
-        return Context(self.policy, in_force.policy_version, in_force.holds, self.history, self.now)
+        version, past = in_force.policy_version, partial(past_of, self)
+        return Context(self.policy, version, in_force.holds, self.history, self.now, past)
 
     def record(
         self,
@@ -72,11 +75,11 @@ class Transaction(Reader):
             stored = Payload(codec.dumps(payload), fingerprint)
             if fingerprint:
                 self.workspace.put_fingerprint(fingerprint, action_id or "", envelope.seq)
-        # No command reads a note back, and they would soon push the actions out of the cache.
-        if envelope.type not in NOTE_TYPES:
+        self.head.append(envelope, stored, search_keys(envelope))
+        # Only history reads a note back, and the rest would soon push the actions out of the cache.
+        if self.cache.threads.follow(envelope) or envelope.type not in NOTE_TYPES:
             self.cache.payloads[envelope.seq] = payload
             self.cache.payload_bytes += len(stored.body) if stored else 0
-        self.head.append(envelope, stored, search_keys(envelope))
         self.event_types.append(envelope.type)
         if type(event) is Proposed:
             self.decisions.append(event.status)

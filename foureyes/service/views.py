@@ -75,6 +75,7 @@ class ActionView(TypedDict):
     proposed_by: str
     on_behalf_of: str | None
     facts: dict[str, Any] | None
+    read: dict[str, Sequence[int]]
     reason: str | None
     risk: Risk | None
     tier: Cap
@@ -177,6 +178,7 @@ def unmasked_view(
         "proposed_by": action.owner,
         "on_behalf_of": action.on_behalf_of,
         "facts": field(action.facts_seq or action.seq, "facts"),
+        "read": {**decision.read},
         "reason": proposal.get("reason"),
         "risk": decision.risk,
         "tier": decision.tier,

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
+from approvals.recall import as_decided, with_history
 from approvals.same_call import differences, has_fingerprint
 from authz.assess import Call, identify
 from authz.policy import Policy
 from authz.tokens import Caller
 from foureyes.engine.batch import Command
+from foureyes.engine.history import load_history, past_of
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
@@ -77,8 +79,13 @@ class Propose(Command[tuple[ActionView, bool]]):
         self._identified_under: Policy | None = None
 
     def needs(self, transaction: Transaction) -> Iterator[None]:
-        call, workspace = self._identified(transaction), transaction.workspace
+        workspace, policy = transaction.workspace, transaction.policy
         workspace.want_action(self._id)
+        if plan := policy.history_plan(self._sent.tool):
+            recalled = yield from load_history(transaction, plan, self._sent)
+            call = identify(policy, replace(self._sent, recalled=recalled), transaction.now)
+        else:
+            call = self._identified(transaction)
         if self._proposal.compensates:
             workspace.want_action(self._proposal.compensates)
         transaction.history.want_to_judge(call, transaction.policy)
@@ -110,7 +117,11 @@ class Propose(Command[tuple[ActionView, bool]]):
         return action_view(transaction, action, granted), True
 
     def _identified(self, transaction: Transaction) -> Call:
-        if (policy := transaction.policy) is not self._identified_under:
+        policy = transaction.policy
+        if policy.history_plan(self._sent.tool):
+            call = with_history(self._sent, transaction.context())
+            return identify(policy, call, transaction.now)
+        if policy is not self._identified_under:
             self._call, self._identified_under = (
                 identify(policy, self._sent, transaction.now),
                 policy,
@@ -142,11 +153,15 @@ def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
     """A repeat gets its business id as the action got its own, whatever the policy says now."""
     first = reader.payload(action.seq)
     facts = (first or {}).get("facts", {}) | sent.facts
-    found = identify(
-        reader.policy_before(action.seq), replace(sent, facts=facts), action.created_at
-    )
+    policy, call = reader.policy_before(action.seq), replace(sent, facts=facts)
+    if reads_history := bool(policy.history_plan(call.tool)):
+        call = as_decided(policy, call, action, past_of(reader, call, action.seq))
+    found = identify(policy, call, action.created_at)
     # Facts that were erased can no longer give the id that they gave.
-    business_id = found.business_id or (action.business_id if first is None else None)
+    may_be_erased = first is None or (
+        reads_history and bool(call.recalled and call.recalled.lacking)
+    )
+    business_id = found.business_id or (action.business_id if may_be_erased else None)
     # Related ids that the policy takes from facts may change. Those that the caller names may not.
     named = [each for each in (sent.business_id, *sent.related_ids) if each and each != business_id]
     repeat = replace(sent, business_id=business_id, related_ids=tuple(named))
@@ -171,6 +186,16 @@ class Act(Command[ActionView]):
                 want_masks(transaction, [action], by)
                 yield
                 load_masks(transaction)
+            if self._reads_history(transaction.policy, action):
+                yield from _needs_of_history(transaction, action)
+
+    def _reads_history(self, policy: Policy, action: Action) -> bool:
+        match self._command:
+            case commands.Report():
+                return policy.result_ids_read_history(action.tool)
+            case commands.Vote(arguments=edited):
+                return edited is not None
+        return isinstance(self._command, commands.Claim)
 
     def __call__(self, transaction: Transaction) -> ActionView:
         command = self._command
@@ -235,6 +260,13 @@ def _needs_of_action(transaction: Transaction, action: Action, *, to_judge: bool
     if not want_history(workspace, action, to_judge=to_judge):
         yield
         want_request(workspace, action)
+
+
+def _needs_of_history(transaction: Transaction, action: Action) -> Iterator[None]:
+    if plan := transaction.policy.history_plan(action.tool):
+        yield
+        if call := current_call(transaction, action):
+            yield from load_history(transaction, plan, call, action)
 
 
 def act(transaction: Transaction, action: Action, command: commands.Command) -> None:

@@ -3,14 +3,15 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from msgspec.structs import replace
+from pydantic import BeforeValidator, Field, PlainValidator
 from typing_extensions import TypedDict
 
 from approvals import events
 from approvals.action import Decision
-from authz.assess import Call, identify
+from authz.assess import Call
 from authz.policy import Policy
-from authz.policy_file import Section, empty_as
+from authz.policy_file import Quorum, Section, empty_as
 from authz.policy_reader import read_policy
 from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding
@@ -37,6 +38,7 @@ class Setting(Section):
     agent: Id | None = None
     on_behalf_of: Id | None = None
     request_id: Id | None = None
+    conversation_id: Id | None = None
     now: Time | None = None
 
 
@@ -50,11 +52,39 @@ class Attempt(Setting):
 class Earlier(Attempt):
     outcome: Literal["succeeded", "failed", "unknown", "rejected", "pending"] = "succeeded"
     times: int = Field(1, ge=1, le=1000)
+    result: Any = None
+
+
+class Said(Setting):
+    """A message from the end user."""
+
+    said: str
+
+
+def _call_or_message(given: Any) -> Earlier | Said:
+    return (Said if isinstance(given, dict) and "said" in given else Earlier).model_validate(given)
+
+
+def _one_or_more(given: Any) -> Any:
+    return [] if given is None else [given] if isinstance(given, str) else given
+
+
+def _votes_by_role(given: Any) -> Any:
+    roles = _one_or_more(given)
+    is_list = isinstance(roles, list) and all(isinstance(role, str) for role in roles)
+    return dict.fromkeys(roles) if is_list else roles
 
 
 class Case(Attempt):
     name: str | None = None
-    after: Annotated[list[Earlier], empty_as(list)] = Field(default_factory=list)
+    after: Annotated[
+        list[Annotated[Earlier | Said, PlainValidator(_call_or_message)]], empty_as(list)
+    ] = Field(default_factory=list)
+    said: Annotated[list[str], BeforeValidator(_one_or_more)] = Field(default_factory=list)
+    """What the end user writes between the last of `after` and the call."""
+    approvers: Annotated[dict[str, Quorum | None], BeforeValidator(_votes_by_role)] | None = None
+    """Every role whose votes are needed, each perhaps with how many."""
+    quorum: Quorum | None = None
     expect: Annotated[Ruling, BeforeValidator(_ruling)]
     reasons: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
     unevaluable: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
@@ -73,6 +103,8 @@ class CaseResult(TypedDict):
     missing_reasons: list[str]
     unevaluable: list[str]
     """The rules and limits that could not be evaluated, though the case does not expect that."""
+    wrong_approvers: str | None
+    """Who must approve, if the case expects others."""
     reasons: list[str]
 
 
@@ -113,9 +145,13 @@ def run_cases_job(_service: Service, _caller: Caller, policy: str, cases: str) -
 def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -> None:
     """Refuses an unknown tool or agent, with which any case that expects a denial would pass."""
     mistakes = []
-    if sum(1 + sum(each.times for each in case.after) for case in file.cases) > MAX_CALLS:
+    earlier = (getattr(each, "times", 1) for case in file.cases for each in case.after)
+    if len(file.cases) + sum(earlier) > MAX_CALLS:
         mistakes.append(Finding(1, f"more than {MAX_CALLS:,} calls. Split the file."))
     for index, case in enumerate(file.cases):
+        for role in (case.approvers or {}).keys() - policy.file.roles.keys():
+            unknown = f"{role!r} is no role of the policy.{suggestion(role, policy.file.roles)}"
+            mistakes.append(document.finding(("cases", index, "approvers"), unknown))
         for number, attempt in enumerate([*case.after, case]):
             path = ("cases", index) if attempt is case else ("cases", index, "after", number)
             meant = case.reasons if attempt is case else ()
@@ -123,6 +159,8 @@ def _check(document: Document, file: Cases, policy: Policy, defaults: Setting) -
             problem = None
             if agent is None:
                 problem = "no `agent`. Name one here, or at the top of the file."
+            elif isinstance(attempt, Said):
+                continue
             elif attempt.tool not in policy.file.tools and "unknown_tool" not in meant:
                 problem = _unlisted(attempt.tool, list(policy.file.tools), "unknown_tool")
             elif not policy.permissions.roles(_principal(agent)) and "not_permitted" not in meant:
@@ -140,6 +178,9 @@ def _unlisted(name: str, listed: list[str], reason: str) -> str:
 
 def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Decision:
     for index, earlier in enumerate(case.after):
+        if isinstance(earlier, Said):
+            _say(ledger, earlier.said, [earlier, *settings])
+            continue
         for repeat in range(earlier.times):
             action_id, call = f"earlier_{index + 1}_{repeat + 1}", _call(ledger, earlier, settings)
             proposed = ledger.consider(call)
@@ -148,23 +189,39 @@ def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Decision:
                 if proposed.status in ("pending", "approved"):
                     ledger.record(action_id, call, [events.Step(events.Rejected("rejected"))])
             elif earlier.outcome != "pending":
-                ledger.finish(action_id, earlier.outcome)
+                ledger.finish(action_id, earlier.outcome, earlier.result)
+    for text in case.said:
+        _say(ledger, text, settings)
     return ledger.consider(_call(ledger, case, settings)).decision
 
 
+def _say(ledger: Sandbox, text: str, settings: list[Setting]) -> None:
+    about = _setting_out(ledger, settings)
+    ledger.hear(about, about.conversation_id, {"text": text})
+
+
 def _call(ledger: Sandbox, attempt: Attempt, outer: list[Setting]) -> Call:
-    settings = [attempt, *outer]
-    ledger.advance(_setting("now", settings))
-    call = Call(
-        _principal(_setting("agent", settings)),
-        attempt.tool,
-        attempt.arguments,
-        _setting("request_id", settings),
-        attempt.facts,
-        _setting("on_behalf_of", settings),
-        attempt.business_id,
+    call = replace(
+        _setting_out(ledger, [attempt, *outer]),
+        tool=attempt.tool,
+        arguments=attempt.arguments,
+        facts=attempt.facts,
+        business_id=attempt.business_id,
     )
-    return identify(ledger.policy, call, ledger.transaction.now)
+    return ledger.identified(call)
+
+
+def _setting_out(ledger: Sandbox, settings: list[Setting]) -> Call:
+    """Moves the clock on, and gives a blank call that says who acts, and for whom."""
+    ledger.advance(_setting("now", settings))
+    return Call(
+        _principal(_setting("agent", settings)),
+        "",
+        {},
+        _setting("request_id", settings),
+        on_behalf_of=_setting("on_behalf_of", settings),
+        conversation_id=_setting("conversation_id", settings),
+    )
 
 
 def _setting(name: str, innermost_first: list[Setting]) -> Any:
@@ -175,20 +232,37 @@ def _principal(agent: str) -> str:
     return f"agent:{agent.removeprefix('agent:')}"
 
 
+def _wrong_approvers(case: Case, decision: Decision) -> str | None:
+    needs = sorted(decision.requirements, key=lambda need: need.quorum)
+    by_role = {need.role: need.quorum for need in needs if need.role}
+    quorum = needs[-1].quorum if needs else 0
+    expected = by_role if case.approvers is None else case.approvers
+    if (
+        expected.keys() == by_role.keys()
+        and all(votes in (None, by_role[role]) for role, votes in expected.items())
+        and case.quorum in (None, quorum)
+    ):
+        return None
+    roles = ", ".join(f"{role}: {votes}" for role, votes in sorted(by_role.items()))
+    return f"approvers: {{{roles}}}, quorum: {quorum}"
+
+
 def _result(case: Case, line: int, decision: Decision) -> CaseResult:
     got = RULINGS[decision.status]
     # A rule that cannot be evaluated gives its denial on any call, so that proves nothing.
     counted = [r for r in decision.reasons if r.unevaluable == (r.label in case.unevaluable)]
-    given = {name for reason in counted for name in (reason.label, reason.code)}
+    given = {name for reason in counted for name in (reason.label, reason.code, reason.name)}
     missing = [name for name in (*case.reasons, *case.unevaluable) if name not in given]
     unevaluable = [name for name in unevaluable_checks(decision) if name not in case.unevaluable]
+    wrong_approvers = _wrong_approvers(case, decision)
     return {
         "name": case.name or case.tool,
         "line": line,
-        "passed": got == case.expect and not (missing or unevaluable),
+        "passed": got == case.expect and not (missing or unevaluable or wrong_approvers),
         "expected": case.expect,
         "got": got,
         "missing_reasons": missing,
         "unevaluable": unevaluable,
+        "wrong_approvers": wrong_approvers,
         "reasons": [f"{reason.label}: {reason.message}" for reason in decision.reasons],
     }

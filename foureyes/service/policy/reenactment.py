@@ -14,6 +14,7 @@ from approvals import commands, events
 from approvals.action import OPEN, Action, Decision, Outcome
 from approvals.events import Step
 from approvals.judge import judge
+from approvals.recall import with_history
 from authz.assess import Call, assess, identify
 from authz.expressions import expression
 from authz.policy import Policy
@@ -24,7 +25,7 @@ from foureyes.service.policy.sandbox import Sandbox
 from foureyes.service.policy.simulation_report import Trial
 from ledger.envelope import Envelope
 from projections import projector
-from projections.events import HoldLifted, HoldPlaced
+from projections.events import HoldLifted, HoldPlaced, Noted
 from projections.summaries import Kind
 
 _PROPOSED_AT = Kind("proposed_at", int)
@@ -63,6 +64,8 @@ class Actions:
             event = projector.event_of(envelope)
             if isinstance(event, HoldPlaced | HoldLifted):
                 self._hold(envelope, event)
+            elif isinstance(event, Noted):
+                _hear(self._sandbox, envelope, payload)
             elif isinstance(event, events.Proposed) and call:
                 trials.append(self._propose(envelope, event, call, erased=payload is None))
             elif event and (action := self._sandbox.action(envelope.action_id or "")):
@@ -82,6 +85,7 @@ class Actions:
         if erased:
             sandbox.record(action_id, call, [Step(recorded)])
             return Trial(envelope, "erased")
+        call = _with_history(sandbox, call, envelope)
         proposed, missing = _consider(sandbox, call, recorded.decision)
         if recorded.status == "pending":
             # Where to find its facts, should a person go on to edit it.
@@ -114,7 +118,8 @@ class Actions:
             case events.Claimed():
                 event = replace(event, decision=None)
             case events.Reported():
-                event = replace(event, related_ids=())
+                sandbox.report(action, event, payload)
+                return
             case events.Voted() | events.ClaimRefused() | events.LeaseRenewed():
                 return
             case events.VoteWithdrawn() | events.Taken() | events.Released():
@@ -136,6 +141,7 @@ class Actions:
                 commands.call_of(action, payload["arguments"], facts),
                 transaction.context(),
             )
+            call = with_history(call, context, action)
             assessment = assess(context.policy, call, context.holds, context.now)
             event = replace(event, decision=judge(assessment, context, action))
         self._sandbox.record(action.id, action, [Step(event, payload)])
@@ -156,25 +162,44 @@ class Actions:
 
 def play_imported(sandbox: Sandbox, page: Sequence[Recorded]) -> list[Trial]:
     """Decides calls that ran with no gate. Each envelope's time is that of its call."""
-    trials, calls = [], []
+    trials: list[Trial] = []
+    played: list[tuple[Envelope, Any, Call | None]] = []
     for envelope, payload in page:
         body = payload.get("body") if payload else None
-        if payload is None and envelope.payload_hash:
+        if envelope.type != "tool_call":
+            played.append((envelope, payload, None))
+        elif payload is None and envelope.payload_hash:
             trials.append(Trial(envelope, "erased"))
         elif envelope.tool and isinstance(body, dict) and isinstance(body.get("arguments"), dict):
             call = identify(sandbox.policy, _call_of(envelope, body), envelope.time)
-            calls.append((f"note_{envelope.seq}", envelope, call))
+            sandbox.want(f"note_{envelope.seq}", call)
+            played.append((envelope, payload, call))
         else:
             trials.append(Trial(envelope, "unreadable"))
-    for action_id, _, call in calls:
-        sandbox.want(action_id, call)
-    for action_id, envelope, call in calls:
+    for envelope, payload, made in played:
         sandbox.advance(envelope.time)
+        if made is None:
+            _hear(sandbox, envelope, payload)
+            continue
+        action_id, call = f"note_{envelope.seq}", _with_history(sandbox, made, envelope)
         proposed, missing = _consider(sandbox, call, None)
         sandbox.begin(action_id, call, proposed)
-        sandbox.finish(action_id, _OUTCOMES.get(envelope.data.get("status"), "succeeded"))
+        outcome = _OUTCOMES.get(envelope.data.get("status"), "succeeded")
+        sandbox.finish(action_id, outcome, payload["body"].get("result"))
         trials.append(Trial(envelope, proposed.decision, missing))
     return trials
+
+
+def _hear(sandbox: Sandbox, note: Envelope, payload: Any) -> None:
+    if payload is not None:
+        sandbox.hear(note, note.data.get("conversation_id"), payload["body"])
+
+
+def _with_history(sandbox: Sandbox, call: Call, envelope: Envelope) -> Call:
+    """A page's calls are identified ahead of their turns, which is too soon for history."""
+    if sandbox.policy.history_plan(call.tool) is None:
+        return call
+    return sandbox.identified(replace(call, business_id=envelope.business_id, related_ids=()))
 
 
 def _consider(
@@ -191,7 +216,7 @@ def _consider(
     gaps = {
         reason: missing
         for reason in decision.reasons
-        if reason.code in ("rule", "limit", "duplicate")
+        if reason.code in ("rule", "limit", "duplicate", "fact")
         and (reason.code, reason.name, reason.unevaluable) not in known
         and (missing := _missing(sandbox.policy, call, reason, imported=recorded is None))
     }
@@ -208,6 +233,8 @@ def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> s
     """What the check behind a reason reads, and the record of the call lacks."""
     tool, limits = policy.tools[call.tool], policy.limits.get(call.tool, ())
     source, per = None, None
+    if reason.code == "fact" and reason.unevaluable:
+        return {f"facts.{reason.name}"}
     if reason.code == "rule":
         source = next(rule.when for rule in tool.rules if rule.name == reason.name)
     elif reason.code == "limit":
@@ -218,7 +245,7 @@ def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> s
     missing = {
         f"facts.{field}".rstrip(".")
         for name, field in reads
-        if reason.unevaluable and name == "facts"
+        if reason.unevaluable and name == "facts" and field not in tool.facts
         if (field not in call.facts if field else not call.facts)
     }
     # An agent says whom it acts for. A recording that does not say has merely left it out.

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, StaticPool, create_engine
 from sqlalchemy.schema import CreateTable
 
@@ -14,11 +15,13 @@ from approvals import commands, events
 from approvals.action import Action, Outcome
 from approvals.decide import propose
 from approvals.evolve import Subject
-from authz.assess import Call
+from approvals.execution import reported_ids
+from approvals.recall import with_history
+from authz.assess import Call, identify
 from authz.policy_reader import stored_policy
 from foureyes.engine.reader import Cache
 from foureyes.engine.transaction import Transaction
-from foureyes.service.actions.lifecycle import record_steps
+from foureyes.service.actions.lifecycle import current_call, record_steps
 from foureyes.service.policy.versions import put_in_force
 from foureyes.service.service import system
 from ledger import schema as ledger_schema
@@ -26,6 +29,8 @@ from ledger.appender import Appender, Head
 from ledger.envelope import EPOCH, Envelope
 from projections import rollups
 from projections import schema as derived_schema
+from projections.events import Noted
+from projections.threads import Threads
 
 MAX_CACHED = 20_000
 _CALLER = system("sandbox", "sandbox")
@@ -51,14 +56,21 @@ def sandbox(policy_text: str) -> Iterator["Sandbox"]:
             for table in metadata.sorted_tables:
                 connection.execute(CreateTable(table))
         # Nobody searches a sandbox, so it needs only the indexes that decisions use.
-        for index in ledger_schema.payloads.indexes | derived_schema.actions.indexes:
-            if index.name in ("payloads_by_fingerprint", "actions_by_id"):
-                index.create(connection)
+        needed = ["payloads_by_fingerprint", "actions_by_id"]
+        if stored_policy(policy_text).reads_history:
+            needed.append("events_by_request")
+        for table in (ledger_schema.events, ledger_schema.payloads, derived_schema.actions):
+            for index in table.indexes:
+                if index.name in needed:
+                    index.create(connection)
         yield Sandbox(connection, policy_text)
 
 
 class Sandbox:
-    """A ledger under one policy. Only `advance` moves its clock, and it stores no arguments."""
+    """A ledger under one policy. Only `advance` moves its clock.
+
+    It keeps arguments, results and messages only if the policy reads history.
+    """
 
     def __init__(self, connection: Connection, policy_text: str) -> None:
         head = Appender(Head(_CALLER.tenant), EPOCH)
@@ -80,6 +92,17 @@ class Sandbox:
     def action(self, action_id: str) -> Action | None:
         return self.transaction.workspace.action(action_id)
 
+    def identified(self, call: Call) -> Call:
+        """The call with what the policy takes from it, and from its history as that stands."""
+        context = self.transaction.context()
+        return identify(self.policy, with_history(call, context), context.now)
+
+    def hear(self, about: Subject, conversation_id: str | None, body: Any) -> None:
+        """The end user writes a message."""
+        if self.policy.reads_history:
+            note = Noted(str(self.transaction.head.tree.size), conversation_id=conversation_id)
+            self.transaction.record(note, {"body": body}, about=about, kind="intent")
+
     def consider(self, call: Call) -> events.Proposed:
         """What proposing an identified call would record now. Nothing is recorded."""
         event = next(propose(commands.Propose(call, "sandbox"), self.transaction.context())).event
@@ -92,23 +115,33 @@ class Sandbox:
     def begin(self, action_id: str, call: Call, proposed: events.Proposed) -> None:
         self.record(action_id, call, [events.Step(proposed, {"arguments": call.arguments})])
 
-    def finish(self, action_id: str, outcome: Outcome = "succeeded") -> None:
+    def finish(self, action_id: str, outcome: Outcome = "succeeded", result: Any = None) -> None:
         """Suppose that the action got any votes it needed, and ran. A denied one stays denied."""
         action = self.action(action_id)
         if action is not None and action.status in ("pending", "approved"):
             if outcome == "unknown" and action.decision.risk == "read":
                 outcome = "failed"
             claimed = events.Claimed("running", action.revision, "sandbox", 1)
-            self.record(
-                action_id, action, map(events.Step, [claimed, events.Reported(outcome, outcome)])
-            )
+            self.record(action_id, action, [events.Step(claimed)])
+            self.report(action, events.Reported(outcome, outcome), {"result": result})
+
+    def report(self, action: Action, event: events.Reported, payload: Any) -> None:
+        """Records a report, with the ids that this policy takes from its result."""
+        ids: tuple[str, ...] = ()
+        # Only history has a use for them: through them a later write outdates a result.
+        if payload and self.policy.reads_history:
+            call, context = current_call(self.transaction, action), self.transaction.context()
+            ids = reported_ids(action, call, payload["result"], context) if call else ()
+        self.record(action.id, action, [events.Step(replace(event, related_ids=ids), payload)])
 
     def settle(self) -> None:
         """Store what has happened, and forget enough of it that memory stays flat."""
         old, cache = self.transaction, self.transaction.cache
-        old.workspace.links.clear()
+        if not self.policy.reads_history:
+            old.workspace.links.clear()
         old.workspace.store()
         cache.payloads.clear()
+        cache.threads = Threads()
         if cache.workspace.cached > MAX_CACHED:
             cache = Cache(old.connection, old.tenant)
         self.transaction = _Transaction(old.connection, old.head, cache)
@@ -135,6 +168,6 @@ class _Transaction(Transaction):
         about: Subject | None = None,
         **fields: Any,
     ) -> Envelope:
-        return super().record(
-            event, {} if fields.get("fingerprint") else None, about=about, **fields
-        )
+        if not self.policy.reads_history:
+            payload = {} if fields.get("fingerprint") else None
+        return super().record(event, payload, about=about, **fields)

@@ -26,9 +26,13 @@ from ledger.envelope import Envelope, from_micros, to_micros
 from ledger.log import PAGE_EVENTS, Log
 from projections.filters import Id
 from projections.replay import Progress, quietly
+from projections.threads import is_from_user, is_imported
 
 MAX_PAGE_BYTES = 4 << 20
 PAYLOADS_AT_ONCE = 50
+
+_HOLDERS_OF_ARGUMENTS = (events.Proposed.TYPE, events.Edited.TYPE, "tool_call")
+_HOLDERS_OF_HISTORY = (*_HOLDERS_OF_ARGUMENTS, events.Reported.TYPE, "intent", "message")
 
 
 class Candidate(Input):
@@ -47,6 +51,8 @@ def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly)
     # The candidate, then the policy in force. Earlier versions made the recorded decisions, so
     # those cannot say what this change would change.
     texts = dict.fromkeys(filter(None, [candidate.text, reader.policy.text]))
+    reads_history = policy.reads_history or reader.policy.reads_history
+    holders = _HOLDERS_OF_HISTORY if reads_history else _HOLDERS_OF_ARGUMENTS
     log = reader.log
     size, done = log.head().size, 0
 
@@ -64,10 +70,16 @@ def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly)
             sandboxes = [stack.enter_context(sandbox(text)) for text in texts]
             players = [reenactment.Actions(each, payload_of) for each in sandboxes]
             for envelopes in log.pages(0, size):
-                wanted = [each for each in envelopes if each.type in reenactment.Actions.TYPES]
-                for page in _with_payloads(log, wanted):
+                heard = {each.seq for each in envelopes if reads_history and is_from_user(each)}
+                wanted = [
+                    each
+                    for each in envelopes
+                    if each.type in reenactment.Actions.TYPES
+                    or (each.seq in heard and not is_imported(each))
+                ]
+                for page in _with_payloads(log, wanted, holders):
                     _compare(findings, sandboxes, [player.play(page) for player in players])
-                advance(len(envelopes) - _keep_calls(calls, envelopes))
+                advance(len(envelopes) - _keep_calls(calls, envelopes, heard))
             findings.totals.update(players[0].totals)
             _add_totals(findings, sandboxes[0])
 
@@ -75,7 +87,7 @@ def simulate(reader: Reader, candidate: Candidate, progress: Progress = quietly)
         with ExitStack() as stack:
             sandboxes = [stack.enter_context(sandbox(text)) for text in texts]
             for envelopes in _calls_by_time(log, calls, candidate.agent):
-                for page in _with_payloads(log, envelopes):
+                for page in _with_payloads(log, envelopes, holders):
                     trials = [reenactment.play_imported(each, page) for each in sandboxes]
                     _compare(findings, sandboxes, trials)
                 advance(len(envelopes))
@@ -106,8 +118,11 @@ def _compare(findings: Findings, sandboxes: list[Sandbox], trials: list[list[Tri
         each.settle()
 
 
-def _keep_calls(calls: Connection, envelopes: list[Envelope]) -> int:
-    """Sets the imported calls aside, and counts them. One that was imported again is replaced."""
+def _keep_calls(calls: Connection, envelopes: list[Envelope], messages: set[int]) -> int:
+    """Sets the imported calls and these messages aside, and counts them.
+
+    One that was imported again is replaced.
+    """
     rows = [
         {
             "note": f"{each.owner}\n{first_id(each.data['id'])}",
@@ -116,7 +131,7 @@ def _keep_calls(calls: Connection, envelopes: list[Envelope]) -> int:
             "seq": each.seq,
         }
         for each in envelopes
-        if each.type == "tool_call"
+        if each.type == "tool_call" or each.seq in messages
         for dated in [each.data.get("occurred_at")]
     ]
     if rows:
@@ -140,9 +155,10 @@ def _calls_by_time(log: Log, calls: Connection, agent: str | None) -> Iterator[l
         yield [envelopes[seq] for _, seq in rows]
 
 
-def _with_payloads(log: Log, envelopes: Sequence[Envelope]) -> Iterator[list[Recorded]]:
-    """The events with the arguments that they hold, in pages of a bounded size."""
-    holders = (events.Proposed.TYPE, events.Edited.TYPE, "tool_call")
+def _with_payloads(
+    log: Log, envelopes: Sequence[Envelope], holders: Sequence[str]
+) -> Iterator[list[Recorded]]:
+    """The events, with the payloads of those of these types, in pages of a bounded size."""
     page: list[Recorded] = []
     page_bytes = 0
     for start in range(0, len(envelopes), PAYLOADS_AT_ONCE):

@@ -106,6 +106,7 @@ def remove(transaction: Transaction, seqs: Sequence[int]) -> None:
     """Erase payloads. The caller records a `PayloadsErased` for them."""
     blank_payloads(transaction.log, seqs)
     transaction.cache.payloads.update(dict.fromkeys(seqs))
+    transaction.cache.threads.contents.clear()
 
 
 def _erase(

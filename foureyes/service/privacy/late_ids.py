@@ -16,7 +16,7 @@ from authz.policy import Policy
 from authz.policy_reader import stored_policy
 from foureyes.engine.reader import Reader
 from foureyes.service.actions.lifecycle import current_call
-from foureyes.service.audit.imports.conversations import ID_PREFIX, ids_of_call
+from foureyes.service.audit.imports.conversations import ids_of_call
 from ledger import codec
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
@@ -25,6 +25,7 @@ from projections.entries import Entries
 from projections.linking import CUT_IDS, ids_of
 from projections.planning import Search
 from projections.schema import links
+from projections.threads import IMPORTED_PREFIX
 
 
 def entries_of(reader: Reader) -> Entries:
@@ -70,7 +71,7 @@ def _ids_of_import(policy: Policy, note: Envelope, payload: str) -> list[str]:
 def _imports(reader: Reader, end: int, tool: str | None = None) -> Search:
     search = Search(reader.workspace, events)
     search.equal(type="tool_call", tool=tool)
-    search.checks.append(events.c.envelope.contains(f'"id":"{ID_PREFIX}', autoescape=True))
+    search.checks.append(events.c.envelope.contains(f'"id":"{IMPORTED_PREFIX}', autoescape=True))
     search.within(0, end)
     return search
 

@@ -18,9 +18,9 @@ from foureyes.service.inputs import BusinessId, Note, validate
 from ledger import codec
 from ledger.envelope import Envelope
 from projections.filters import Id, Time
+from projections.threads import IMPORTED_PREFIX
 
 MAX_NOTE_BYTES = 8 << 20
-ID_PREFIX = "import_"
 
 _CALL_KEY = re.compile(r"(tool|function)_?(call|use|invocation)s?", re.IGNORECASE)
 _CALL_BLOCK = re.compile(r"^tool-(?!result)|tool_(call|use)$|^function_call$")
@@ -135,7 +135,7 @@ class Converter:
         for entry, note_id in zip(entries, ids, strict=True):
             content = entry.message.content
             note = Note.model_construct(
-                id=f"{ID_PREFIX}{note_id}",
+                id=f"{IMPORTED_PREFIX}{note_id}",
                 type="intent" if entry is intent else "message",
                 request_id=request_id,
                 conversation_id=conversation.conversation_id or request_id,
