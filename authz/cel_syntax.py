@@ -140,3 +140,17 @@ def _message_class(name: str) -> Any:
 
 
 _ParsedExpr = _message_class("ParsedExpr")
+
+
+def paths_read(node: Node, rest: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """What an expression reads, as far as the names are written out."""
+    match node:
+        case Node("name", name):
+            yield (name, *rest)
+        case Node("field" | "has", name, (holder,)) | Node(
+            "call", "_[_]", (holder, Node("constant", str(name)))
+        ):
+            yield from paths_read(holder, (name, *rest))
+        case _:
+            for child in node.children:
+                yield from paths_read(child)

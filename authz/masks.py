@@ -45,9 +45,9 @@ def mask_path(text: str) -> MaskPath:
     return path
 
 
-def overlaps(path: MaskPath, other: MaskPath) -> bool:
-    """Whether one of them is the other, or lies within it."""
-    return all(a == b or ANY_FIELD in (a, b) for a, b in zip(path, other, strict=False))
+def is_within(path: MaskPath, masked: MaskPath) -> bool:
+    pairs = zip(path, masked, strict=False)
+    return len(path) >= len(masked) and all(wanted in (name, ANY_FIELD) for name, wanted in pairs)
 
 
 def is_credential(name: str) -> bool:

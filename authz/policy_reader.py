@@ -8,6 +8,7 @@ from typing import Any
 from authz.definitions import Definitions
 from authz.policy import Policy
 from authz.policy_file import PolicyFile
+from authz.review.masks import mask_remarks
 from authz.review.people import deny_mistakes, people_remarks
 from authz.review.remarks import Remark
 from authz.review.schemas import schema_mistakes
@@ -27,6 +28,7 @@ def read_policy(text: str) -> Policy:
     except BadDocument as malformed:
         raise BadDocument([*malformed.findings, *_findings(document, mistakes)]) from None
     mistakes += [remark for remark in tool_remarks(policy) if remark.is_mistake]
+    mistakes += [remark for remark in mask_remarks(policy) if remark.is_mistake]
     if mistakes:
         raise BadDocument(_findings(document, mistakes))
     return policy
@@ -44,6 +46,7 @@ def policy_warnings(policy: Policy) -> list[Finding]:
     remarks = [
         *_mistakes_in_data(document.data),
         *tool_remarks(policy),
+        *mask_remarks(policy),
         *people_remarks(policy),
         *missing_business_ids(policy),
     ]

@@ -1,4 +1,4 @@
-"""`foureyes trace`."""
+"""`foureyes trace` and `foureyes reveal`."""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,6 +35,23 @@ def trace(
     if not events:
         raise NotFound("not_found", f"Nothing in tenant {tenant} has that id. Check both.")
     say_either({"items": events, "next_cursor": None}, tree(events, full=full), as_json)
+
+
+@app.command()
+def reveal(
+    action_id: Annotated[str, typer.Argument(metavar="ACTION", help="An action's id.")],
+    reason: Annotated[str, typer.Option(help="Why you need its masked values. It is recorded.")],
+    tenant: Tenant = "default",
+) -> None:
+    """Print an action as JSON with nothing masked, and record that."""
+    from foureyes.service.actions.reveal import reveal
+    from foureyes.service.inputs import RevealInput, validate
+    from foureyes.service.terms import ActionFilter
+
+    validate(ActionFilter, {"action_id": action_id})
+    given = validate(RevealInput, {"reason": reason})
+    with connected(tenant) as (service, caller):
+        say_json(service.write(caller, lambda t: reveal(t, action_id, given.reason)))
 
 
 def tree(events: Iterable["EventView"], *, full: bool = False) -> Iterator[str]:

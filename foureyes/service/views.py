@@ -16,7 +16,6 @@ from authz.terms import Cap, Effect, Risk, bare_name
 from foureyes.engine.reader import Reader
 from foureyes.service.erased import ErasureView, erasure_of
 from foureyes.service.masks.lookup import mask_for, want_masks
-from foureyes.service.masks.mask import Mask
 from ledger.envelope import Envelope
 from projections.search import Found
 
@@ -129,7 +128,9 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
     """`claim_id` is given only in answer to the winning claim."""
     if (mask := mask_for(reader, action)) is None:
         return unmasked_view(reader, action, claim_id)
-    view = unmasked_view(reader, action, claim_id, _masked_details(reader, action, mask))
+    reader.want_payloads(payload_seqs(action))
+    details = (reader.payload(action.decision_seq) or {}).get("details", [])
+    view = unmasked_view(reader, action, claim_id, mask.details(details))
     texts: list[tuple[Any, str]] = [
         *((view, name) for name in ("arguments", "facts", "result", "reason", "message")),
         *((vote, "comment") for vote in view["votes"]),
@@ -138,12 +139,6 @@ def action_view(reader: Reader, action: Action, claim_id: str | None = None) -> 
         if (masked := mask.field(name, holder[name])) is not holder[name]:
             holder[name], view["masked"] = masked, True
     return view
-
-
-def _masked_details(reader: Reader, action: Action, mask: Mask) -> list[str]:
-    reader.want_payloads(payload_seqs(action))
-    details = (reader.payload(action.decision_seq) or {}).get("details", [])
-    return mask.details(details, (reader.payload(action.arguments_seq) or {}).get("arguments"))
 
 
 def unmasked_view(

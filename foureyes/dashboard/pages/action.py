@@ -11,7 +11,15 @@ from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, TooLarge
 from foureyes.service.actions.queries import list_events
-from foureyes.service.inputs import CancelInput, ResolveInput, VoteInput, WithdrawInput, validate
+from foureyes.service.actions.reveal import reveal
+from foureyes.service.inputs import (
+    CancelInput,
+    ResolveInput,
+    RevealInput,
+    VoteInput,
+    WithdrawInput,
+    validate,
+)
 from foureyes.service.oversight.changes import Decide
 from foureyes.service.oversight.review import review
 from foureyes.service.oversight.shown import Choice, decide_as_shown, require_unchanged
@@ -123,6 +131,14 @@ def resolve(visit: Visit) -> Response:
 def cancel(visit: Visit) -> Response:
     given = validate(CancelInput, {"comment": _reason(visit)})
     return _decide(visit, commands.Cancel(visit.caller, given.comment))
+
+
+@pages.post("/actions/{id}/reveal")
+@_or_back
+def reveal_action(visit: Visit) -> Response:
+    given = validate(RevealInput, {"reason": visit.text("reason").strip()})
+    action = visit.write(lambda transaction: reveal(transaction, _id(visit), given.reason))
+    return visit.page("revealed", action=action, queue=queue_of(visit))
 
 
 def queue_of(visit: Visit) -> dict[str, str]:

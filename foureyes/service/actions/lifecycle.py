@@ -206,8 +206,8 @@ class Act(Command[ActionView]):
         except Conflict as conflict:
             if details := conflict.extra.pop("details", None):
                 # They quote the edited arguments, with the real values back in them.
-                mask, edited = mask_for(transaction, action), getattr(command, "arguments", None)
-                shown = mask.details(details, edited) if mask else details
+                mask = mask_for(transaction, action)
+                shown = mask.details(details) if mask else details
                 conflict.detail = " ".join([conflict.detail, *shown])
                 conflict.args = (conflict.detail,)
             conflict.extra["action"] = _view_after(conflict, transaction, action)

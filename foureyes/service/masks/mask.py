@@ -93,11 +93,10 @@ class Mask(NamedTuple):
         masked: dict[str, Any] = {}
         for name, value in payload.items():
             if name == "body" and of_tool_call and isinstance(value, dict):
-                masked[name] = self.payload(value)
-            elif name == "details" and isinstance(value, list) and "arguments" in payload:
-                masked[name] = self.details(value, payload["arguments"])
+                fields = {self.secrets.masked(key): self.field(key, value[key]) for key in value}
+                masked[name] = _unless_unchanged(value, fields)
             else:
-                masked[name] = self.field(name, value)
+                masked[name] = self.details(value) if name == "details" else self.field(name, value)
         return _unless_unchanged(payload, masked)  # type: ignore[no-any-return]
 
     def field(self, name: str, value: Any) -> Any:
@@ -105,15 +104,13 @@ class Mask(NamedTuple):
         place = self.top.field(_ROOTS[name]) if name in _ROOTS else Place().field(name)
         return self._value(value, place, name == "arguments")
 
-    def details(self, details: list[Any], arguments: Any) -> list[Any]:
+    def details(self, details: list[str]) -> list[str]:
         """A schema's complaints, each `FIELD: WHY`. They quote arguments, and clip long ones."""
-        quoted = list(_secrets(arguments, self.top.field("args"))) if details else []
-        findable = all(each.is_findable for each in quoted)
 
-        def masked(detail: Any) -> Any:
-            if quoted and isinstance(detail, str) and (" ... " in detail or not findable):
+        def masked(detail: str) -> str:
+            if self.secrets.has_unfindable or (self.secrets and " ... " in detail):
                 detail = f"{detail.partition(': ')[0]}: {STARS}"
-            return self.field("detail", detail)
+            return self.secrets.masked(detail)
 
         return _unless_unchanged(details, list(map(masked, details)))  # type: ignore[no-any-return]
 
@@ -150,6 +147,8 @@ def _is_short_number(text: str) -> bool:
 
 
 def _unless_unchanged(before: Any, after: Any) -> Any:
+    if len(before) != len(after):
+        return after
     pairs = zip(before, after, strict=True)
     if isinstance(before, dict):
         same = all(old is new and before[old] is after[new] for old, new in pairs)

@@ -65,11 +65,14 @@ class Secrets:
 
     def __init__(self, secrets: Iterable[Secret]) -> None:
         self._by_form: dict[str, Secret] = {}
+        self.has_unfindable = False
         # Credentials last, so that a value that is both shows nothing.
         for secret in sorted(set(secrets), key=lambda each: (each.is_credential, len(each.text))):
             if secret.is_findable:
                 for text in _spellings(secret.text):
                     self._by_form[_fold(text)] = Secret(text, secret.is_credential)
+            else:
+                self.has_unfindable = True
 
     def __bool__(self) -> bool:
         return bool(self._by_form)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from authz.cel_syntax import Node
+from authz.cel_syntax import paths_read
 from authz.expressions import expression
 from authz.policy import Policy
 from foureyes.service.views import ActionView
@@ -26,21 +26,7 @@ def judged_values(policy: Policy, action: ActionView) -> dict[Path, Any]:
 
 @lru_cache(maxsize=4096)
 def _paths_of(source: str) -> list[Path]:
-    return [path for path in _paths(expression(source).program.tree) if path[0] in _ROOTS]
-
-
-def _paths(node: Node, rest: Path = ()) -> Iterator[Path]:
-    """What an expression reads, as far as the names are written out."""
-    match node:
-        case Node("name", name):
-            yield (name, *rest)
-        case Node("field" | "has", name, (holder,)) | Node(
-            "call", "_[_]", (holder, Node("constant", str(name)))
-        ):
-            yield from _paths(holder, (name, *rest))
-        case _:
-            for child in node.children:
-                yield from _paths(child)
+    return [path for path in paths_read(expression(source).program.tree) if path[0] in _ROOTS]
 
 
 def _values_at(call: Any, path: Path) -> Iterator[tuple[Path, Any]]:

@@ -15,6 +15,7 @@ from authz.terms import BUILT_IN_PREFIX, NAME_RULE, is_name
 from authz.tokens import check_principal
 from authz.yaml_document import BadDocument, Path
 from foureyes.errors import Invalid
+from foureyes.service.policy.personal_fields import personal_paths
 from foureyes.service.policy.yaml_edit import flow
 from foureyes.visible_text import visible
 
@@ -45,6 +46,7 @@ roles:
   caller: {{call: ["*"]}}
   reviewer: {{approve: ["*"], grants: [halt]}}
   admin: {{grants: [admin, audit, halt]}}
+  # privacy: {{grants: [reveal]}}  # may see masked values, on the record
 
 members:
   {member}: [caller]
@@ -71,6 +73,7 @@ class _Definition(NamedTuple):
     name: str
     description: str
     schema: Any
+    result_schema: Any = None
 
 
 def starter_policy(definitions: Any, agent: str = DEFAULT_AGENT) -> Starter:
@@ -121,7 +124,9 @@ def _definition(number: int, item: Any) -> _Definition:
             f"and not starting with {BUILT_IN_PREFIX!r}.",
         )
     schema = next((fields[key] for key in _SCHEMA_KEYS if fields.get(key)), None)
-    return _Definition(name, str(fields.get("description") or ""), schema)
+    return _Definition(
+        name, str(fields.get("description") or ""), schema, fields.get("outputSchema")
+    )
 
 
 def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
@@ -131,6 +136,10 @@ def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
     for line in textwrap.wrap(words, WIDTH - 6, max_lines=2, placeholder=" ..."):
         yield f"    # {visible(line)}"
     yield "    risk: high"
+    masks = [*_masks("args", tool.schema), *_masks("result", tool.result_schema)]
+    if masks:
+        yield "    # People see these as 138****5678. Remove any that a reviewer must read whole."
+        yield f"    mask: {flow(masks)}"
     if tool.schema is None:
         return
     try:
@@ -142,9 +151,17 @@ def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
         yield "    # Its own schema is not valid, so nothing checks its arguments yet."
         return
     warnings += [f"{tool.name}: {part}, so it was left out of the schema." for part in left_out]
-    if field := next(filter(_ID_FIELD.fullmatch, schema.get("properties", ())), None):
+    unmasked = (name for name in schema.get("properties", ()) if f"args.{name}" not in masks)
+    if field := next(filter(_ID_FIELD.fullmatch, unmasked), None):
         yield f"    # business_id: args.{field}"
     yield from _block("schema", _without_prose(schema), 4)
+
+
+def _masks(root: str, schema: Any) -> list[str]:
+    try:
+        return personal_paths(root, _enforceable(schema)[0]) if isinstance(schema, dict) else []
+    except ValueError:
+        return []
 
 
 def _enforceable(given: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
