@@ -1,6 +1,7 @@
 """Which parts of a call people may not read: paths in the policy, and names of credentials."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 MaskPath = tuple[str, ...]
@@ -48,6 +49,19 @@ def mask_path(text: str) -> MaskPath:
 def is_within(path: MaskPath, masked: MaskPath) -> bool:
     pairs = zip(path, masked, strict=False)
     return len(path) >= len(masked) and all(wanted in (name, ANY_FIELD) for name, wanted in pairs)
+
+
+def places_of_fact(name: str, *, is_list: bool) -> list[tuple[MaskPath, MaskPath]]:
+    """Where a fact from history has each part of its source, and where the source has it."""
+    if not is_list:
+        return [(("facts", name), ("result",))]
+    return [(("facts", name, PARTS[part]), (part,)) for part in ("result", "args")]
+
+
+def moved(texts: Iterable[str], old: MaskPath, new: MaskPath) -> dict[str, None]:
+    """The paths that mask, under `new`, what these mask under `old`."""
+    paths = (path for path in map(mask_path, texts) if is_within(old, path[: len(old)]))
+    return dict.fromkeys(".".join((*new, *path[len(old) :])) for path in paths)
 
 
 def is_credential(name: str) -> bool:

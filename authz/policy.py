@@ -7,7 +7,8 @@ from hashlib import sha256
 import msgspec
 
 from authz.expressions import Expression, Prices, expression
-from authz.history_plan import HistoryPlan
+from authz.history_plan import HistoryPlan, tools_matching
+from authz.masks import moved, places_of_fact
 from authz.permissions import Permissions
 from authz.policy_file import Limit, PolicyFile, Tool
 from authz.schemas import Schema
@@ -79,8 +80,22 @@ class Policy:
 
     @cached_property
     def masks(self) -> dict[str, tuple[str, ...]]:
-        """By tool, the paths that are masked."""
-        return {name: tuple(tool.mask) for name, tool in self.file.tools.items() if tool.mask}
+        """By tool, the paths that are masked. A fact and its source share their masks."""
+        tools = self.file.tools
+        masks = {name: dict.fromkeys(tool.mask) for name, tool in tools.items()}
+        sources = [
+            (name, source, places_of_fact(fact_name, is_list=fact.all))
+            for name, tool in (tools.items() if any(masks.values()) else ())
+            for fact_name, fact in tool.facts.items()
+            for source in tools_matching(fact.sources, tools)
+        ]
+        for name, source, places in sources:
+            for in_facts, in_source in places:
+                masks[source] |= moved(tools[name].mask, in_facts, in_source)
+        for name, source, places in sources:
+            for in_facts, in_source in places:
+                masks[name] |= moved(masks[source], in_source, in_facts)
+        return {name: tuple(paths) for name, paths in masks.items() if paths}
 
     @cached_property
     def write_tools(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from foureyes.cli.terminal import AsJson, Tenant, connected, say_either
+from foureyes.cli.terminal import AsJson, Tenant, connected, say_either, say_json
 from foureyes.errors import NotFound
 from foureyes.visible_text import visible
 

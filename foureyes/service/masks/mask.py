@@ -16,6 +16,7 @@ MAX_AMOUNT_CHARACTERS = 5
 # MCP and the frameworks wrap a result in these. A path may name them or pass over them.
 _WRAPPERS = ("content", "structuredContent", "text", "result", "artifact")
 _DATA_AS_NAME = re.compile(r"\d{6}|@")
+_CLIPPED = re.compile(r" \.\.\. |…")
 _ROOTS = {field: root for root, field in PARTS.items()}
 
 
@@ -105,10 +106,10 @@ class Mask(NamedTuple):
         return self._value(value, place, name == "arguments")
 
     def details(self, details: list[str]) -> list[str]:
-        """A schema's complaints, each `FIELD: WHY`. They quote arguments, and clip long ones."""
+        """Why a call was refused, each `FIELD: WHY`. They quote arguments, and clip long ones."""
 
         def masked(detail: str) -> str:
-            if self.secrets.has_unfindable or (self.secrets and " ... " in detail):
+            if self.secrets.has_unfindable or (self.secrets and _CLIPPED.search(detail)):
                 detail = f"{detail.partition(': ')[0]}: {STARS}"
             return self.secrets.masked(detail)
 

@@ -154,3 +154,27 @@ def test_a_reveal_needs_the_grant_and_is_recorded_with_its_reason(desk):
     assert (event["actor"], event["action_id"]) == ("user:pia", action["id"])
     assert event["payload"] == {"reason": "The bank asked."}
     assert not leaked(desk.run("user:pia", lambda t: queries.get_action(t, action["id"])))
+
+
+@pytest.mark.parametrize(
+    ("fact", "path"),
+    [
+        ("{from: get_order}", "facts.order.phone"),
+        ("{from: get_*, all: true}", "facts.order.result.phone"),
+    ],
+)
+def test_a_mask_on_a_fact_from_history_covers_its_source(desk, fact, path):
+    declared = f"    facts: {{order: {fact}}}\n    mask: [{path}, "
+    desk.site.apply(
+        POLICY.replace("    mask: [", declared).replace("facts.order.phone, res", "res")
+    )
+    look_up = desk.propose("get_order", {"order_id": "W1"}, claim=True, request_id="r")
+    report = commands.Report(look_up["claim_id"], "succeeded", f'{{"phone": "{PHONE}"}}')
+    desk.run("agent:bot", Act(look_up["id"], report))
+
+    assert desk.read(look_up)["result"] == '{"phone":"138****5678"}'
+
+    refund = desk.propose("refund_order", REFUND, request_id="r")
+
+    assert refund["status"] == "pending"
+    assert not leaked([desk.read(refund), desk.events(request_id="r")])
