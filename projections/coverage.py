@@ -98,7 +98,15 @@ class _Rules:
         if "related" in self.include:
             return own | self._about({*theirs, *self.ids.users})
         # User 7 need not be order 7. But if their own calls are about that id, it is their account.
-        return own | self._about({each for each in theirs if self._user(each) in wanted})
+        account = self._about({each for each in theirs if self._user(each) in wanted})
+        # Even so, order 7 may be another end user's. What was done for another is only `related`.
+        requests = self._by_request(self.entries.in_requests(_requests_of(account)))
+        served = {key: set(map(self._user, _users_of(each))) for key, each in requests.items()}
+        for entry in account:
+            users = served.get(self._id(entry.request_id or ""))
+            if entry.user is None and (not users or users & wanted):
+                own.add(entry)
+        return own
 
     def _whole_requests(self) -> set[Entry]:
         """The requests that were named, unless they serve several end users."""

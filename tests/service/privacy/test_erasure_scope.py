@@ -251,3 +251,19 @@ def test_another_customers_news_does_not_hold_up_an_erasure(story):
 
     assert story.vote("user:alan", change)["status"] == "succeeded"
     assert kept(story, *lee) == lee
+
+
+@pytest.mark.parametrize("names", [{"business_id": "1001"}, {"related_ids": ["1001"]}], ids=str)
+def test_another_customers_call_that_has_the_users_name_as_an_id_is_only_offered(story, names):
+    story.run("add_tag", {"a": "own"}, "mine", business_id="1001", on_behalf_of="1001")
+    story.run("add_tag", {"a": "for-nobody"}, "job", business_id="1001")
+    story.propose("unlock_account", {"a": "their-call"}, "theirs", on_behalf_of="2002", **names)
+    story.note("theirs", "step", "their-step", **names)
+    theirs = ["their-call", "their-step"]
+
+    done = story.erase(user="1001")
+
+    assert (kept(story, "for-nobody", *theirs), done["to_cancel"]) == (theirs, 0)
+    assert left(done) == {"related": ["theirs"]} and done["leaves"][0]["offered"]
+    story.erase(user="1001", include=["related"])
+    assert kept(story, *theirs) == []
