@@ -8,6 +8,7 @@ import re
 import unicodedata
 from functools import lru_cache
 from hashlib import sha256
+from itertools import groupby
 
 from authz.terms import MAX_ID_CHARACTERS, is_id
 
@@ -16,10 +17,26 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0\ufe00-\ufe0f"
     "\U000e0100-\U000e01ef]"
 )
+# No combining mark is ASCII or a letter, but two half-width letters unfold into marks.
+_MAY_BE_MANY_MARKS = re.compile(r"[^\w\x00-\x7f]{32,}")
+_HALF_WIDTH_MARKS = (("\uff9e", "\u3099"), ("\uff9f", "\u309a"))
 
 
 def draws_nothing(character: str) -> bool:
     return unicodedata.category(character) in ("Cc", "Cf") or _BLANK.match(character) is not None
+
+
+def nfkc(text: str) -> str:
+    """Unicode's NFKC. Python orders a run of marks in quadratic time, so we order long ones."""
+    for letter, mark in _HALF_WIDTH_MARKS:
+        text = text.replace(letter, mark)
+    return unicodedata.normalize("NFKC", _MAY_BE_MANY_MARKS.sub(_in_order, text))
+
+
+def _in_order(run: re.Match[str]) -> str:
+    apart = "".join([unicodedata.normalize("NFKD", each) for each in run[0]])
+    groups = groupby(apart, lambda each: unicodedata.combining(each) > 0)
+    return "".join(["".join(sorted(group, key=unicodedata.combining)) for _, group in groups])
 
 
 def folded_text(text: str) -> str:
@@ -27,8 +44,7 @@ def folded_text(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text.lower().strip()
     hidden = dict.fromkeys(map(ord, filter(draws_nothing, set(text))))
-    plain = unicodedata.normalize("NFKC", text.translate(hidden))
-    return unicodedata.normalize("NFKC", plain.casefold()).strip()
+    return nfkc(nfkc(text.translate(hidden)).casefold()).strip()
 
 
 def folded(any_id: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from decimal import Decimal
 from hashlib import sha256
 from itertools import chain, repeat
@@ -12,7 +11,7 @@ from foureyes.dashboard.values import as_json
 from foureyes.dashboard.visit import Visit
 from foureyes.errors import Invalid
 from foureyes.service.oversight.review import Review
-from foureyes.service.terms import codec, same
+from foureyes.service.terms import codec, nfkc, same
 from foureyes.visible_text import is_hidden, visible
 
 ABSENT: Any = object()
@@ -118,7 +117,7 @@ def _number(value: Any) -> Decimal:
 
 def _with_plain_digits(text: str) -> str:
     """A Chinese keyboard types full-width digits, and its own full stop for the decimal point."""
-    plain = unicodedata.normalize("NFKC", text).replace("。", ".").strip()
+    plain = nfkc(text).replace("。", ".").strip()
     return plain if _NUMBER.fullmatch(plain) else text
 
 

@@ -4,6 +4,7 @@ from approvals import commands
 from approvals.action import Action, Status
 from authz import terms as policy_terms
 from authz.autonomy import tier_effect
+from authz.ids import nfkc
 from authz.policy_file import parse_duration
 from authz.scope import Scope
 from authz.terms import ID_PATTERN, bare_name, is_id
@@ -46,6 +47,7 @@ __all__ = [
     "filters_of_kind",
     "from_micros",
     "is_id",
+    "nfkc",
     "parse_duration",
     "policy_terms",
     "same",
