@@ -92,6 +92,8 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     business_id: str | None = None
     related_ids: tuple[str, ...] = ()
     more_business_ids: int = 0
+    sent_ids: str | None = ""
+    """A digest of the related ids that the caller named. None if 0.1.0 did not say which."""
     on_behalf_of: str | None = None
     groups: tuple[str, ...] = ()
     compensates: str | None = None

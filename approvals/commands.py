@@ -18,6 +18,8 @@ class Propose(msgspec.Struct, gc=False):
     callback_url: str | None = None
     claim_id: str | None = None
     """If set, the action is claimed in the same step when the policy lets it run."""
+    sent_ids: tuple[str, ...] = ()
+    """Those of the call's related ids that the caller named."""
 
 
 class Vote(msgspec.Struct, gc=False):

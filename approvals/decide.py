@@ -16,6 +16,7 @@ from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.facts import change_of_facts, with_facts
 from approvals.judge import judge
+from approvals.same_call import digest_of_ids
 from authz.assess import Call, assess, require_few_ids
 
 
@@ -39,8 +40,11 @@ def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
             payload[name] = value
     key = command.idempotency_key
     more = call.more_business_ids if call.related_ids else None
+    sent = digest_of_ids(command.sent_ids) or None
     yield Step(
-        events.Proposed(status, key, decision, expires_at, command.compensates, call.groups, more),
+        events.Proposed(
+            status, key, decision, expires_at, command.compensates, call.groups, more, sent
+        ),
         payload,
     )
     if tool is not None and status == "approved" and command.claim_id:

@@ -38,6 +38,8 @@ class Proposed(Event, frozen=True):
     groups: tuple[str, ...] = ()
     more_business_ids: int | None = None
     """How many of the first related ids are business ids too. Where it is not said, all count."""
+    sent_ids: str | None = None
+    """A digest of those related ids that the caller named, if it named any."""
 
 
 class Voted(Event, frozen=True):

@@ -66,6 +66,9 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         more_business_ids=len(subject.related_ids)
         if event.more_business_ids is None
         else event.more_business_ids,
+        sent_ids=None
+        if subject.related_ids and event.more_business_ids is None
+        else event.sent_ids or "",
         on_behalf_of=subject.on_behalf_of,
         groups=event.groups,
         compensates=event.compensates,

@@ -7,6 +7,7 @@ for it: another user or agent, another spelling, a list in another order, `"100"
 """
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from hashlib import sha256
 from typing import Any
@@ -35,7 +36,8 @@ def business_ids(call: Call | Action) -> list[str]:
 def differences(repeat: Call, action: Action, arguments: dict[str, Any] | None) -> list[str]:
     """The fields in which the repeat of a key is not the action's call.
 
-    `repeat` is identified as the action was. `arguments` are the action's first, None if erased.
+    `repeat` is identified as the action was, and its related ids are its `sent_ids`. `arguments`
+    are the action's first, None if erased.
     """
     found = [
         name
@@ -44,9 +46,23 @@ def differences(repeat: Call, action: Action, arguments: dict[str, Any] | None) 
     ]
     if arguments is not None and not same(arguments, repeat.arguments):
         found.append("arguments")
-    if not set(repeat.related_ids).issubset(action.related_ids):
+    if action.sent_ids is None:
+        same_ids = set(repeat.related_ids).issubset(action.related_ids)
+    else:
+        same_ids = digest_of_ids(repeat.related_ids) == action.sent_ids
+    if not same_ids:
         found.append("related_ids")
     return found
+
+
+def sent_ids(sent: Call, business_id: str | None) -> tuple[str, ...]:
+    """The related ids that the caller named. Those that the policy takes from facts may change."""
+    named = (sent.business_id, *sent.related_ids)
+    return tuple([each for each in named if each and each != business_id])
+
+
+def digest_of_ids(ids: Sequence[str]) -> str:
+    return _digest(canonical(sorted(set(ids))), _SAME_DIGITS) if ids else ""
 
 
 def has_fingerprint(decision: Decision) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
-from approvals.same_call import differences, has_fingerprint
+from approvals.same_call import differences, has_fingerprint, sent_ids
 from authz.assess import Call, identify
 from authz.policy import Policy
 from authz.tokens import Caller
@@ -100,6 +100,7 @@ class Propose(Command[tuple[ActionView, bool]]):
             proposal.compensates,
             proposal.callback_url,
             self._claim_id,
+            sent_ids(self._sent, call.business_id) if call.related_ids else (),
         )
         record_steps(transaction, self._id, call, propose(command, transaction.context()))
         action = transaction.visible_action(self._id)
@@ -144,9 +145,7 @@ def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
     )
     # Facts that were erased can no longer give the id that they gave.
     business_id = found.business_id or (action.business_id if first is None else None)
-    # Related ids that the policy takes from facts may change. Those that the caller names may not.
-    named = [each for each in (sent.business_id, *sent.related_ids) if each and each != business_id]
-    repeat = replace(sent, business_id=business_id, related_ids=tuple(named))
+    repeat = replace(sent, business_id=business_id, related_ids=sent_ids(sent, business_id))
     return differences(repeat, action, first and first["arguments"])
 
 

@@ -167,3 +167,12 @@ def test_a_trace_holds_no_intent_of_another_end_user(desk):
     intents = desk.events(business_id="A", type="intent")
 
     assert [each["payload"]["body"] for each in intents] == ["ann"]
+
+
+@pytest.mark.parametrize("fewer", [["A"], None])
+def test_a_repeat_with_fewer_related_ids_is_another_call(desk, fewer):
+    call = {"request_id": "r", "idempotency_key": "k"}
+    first = desk.call("tag", {}, related_ids=["A", "B"], **call)
+
+    assert desk.propose("tag", {}, related_ids=fewer, **call).get("differing") == ["related_ids"]
+    assert desk.propose("tag", {}, related_ids=["B", "A"], **call)["id"] == first["id"]
