@@ -3,7 +3,8 @@
 The same call has the same tool, arguments, end user and ids. Only such a call may take another's
 key, or be denied as its copy. The duplicate guard merely asks for a review, so near enough will do
 for it: another user or agent, another spelling, a list in another order, `"100"` for `100`, or
-`null` for an absent argument.
+`null` for an absent argument. Only calls for different end users on different business ids are
+never duplicates of each other.
 """
 
 import re
@@ -15,12 +16,13 @@ from typing import Any
 from approvals.action import Action, Decision
 from approvals.evolve import Subject
 from authz.assess import Call
-from authz.ids import folded, folded_text
+from authz.ids import folded, folded_text, person
 from authz.values import canonical, same
 
+MAX_NAMED_USERS = 8
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]{1,99})?")
-_NEAR_DIGITS, _ID_DIGITS, _SAME_DIGITS = 16, 8, 16
-_ANY_ID = "0" * _ID_DIGITS
+_NEAR_DIGITS, _USER_DIGITS, _SAME_DIGITS = 16, 8, 16
+_ANYONE = "0" * _USER_DIGITS
 
 
 def business_ids(call: Call | Action) -> list[str]:
@@ -75,28 +77,42 @@ def fingerprint(tenant: str, call: Subject, arguments: dict[str, Any]) -> str:
     """A text by which guards find earlier calls that are the same as this one, or near it.
 
     It is three hashes in a row: of the arguments with spelling and order evened out, of the
-    business id, and of the exact call. So the same calls have equal fingerprints, and near ones
-    begin alike. The business id counts only if the arguments do not name it, as in
-    `Order("A").refund(800)`.
+    end user, and of the exact call. So the same calls have equal fingerprints, and near ones
+    begin alike. The end user counts only beside a business id that the arguments do not name, as
+    in `Order("A").refund(800)`: then another user's equal arguments may be about another order.
     """
     values: set[str] = set()
     near = _digest(canonical([tenant, call.tool]) + _near(arguments, values), _NEAR_DIGITS)
-    about = _ANY_ID
-    if call.business_id is not None and (name := _near(call.business_id, set())) not in values:
-        about = _digest(name, _ID_DIGITS)
+    whose = _ANYONE
+    if call.on_behalf_of and call.business_id and _near(call.business_id, set()) not in values:
+        whose = user_digest(call.on_behalf_of)
     exact = [arguments, call.on_behalf_of, call.business_id, sorted(set(call.related_ids))]
-    return near + about + _digest(canonical(exact), _SAME_DIGITS)
+    return near + whose + _digest(canonical(exact), _SAME_DIGITS)
+
+
+def user_digest(user: str) -> str:
+    return _digest(person(user), _USER_DIGITS)
 
 
 def near_beginnings(of_call: str) -> tuple[str, ...]:
-    """How the fingerprints of the calls that are near this fingerprint's begin."""
-    near, with_id = beginnings(of_call)
-    return (near,) if with_id.endswith(_ANY_ID) else (with_id, near + _ANY_ID)
+    """How the fingerprints of near calls begin that are duplicates whatever their business ids."""
+    near, with_user = beginnings(of_call)
+    return (near,) if with_user.endswith(_ANYONE) else (with_user, near + _ANYONE)
+
+
+def beginnings_of_others(of_call: str, users: Sequence[str]) -> list[str]:
+    """Where else to look for near calls on a business id, given its `SubjectTally.users`."""
+    near, with_user = beginnings(of_call)
+    if with_user.endswith(_ANYONE):
+        return []
+    if len(users) > MAX_NAMED_USERS:
+        return [near]
+    return [near + user for user in users if near + user != with_user]
 
 
 def beginnings(of_call: str) -> tuple[str, str]:
     """The beginnings under which a fingerprint is looked for."""
-    return of_call[:_NEAR_DIGITS], of_call[: _NEAR_DIGITS + _ID_DIGITS]
+    return of_call[:_NEAR_DIGITS], of_call[: _NEAR_DIGITS + _USER_DIGITS]
 
 
 def _near(value: Any, values: set[str]) -> str:

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 import msgspec
 
 from approvals.action import OPEN, Action, Status
-from approvals.same_call import business_ids
+from approvals.same_call import MAX_NAMED_USERS, business_ids, user_digest
 from authz.assess import Call
 from authz.ids import folded, person
 from authz.policy import Meter
@@ -59,6 +59,8 @@ class SubjectTally(msgspec.Struct, array_like=True, omit_defaults=True, gc=False
     newest_open: tuple[str, ...] = ()
     succeeded: Mark | None = None
     rejected: Mark | None = None
+    users: tuple[str, ...] = ()
+    """The `user_digest` of each end user of a write. Past `MAX_NAMED_USERS`, some are missing."""
 
     def count(self, before: Action | None, after: Action) -> bool:
         """Returns whether anything changed."""
@@ -67,6 +69,8 @@ class SubjectTally(msgspec.Struct, array_like=True, omit_defaults=True, gc=False
             self.open += change
             others = tuple(each for each in self.newest_open if each != after.id)
             self.newest_open = (*others, after.id)[-MAX_NAMED_OPEN:] if change > 0 else others
+        if change > 0 and after.on_behalf_of and len(self.users) <= MAX_NAMED_USERS:
+            self.users = tuple(dict.fromkeys((*self.users, user_digest(after.on_behalf_of))))
         if before is not None and before.status != after.status:
             if after.status == "rejected":
                 self.rejected = Mark(after.id, after.updated_at)

@@ -1,13 +1,12 @@
 """The history that limits and guards ask for, read from a workspace."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import chain
 
 from approvals.action import Action
 from approvals.guards import looks_for_duplicates
-from approvals.same_call import business_ids, fingerprint, near_beginnings
+from approvals.same_call import beginnings_of_others, business_ids, fingerprint, near_beginnings
 from approvals.tallies import EXACT, ZERO, RequestTally, SubjectTally, meter_scopes, request_scope
 from authz.assess import Call
 from authz.policy import Meter, Policy
@@ -64,6 +63,11 @@ class StoredHistory:
         if tool is not None and looks_for_duplicates(tool):
             self._want_near_calls(call)
 
+    def want_calls_of_others(self, call: Call, policy: Policy) -> bool:
+        """Once the tallies are loaded, ask for other end users' near calls, if there may be any."""
+        tool = policy.tools.get(call.tool)
+        return bool(tool and looks_for_duplicates(tool) and self._want_others(call))
+
     def load_rejections(self, call: Call) -> None:
         """Read the fingerprints of the calls that were rejected in the request, all at once."""
         if seqs := [seq for tally in self.request(call) for seq, _ in tally.rejected_calls]:
@@ -91,15 +95,28 @@ class StoredHistory:
         self._want_near_calls(call)
         return self._workspace.calls(self.fingerprint(call))
 
-    def near_calls(self, call: Call) -> Iterable[Action]:
+    def near_calls(self, call: Call) -> Iterator[Action]:
         self._want_near_calls(call)
-        return chain(*map(self._workspace.calls, near_beginnings(self.fingerprint(call))))
+        for beginning in near_beginnings(self.fingerprint(call)):
+            yield from self._workspace.calls(beginning)
+        for beginning in self._want_others(call):
+            ids, calls = set(business_ids(call)), self._workspace.calls(beginning)
+            yield from (each for each in calls if not ids.isdisjoint(business_ids(each)))
 
     def was_recorded_at(self, call: Call, seq: int) -> bool:
         return self._workspace.fingerprints([seq])[seq] == self.fingerprint(call)
 
     def _want_near_calls(self, call: Call) -> None:
         self._workspace.want_calls(near_beginnings(self.fingerprint(call)))
+
+    def _want_others(self, call: Call) -> list[str]:
+        """Ask for the near calls of the other end users who wrote to the call's business ids."""
+        if not call.on_behalf_of:
+            return []
+        own, tallies = self.fingerprint(call), self.subjects(call)
+        starts = sorted({s for each in tallies for s in beginnings_of_others(own, each.users)})
+        self._workspace.want_calls(starts)
+        return starts
 
     def _total(self, meter: Meter, scope: str, now: datetime) -> Decimal:
         key = self._workspace.get(IN_FORCE).meters[meter.id].key(scope)

@@ -83,7 +83,8 @@ class Propose(Command[tuple[ActionView, bool]]):
         if repeated := workspace.action(self._id):
             yield from _needs_of_action(transaction, repeated, to_judge=True)
             return
-        if not want_request(workspace, call):
+        wants_more = transaction.history.want_calls_of_others(call, transaction.policy)
+        if not want_request(workspace, call) or wants_more:
             yield
         transaction.history.load_rejections(call)
 

@@ -89,10 +89,24 @@ def test_near_enough_is_a_duplicate_whoever_asks(desk, near):
     assert codes(again) == ["pending", "duplicate"]
 
 
-def test_equal_arguments_on_another_business_id_are_no_duplicate(desk):
-    desk.call("refund_self", {"amount": 800}, business_id="A")
+@pytest.mark.parametrize("users", [(None, None), ("ann", "Ann"), ("ann", None), ("ann", "bob")])
+@pytest.mark.parametrize("ids", [("T1", "T2"), ("T1", "t1"), (None, "T1")])
+def test_equal_arguments_are_a_duplicate_but_for_another_user_on_another_id(desk, users, ids):
+    for user, business_id in zip(users, ids, strict=True):
+        last = desk.call("tag", {"credit": 50}, business_id=business_id, on_behalf_of=user)
 
-    assert desk.call("refund_self", {"amount": 800}, business_id="B")["status"] == "succeeded"
+    are_apart = (users, ids) == (("ann", "bob"), ("T1", "T2"))
+    assert codes(last) == (["succeeded"] if are_apart else ["pending", "duplicate"])
+
+
+@pytest.mark.parametrize("users", [3, 12])
+def test_a_duplicate_is_found_among_many_users_of_one_business_id(desk, users):
+    def tag(number, user, business_id="T"):
+        return codes(desk.call("tag", {"n": number}, business_id=business_id, on_behalf_of=user))
+
+    assert [tag(n, f"u{n}") for n in range(users)] == [["succeeded"]] * users
+    assert tag(99, "u0", "elsewhere") == tag(99, "bob") == ["succeeded"]
+    assert tag(0, "bob") == tag(users - 1, "bob") == ["pending", "duplicate"]
 
 
 def test_two_customers_with_equal_arguments_get_two_reviews(desk):
