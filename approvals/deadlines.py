@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from approvals import events
-from approvals.action import Action, Requirement
+from approvals.action import Action, Decision, Requirement
 from approvals.evolve import Unrecorded, evolve
 from authz.autonomy import Hold, tier_effect
 from authz.policy import Policy
@@ -70,4 +70,13 @@ def after_hold(
         reasons=tuple(dict.fromkeys((*action.decision.reasons, OUTLASTED))),
         requirements=action.decision.requirements or (Requirement("quorum", tool.quorum),),
     )
-    return events.Reassessed("pending", decision, (), now + tool.expires_after)
+    return back_to_review(action, decision, (), now + tool.expires_after)
+
+
+def back_to_review(
+    action: Action, decision: Decision, voters: tuple[str, ...], expires_at: datetime
+) -> events.Reassessed:
+    """A new revision begins if a vote on the last one would approve what its voter never saw."""
+    is_new = action.outlasted_by_hold or not set(decision.reasons) <= set(action.decision.reasons)
+    revision = action.revision + 1 if is_new and action.reviewed else None
+    return events.Reassessed("pending", decision, voters, expires_at, revision)

@@ -86,6 +86,8 @@ class Reassessed(Event, frozen=True):
     decision: Decision
     voters: tuple[str, ...] = ()
     expires_at: datetime | None = None
+    revision: int | None = None
+    """If given, a new revision begins, so that a vote on what was shown before is refused."""
 
 
 class Held(Event, frozen=True):

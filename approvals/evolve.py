@@ -112,6 +112,7 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.status, action.expires_at = event.status, event.expires_at
             action.decision, action.decision_seq = event.decision, stamp.seq
             action.votes = tuple(vote for vote in action.votes if vote.voter in event.voters)
+            action.revision = event.revision or action.revision
             action.reviewed |= event.status == "pending"
         case events.Rejected():
             action.status, action.expires_at = event.status, None

@@ -8,11 +8,12 @@ from approvals import events
 from approvals.action import Action, Ballot, Decision, Outcome
 from approvals.commands import Claim, Heartbeat, Report
 from approvals.context import Context
+from approvals.deadlines import back_to_review
 from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.facts import assess_all_facts
 from approvals.judge import judge
-from approvals.votes import standing_votes, suffice
+from approvals.votes import has_unseen_reason, standing_votes, suffice
 from authz.assess import Assessment, Call, assess, ids_in_result
 from authz.autonomy import Hold, binding_hold
 from authz.policy_file import Tool
@@ -82,7 +83,7 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
         return
     voters = tuple(ballot.voter for ballot in ballots)
     if tool is not None and decision.status == "pending":
-        event = events.Reassessed("pending", decision, voters, now + tool.expires_after)
+        event = back_to_review(action, decision, voters, now + tool.expires_after)
     else:
         event = events.Reassessed("denied", decision, voters)
     yield Step(event, {"details": assessment.details} if assessment.details else None)
@@ -104,7 +105,7 @@ def _judge_claim(
     decision = judge(assessment, context, action, claim=True)
     if call.newer_facts is not None:
         on_first_facts = judge(assess(policy, call, holds, now), context, action, claim=True)
-        if set(decision.reasons).difference(on_first_facts.reasons, action.decision.reasons):
+        if has_unseen_reason(action, decision, on_first_facts):
             return assessment, decision, []
     return assessment, decision, standing_votes(action, policy)
 

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from approvals import events
-from approvals.action import Action, Ballot, Requirement
+from approvals.action import Action, Ballot, Decision, Requirement
 from approvals.commands import Vote
 from approvals.context import Context
 from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
+from approvals.facts import assess_all_facts
 from approvals.judge import judge
 from approvals.same_call import business_ids
 from authz.assess import Call, assess, identify, require_few_ids
@@ -87,6 +88,12 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
     if command.arguments is not None and not (call and same(call.arguments, command.arguments)):
         edited = _edit(action, call, command.arguments, context)
         yield Step(edited, {"arguments": command.arguments})
+        if call and call.newer_facts is not None:
+            first = assess(
+                policy, replace(call, arguments=command.arguments), context.holds, context.now
+            )
+            if has_unseen_reason(action, edited.decision, judge(first, context, action)):
+                raise _stale(edited.revision)
         action = evolve(action, edited, Unrecorded(context.now))
 
     roles = tuple(sorted(policy.permissions.roles(voter.principal, voter.groups)))
@@ -107,6 +114,17 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
         yield Step(events.Approved("approved", action.revision, voters, expires_at))
 
 
+def has_unseen_reason(action: Action, decision: Decision, on_first_facts: Decision) -> bool:
+    """Whether newer facts give `decision` a reason that the action's voters were not shown."""
+    return bool(set(decision.reasons).difference(on_first_facts.reasons, action.decision.reasons))
+
+
+def _stale(revision: int) -> Conflict:
+    return Conflict(
+        "stale_revision", f"The action is at revision {revision}. Read it again before you vote."
+    )
+
+
 def _check_vote(action: Action, command: Vote, policy: Policy) -> None:
     require_voter(action, command.by, policy)
     if command.arguments is not None and command.decision == "reject":
@@ -114,10 +132,7 @@ def _check_vote(action: Action, command: Vote, policy: Policy) -> None:
     if action.status not in ("pending", "suggested"):
         raise Conflict("not_pending", f"The action is {action.status}, and takes no more votes.")
     if command.revision != action.revision:
-        raise Conflict(
-            "stale_revision",
-            f"The action is at revision {action.revision}. Read it again before you vote.",
-        )
+        raise _stale(action.revision)
     voted = any(person(ballot.voter) == person(command.by.principal) for ballot in action.votes)
     # Whoever has approved may still stop what waits for others.
     if voted and not (action.status == "pending" and command.decision == "reject"):
@@ -156,7 +171,7 @@ def _edit(
 
     require_few_ids(new_ids)
 
-    assessment = assess(policy, edited, context.holds, now)
+    assessment = assess_all_facts(policy, edited, context.holds, now)
     decision = judge(assessment, context, action)
     if decision.status != "pending":
         causes = [reason.message for reason in decision.reasons if reason.effect != "review"]

@@ -142,6 +142,9 @@ class Process:
         action.stage = "pending" if event.status == "pending" else "ended"
         action.decision = event.decision
         action.approvals = tuple(each for each in action.approvals if each[0] in event.voters)
+        if event.revision is not None:
+            action.revision += 1
+            _require_revision(action, event.revision)
 
     def _claimed(self, action: _Open, event: events.Claimed, _actor: str) -> None:
         _require_revision(action, event.revision)

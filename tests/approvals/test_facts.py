@@ -55,7 +55,7 @@ def test_a_reason_that_no_voter_saw_needs_new_votes(given, approved):
 
     back = given.current(approved)
     assert (codes(back), back.votes) == (["pending", "rule", "rule"], ())
-    assert given.when(back, approve(), claim).status == "running"
+    assert given.when(back, approve(revision=2), claim).status == "running"
 
 
 def test_newer_facts_loosen_nothing(given):

@@ -166,7 +166,7 @@ def test_every_honest_turn_of_an_action_passes(story):
     story.site.apply(POLICY.replace("    editable:", "    quorum: 2\n    editable:"))
     with pytest.raises(Conflict, match="is pending"):
         story.claim(edited)
-    story.report(story.claim(story.vote("user:omar", edited)), outcome="unknown")
+    story.report(story.claim(story.vote("user:omar", story.now(edited))), outcome="unknown")
     story.site.clock.skip(days=2)
     story.do("user:sam", Act(lost["id"], commands.Resolve(story.caller("user:sam"), "failed", "?")))
     story.report(lost)

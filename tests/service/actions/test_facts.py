@@ -9,6 +9,8 @@ tools:
   refund:
     risk: medium
     business_id: facts.order
+    related_ids: [facts.owner]
+    editable: [amount]
     rules:
       - {name: frozen, when: facts.frozen, then: deny}
       - {name: disputed, when: has(facts.disputed), then: review}
@@ -62,3 +64,37 @@ def test_facts_that_name_another_order_claim_nothing(desk):
     assert desk.claim(action, facts={"order": "B"})["refused"] == "facts_differ"
     assert send(desk, claim=True, order="B")["differing"] == ["business_id"]
     assert desk.read(action)["status"] == "approved"
+
+
+@pytest.mark.parametrize("cause", ["facts", "hold"])
+def test_a_vote_from_before_the_return_to_review_is_stale(desk, cause):
+    seen = send(desk)
+    desk.vote(seen)
+    if cause == "facts":
+        desk.claim(seen, facts={"disputed": True})
+    else:
+        hold = desk.hold()
+        desk.clock.skip(hours=25)
+        desk.lift(hold)
+
+    assert desk.vote(seen).get("refused") == "stale_revision"
+    again = desk.read(seen)
+    assert (again["status"], again["revision"], again["edited"]) == ("pending", 2, False)
+    assert desk.claim(desk.vote(again))["execute"]
+
+
+def test_an_edit_is_judged_on_the_newer_facts_too(desk):
+    action = send(desk)
+    send(desk, frozen=True)
+
+    assert desk.vote(action, arguments={"amount": 600}).get("refused") == "edit_denied"
+
+
+def test_an_editor_is_shown_a_reason_that_newer_facts_give_before_her_vote_counts(desk):
+    action = send(desk)
+    send(desk, disputed=True)
+
+    assert desk.vote(action, arguments={"amount": 600}).get("refused") == "stale_revision"
+    edited = desk.read(action)
+    assert "disputed" in [reason["name"] for reason in edited["reasons"]]
+    assert desk.claim(desk.vote(edited))["arguments"] == {"amount": 600}
