@@ -63,6 +63,7 @@ class FactsChanged(Event, frozen=True):
     TYPE = "action.facts_changed"
     revision: int | None = None
     """If given, a new revision begins, so that earlier votes no longer count."""
+    related_ids: tuple[str, ...] = ()
 
 
 class Approved(Event, frozen=True):

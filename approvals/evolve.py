@@ -104,6 +104,7 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.related_ids += event.related_ids
         case events.FactsChanged():
             action.facts_seq = stamp.seq
+            action.related_ids += event.related_ids
             if event.revision is not None:
                 action.revision, action.votes = event.revision, ()
         case events.Held():

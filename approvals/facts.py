@@ -12,13 +12,13 @@ from approvals.context import Context
 from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.same_call import business_ids
-from authz.assess import Assessment, Call, assess, identify
+from authz.assess import Assessment, Call, assess, identify, require_few_ids
 from authz.autonomy import Hold
 from authz.policy import Policy
 from authz.values import same
 
 MAX_EVENTS_WITH_ALL_FACTS = 100
-"""Past this many events of an action, only facts that change its assessment are recorded."""
+"""Past this many events of an action, only facts that change its assessment or ids are recorded."""
 
 
 def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> Call:
@@ -42,11 +42,18 @@ def change_of_facts(action: Action, before: Call, after: Call, context: Context)
     """The step that records newer facts, if the action may yet be claimed."""
     if after is before or action.status not in ("pending", "approved"):
         return None
-    if len(action.seqs) > MAX_EVENTS_WITH_ALL_FACTS:
+    found = identify(context.policy, replace(after, facts=after.newer_facts or {}), context.now)
+    known = {action.business_id, *action.related_ids}
+    ids = tuple(
+        each for each in (found.business_id, *found.related_ids) if each and each not in known
+    )
+    if ids:
+        require_few_ids(found)
+    elif len(action.seqs) > MAX_EVENTS_WITH_ALL_FACTS:
         old, new = (assess_all_facts(context.policy, c, (), context.now) for c in (before, after))
         if (old.reasons, old.charges) == (new.reasons, new.charges):
             return None
-    return Step(events.FactsChanged(), {"facts": after.newer_facts})
+    return Step(events.FactsChanged(related_ids=ids), {"facts": after.newer_facts})
 
 
 def assess_all_facts(

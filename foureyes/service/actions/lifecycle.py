@@ -212,6 +212,11 @@ def _needs_of_action(transaction: Transaction, action: Action, *, to_judge: bool
 def act(transaction: Transaction, action: Action, command: commands.Command) -> None:
     """Decide and record a command whose caller is known to be allowed to send it."""
     call = current_call(transaction, action)
+    stated = getattr(command, "facts", None)
+    if call and stated and action.status in ("pending", "approved"):
+        known = call.newer_facts or call.facts
+        if known.keys() - stated.keys():  # Those stand, and are stored with the stated ones.
+            check_size("facts", known | stated)
     record_steps(
         transaction, action.id, action, decide(action, call, command, transaction.context())
     )

@@ -98,3 +98,17 @@ def test_an_editor_is_shown_a_reason_that_newer_facts_give_before_her_vote_count
     edited = desk.read(action)
     assert "disputed" in [reason["name"] for reason in edited["reasons"]]
     assert desk.claim(desk.vote(edited))["arguments"] == {"amount": 600}
+
+
+def test_merged_facts_stay_within_the_limit(desk):
+    send(desk, first="x" * 600_000)
+
+    assert send(desk, second="x" * 600_000).get("refused") == "too_large"
+    assert send(desk, first="y" * 600_000)["status"] == "pending"
+
+
+def test_an_id_that_comes_with_newer_facts_finds_the_whole_action(desk):
+    action = desk.vote(send(desk))
+
+    assert desk.claim(action, facts={"owner": "bob"})["related_ids"] == ("bob",)
+    assert desk.events(business_id="bob") == desk.events(action_id=action["id"])
