@@ -64,12 +64,9 @@ def assess_all_facts(
     if call.newer_facts is not None:
         newer = assess(policy, replace(call, facts=call.newer_facts), holds, now)
         found.reasons += [reason for reason in newer.reasons if reason not in found.reasons]
-        # The budget may have skipped a limit in one of the two.
-        others = {other.limit.name: other for other in newer.charges}
-        for charge in found.charges:
-            if (other := others.pop(charge.limit.name, None)) and charge.amount is not None:
+        for charge, other in zip(found.charges, newer.charges, strict=True):
+            if charge.amount is not None:
                 charge.amount = (
                     other.amount if other.amount is None else max(charge.amount, other.amount)
                 )
-        found.charges += others.values()
     return found

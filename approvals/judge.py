@@ -3,7 +3,7 @@
 from approvals.action import Action, Decision, Requirement
 from approvals.context import Context
 from approvals.guards import GUARD_CODES, guard_reasons
-from approvals.tallies import EXACT, open_amount
+from approvals.tallies import EXACT, ZERO, open_amount
 from authz.assess import Assessment
 from authz.reasons import Reason, matched
 
@@ -28,6 +28,9 @@ def judge(
         limit, meter = charge.limit, charge.meter
         if charge.amount is None:
             reasons.append(matched("limit", limit, "", unevaluable=True))
+            # Should it run, it may have used up the limit. Later calls must not pass as if not.
+            if meter.sum:
+                amounts[meter.sum] = max(limit.max, amounts.get(meter.sum, ZERO))
             continue
         if meter.sum:
             amounts[meter.sum] = charge.amount

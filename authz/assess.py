@@ -137,13 +137,16 @@ def _run_checks(tool: Tool, compiled: CompiledTool, found: Assessment, now: date
     if found.details:
         reasons.append(Reason("schema", "deny", "The arguments do not fit the tool's schema."))
 
-    # Before the rules, because an amount that is skipped is missing from later calls' totals too.
-    for index in budget.choose(compiled.limits, compiled.sum_prices(variables)):
+    # Before the rules, because an amount that is skipped fills its limit for later calls too.
+    chosen = budget.choose(compiled.limits, compiled.sum_prices(variables))
+    amounts = [None if summed else Decimal(1) for summed in compiled.sums]
+    for index in chosen:
         try:
-            amount = summed.amount(variables) if (summed := compiled.sums[index]) else Decimal(1)
+            if summed := compiled.sums[index]:
+                amounts[index] = summed.amount(variables)
         except Unevaluable:
-            amount = None
-        found.charges.append(Charge(compiled.limits[index], compiled.meters[index], amount))
+            continue
+    found.charges += map(Charge, compiled.limits, compiled.meters, amounts)
 
     for index in budget.choose(tool.rules, compiled.condition_prices(variables)):
         rule = tool.rules[index]

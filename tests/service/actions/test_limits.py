@@ -110,3 +110,12 @@ def test_an_edit_counts_in_place_of_the_original(desk):
 
     assert (refused["refused"], refused["action"]["revision"]) == ("edit_denied", 1)
     assert (edited["status"], edited["revision"]) == ("approved", 2)
+
+
+def test_a_call_that_ran_with_an_unknown_amount_fills_the_limit_for_its_window(desk):
+    desk.site.apply(limited("review"))
+    desk.report(desk.claim(desk.vote(desk.propose("add_tag", {"amount": "a lot"}))))
+
+    assert spend(desk, 1) == "pending"
+    desk.clock.skip(hours=25)
+    assert spend(desk, 1) == "succeeded"

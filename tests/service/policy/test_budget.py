@@ -83,4 +83,14 @@ def test_every_part_of_a_tool_is_within_the_budget(shop, policy):
 
     short, long = (shop.propose("add_tag", {"x": items}) for items in ([1], LONG))
 
-    assert (codes(short), codes(long)) == ([], ["budget"])
+    assert (codes(short), codes(long)[:1]) == ([], ["budget"])
+
+
+@pytest.mark.parametrize(("then", "status"), [("deny", "denied"), ("review", "pending")])
+def test_a_limit_whose_sum_is_skipped_counts_as_passed(shop, then, status):
+    limit = f"name: l, tools: [add_tag], per: user, max: 9, then: {then}"
+    shop.apply(policy_with(limits=f"limits: [{{{limit}, sum: 'size(args.x.filter(i, i > 0))'}}]"))
+
+    action = shop.propose("add_tag", {"x": LONG * 4})
+
+    assert (action["status"], codes(action)) == (status, ["budget", "limit"])
