@@ -125,6 +125,8 @@ class Reported(Event, frozen=True):
     related_ids: tuple[str, ...] = ()
     late: bool = False
     flagged: bool = False
+    more_ids: bool = False
+    """The result may hold ids that are not among `related_ids`."""
 
 
 class Lost(Event, frozen=True):

@@ -17,7 +17,7 @@ from approvals.votes import has_unseen_reason, standing_votes, suffice
 from authz.assess import Assessment, Call, assess, ids_in_result
 from authz.autonomy import Hold, binding_hold
 from authz.policy_file import Tool
-from authz.terms import TIERS, bare_name
+from authz.terms import MAX_IDS_IN_CALL, TIERS, bare_name
 from authz.values import same
 
 MAX_RECORDED_REFUSALS = 100
@@ -134,11 +134,15 @@ def report(action: Action, call: Call | None, command: Report, context: Context)
     elif outcome == "unknown" and (action.status == "failed" or action.decision.risk == "read"):
         status = "failed"
     flagged = action.resolved_by is not None and outcome not in (action.status, "unknown")
-    related = ids_in_result(context.policy, call, command.result, context.now) if call else ()
+    related, skipped = (
+        ids_in_result(context.policy, call, command.result, context.now) if call else ((), False)
+    )
+    room = max(MAX_IDS_IN_CALL - len(action.related_ids) - bool(action.business_id), 0)
+    more_ids = skipped or len(related) > room
     duration_ms = None if command.duration_ms is None else float(command.duration_ms)
     late = action.status != "running"
     yield Step(
-        events.Reported(status, outcome, duration_ms, related, late, flagged),
+        events.Reported(status, outcome, duration_ms, related[:room], late, flagged, more_ids),
         {"result": command.result},
     )
 

@@ -10,11 +10,12 @@ import msgspec
 from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
 from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
-from authz.expressions import Unevaluable, Variables
+from authz.expressions import Expression, Unevaluable, Variables
 from authz.policy import CompiledTool, IdSources, Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
 from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
+from authz.values import in_pieces
 
 _TIER_MESSAGES: dict[Effect, str] = {
     "review": "At tier {tier}, a {risk}-risk call needs a person.",
@@ -84,13 +85,33 @@ def require_few_ids(call: Call) -> None:
         )
 
 
-def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tuple[str, ...]:
-    """The related ids that only a result can give, such as a booking number."""
+def ids_in_result(
+    policy: Policy, call: Call, result: Any, now: datetime
+) -> tuple[tuple[str, ...], bool]:
+    """The related ids that only a result can give, and whether the budget skipped any."""
     tool = policy.tools.get(call.tool)
     if tool is None or not tool.related_ids:
-        return ()
-    found = _ids(policy.compiled(call.tool).result_ids, _variables(call, now, result=result))
-    return _distinct(found, {call.business_id, *call.related_ids})
+        return (), False
+    sources, skipped = policy.compiled(call.tool).result_ids, list[Expression]()
+    found = _ids(sources, _variables(call, now, result=result), skipped)
+    return _distinct(found, {call.business_id, *call.related_ids}), bool(skipped)
+
+
+def every_id(policy: Policy, call: Call, result: Any, now: datetime) -> list[str]:
+    """All the ids of a call and its result, with no cap and no budget. It is not for decisions."""
+    if call.tool not in policy.tools:
+        return []
+    compiled, ids, skipped = policy.compiled(call.tool), [], list[Expression]()
+    for sources in (compiled.business_id, compiled.call_ids, compiled.result_ids):
+        ids += _ids(sources, _variables(call, now, result=result), skipped)
+    # `map` and `filter` take quadratic time, so they are given long lists a piece at a time.
+    for arguments, facts, part in (
+        in_pieces([call.arguments, call.facts, result]) if skipped else ()
+    ):
+        piece = msgspec.structs.replace(call, arguments=arguments, facts=facts)
+        variables = _variables(piece, now, result=part)
+        ids += [each for source in skipped for each in source.ids(variables)]
+    return ids
 
 
 def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> Assessment:
@@ -183,13 +204,17 @@ def _variables(call: Call, now: datetime, **more: Any) -> Variables:
     return Variables(args=call.arguments, facts=call.facts, user=user, agent=agent, now=now, **more)
 
 
-def _ids(sources: IdSources, variables: Variables) -> list[str]:
+def _ids(
+    sources: IdSources, variables: Variables, skipped: list[Expression] | None = None
+) -> list[str]:
     """The ids that the expressions give, but for any expression that the budget has no room for."""
     ids, steps_left = [], MAX_ID_STEPS
     for source, steps in zip(sources.expressions, sources.prices(variables), strict=True):
         if steps <= steps_left:
             steps_left -= steps
             ids += source.ids(variables)
+        elif skipped is not None:
+            skipped.append(source)
     return ids
 
 

@@ -1,5 +1,6 @@
 """When two JSON values are the same: key order is ignored and 50 equals 50.0, but 1 is not true."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 from hashlib import sha256
 from typing import Any
@@ -23,6 +24,26 @@ def count_values(value: Any, most: int) -> int:
         if isinstance(each, dict | list):
             found += each.values() if isinstance(each, dict) else each
     return len(found)
+
+
+def in_pieces(value: Any, most_items: int = 500) -> Iterator[Any]:
+    """Copies of the value that between them hold every item of its long lists."""
+    start, longest = 0, 1
+
+    def piece(part: Any) -> Any:
+        nonlocal longest
+        if isinstance(part, dict):
+            return {key: piece(each) for key, each in part.items()}
+        if not isinstance(part, list):
+            return part
+        if len(part) <= most_items:
+            return list(map(piece, part))
+        longest = max(longest, len(part))
+        return part[start : start + most_items]
+
+    while start < longest:
+        yield piece(value)
+        start += most_items
 
 
 def fingerprint(tenant: str, tool: str, arguments: Any) -> str:

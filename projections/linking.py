@@ -17,8 +17,9 @@ MAX_KEPT_INTENTS = 32
 MAX_INTENT_LINKS = 132
 """About the most links that one event may add from its ids to its request's intents."""
 CUT_IDS = "cut_ids"
-"""The kind of link that marks a call which may have lost ids: 0.1.0 kept only as many as below."""
+"""The kind of link that marks a call whose payloads may hold more ids than its envelopes."""
 CUT_OF_ACTION, CUT_OF_IMPORT = 64, 32
+"""The most related ids that 0.1.0 kept."""
 
 
 def ids_of(subject: Subject) -> Sequence[str]:
@@ -34,12 +35,18 @@ def link_action(
     if after.voters or after.rules:
         is_new = before is None or (before.voters, before.rules) != (after.voters, after.rules)
         _link_review(workspace, after, after.seqs if is_new else after.seqs[-1:])
+        if is_new and "budget" in after.rules:
+            mark_cut(workspace, after)
     if before is not None and len(before.related_ids) == len(after.related_ids):
         _link(workspace, "id", _folded_ids(after), after.seqs[-1:])
         return False
     if len(after.related_ids) - len(before.related_ids if before else ()) == CUT_OF_ACTION:
-        _link(workspace, CUT_IDS, [""], [after.seq])
+        mark_cut(workspace, after)
     return _link_in_request(workspace, view, _folded_ids(after), after.seqs)
+
+
+def mark_cut(workspace: Workspace, action: Action) -> None:
+    _link(workspace, CUT_IDS, [""], [action.seq])
 
 
 def link_event(workspace: Workspace, action: Action) -> None:

@@ -70,6 +70,8 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         linking.link_event(workspace, after)
         return
 
+    if type(event) is events.Reported and event.more_ids:
+        linking.mark_cut(workspace, after)
     view = RequestView(workspace, after)
     guards = view.own.guards.get(after.owner) or RequestTally()
     if changed := guards.count(before, after):

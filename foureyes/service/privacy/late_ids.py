@@ -1,8 +1,8 @@
 """Business ids that a call's payload holds and its envelope lacks.
 
 An envelope can never gain ids, so erasures and legal holds read them from the payload. That is so
-for a call that was imported before the policy took ids from it, and for one with more ids than
-0.1.0 kept.
+for a call that was imported before the policy took ids from it, for one with more ids than
+0.1.0 kept, and for ids past the cap on a result's or past the budget.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,20 +11,23 @@ from itertools import chain
 from sqlalchemy import select
 
 from approvals.action import Action
-from authz.assess import identify, ids_in_result
+from approvals.commands import call_of
+from approvals.events import Edited, FactsChanged, Proposed, Reported
+from authz.assess import every_id
 from authz.policy import Policy
 from authz.policy_reader import stored_policy
 from foureyes.engine.reader import Reader
-from foureyes.service.actions.lifecycle import current_call
 from foureyes.service.audit.imports.conversations import ID_PREFIX, ids_of_call
 from ledger import codec
 from ledger.envelope import Envelope, decode_envelope
 from ledger.schema import events
 from projections.control import POLICY_VERSIONS
 from projections.entries import Entries
-from projections.linking import CUT_IDS, ids_of
+from projections.linking import CUT_IDS
 from projections.planning import Search
 from projections.schema import links
+
+_WITH_IDS = {kind.TYPE for kind in (Proposed, Edited, FactsChanged, Reported)}
 
 
 def entries_of(reader: Reader) -> Entries:
@@ -40,14 +43,19 @@ def _of_cut_calls(reader: Reader) -> Iterator[tuple[int, Sequence[str]]]:
             for _, payload in reader.log.payloads([seq]):
                 yield seq, _ids_of_import(policy, envelope, payload)
         elif action := reader.workspace.action(envelope.action_id):
-            yield seq, list(_ids_of_action(reader, policy, action))
+            yield seq, list(dict.fromkeys(_ids_of_action(reader, action)))
 
 
-def _ids_of_action(reader: Reader, policy: Policy, action: Action) -> Iterator[str]:
-    if call := current_call(reader, action):
-        yield from ids_of(identify(policy, call, action.created_at))
-        result = (reader.payload(action.result_seq) or {}).get("result")
-        yield from ids_in_result(policy, call, result, action.updated_at)
+def _ids_of_action(reader: Reader, action: Action) -> Iterator[str]:
+    """From each payload, by the policy that was in force when it was recorded."""
+    call = call_of(action, {}, {})
+    for seq, envelope in sorted(reader.log.envelopes(action.seqs).items()):
+        if envelope.type in _WITH_IDS and (payload := reader.payload(seq)):
+            call.arguments = payload.get("arguments", call.arguments)
+            call.facts = payload.get("facts", call.facts)
+            yield from every_id(
+                reader.policy_before(seq), call, payload.get("result"), envelope.time
+            )
 
 
 def _of_imports(reader: Reader) -> Iterator[tuple[int, Sequence[str]]]:

@@ -267,3 +267,19 @@ def test_another_customers_call_that_has_the_users_name_as_an_id_is_only_offered
     assert left(done) == {"related": ["theirs"]} and done["leaves"][0]["offered"]
     story.erase(user="1001", include=["related"])
     assert kept(story, *theirs) == []
+
+
+@pytest.mark.parametrize("source", ["result.ids", "result.ids.map(i, i)", "args.ids.map(i, i)"])
+def test_ids_past_the_cap_or_the_budget_still_find_their_action(story, source):
+    story.site.apply(
+        POLICY.replace("tools:", f"tools:\n  ship: {{risk: low, related_ids: ['{source}']}}")
+    )
+    ids = {"ids": [f"S{n}" for n in range(4000)]}
+    if source.startswith("result"):
+        action = story.run("ship", {"a": "shipped"}, result=ids)
+    else:
+        action = story.propose("ship", {"a": "shipped"} | ids)
+
+    assert len(action["related_ids"]) <= 1000
+    story.erase(business_id="S3999")
+    assert kept(story, "shipped") == [] and story.verify()["ok"]

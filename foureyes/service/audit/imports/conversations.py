@@ -186,7 +186,7 @@ def ids_of_call(
     facts, result = body.get("facts", {}), _parsed(_text_of(body.get("result")))
     call = Call(owner, tool, arguments, note.request_id or "", facts, note.on_behalf_of)
     call = identify(policy, call, time)
-    related = (*call.related_ids, *ids_in_result(policy, call, result, time))
+    related = (*call.related_ids, *ids_in_result(policy, call, result, time)[0])
     return call.business_id, list(related)
 
 
