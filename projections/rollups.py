@@ -4,11 +4,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from hashlib import sha256
 from itertools import accumulate
 from typing import Literal
 
 from approvals import events
 from approvals.action import Action
+from authz.ids import person
 from authz.terms import BUILT_IN_TOOLS, bare_name
 from ledger.envelope import Envelope
 from projections.events import Noted
@@ -19,6 +21,8 @@ from projections.workspace import Workspace
 UNLISTED_TOOL = "(not in the policy)"
 """All invented tools share one label, so that a model cannot multiply the rows."""
 BUCKETS_PER_DOUBLING = 8
+MAX_LABEL_BYTES = 400
+"""Three labels and an agent's name must fit in the 2,704 bytes of a PostgreSQL index entry."""
 
 Grain = Literal["hour", "day"]
 
@@ -111,14 +115,24 @@ def count_note(workspace: Workspace, request: Request, envelope: Envelope, note:
     if note.usage is None and envelope.type != "model_call":
         return
     hour = hour_of(note.occurred_at or envelope.time)
-    labels = (bare_name(envelope.owner or ""), note.model or "", note.prompt_version or "")
-    user = envelope.on_behalf_of or request.only_user or ""
+    labels = (bare_name(envelope.owner or ""), _label(note.model), _label(note.prompt_version))
+    name = envelope.on_behalf_of or request.only_user
+    user = _label(name and person(name))
     # Users are many, so they get rows of their own, which only a query by user reads.
     for key in (("tokens", hour, *labels), ("user_tokens", hour, *labels, user)):
         counts = workspace.counts.setdefault(key, {})
         _add(counts, "calls")
         for name, tokens in (note.usage or {}).items():
             _add(counts, name, tokens)
+
+
+def _label(name: str | None) -> str:
+    """The name or, if it is too long for a key, its beginning and a hash of the whole."""
+    encoded = (name or "").encode()
+    if len(encoded) <= MAX_LABEL_BYTES:
+        return name or ""
+    end = f"…{sha256(encoded).hexdigest()[:16]}"
+    return encoded[: MAX_LABEL_BYTES - len(end.encode())].decode(errors="ignore") + end
 
 
 def _count_request(

@@ -1,5 +1,6 @@
 """Stats, from the rollups."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.audit.stats import StatsFilter, stats
 from foureyes.service.inputs import Note, Usage
 from foureyes.service.installation.rebuild import rebuild
+from tests.support.site import POLICY
 
 
 def read(shop, **wanted):
@@ -129,3 +131,20 @@ def test_an_agent_may_be_named_as_a_principal(sqlite_tenant):
     found = sqlite_tenant.client("user:audrey").get("/v1/stats", agent="agent:bot")
 
     assert found["total"]["proposed"] == 1
+
+
+def test_the_longest_names_are_counted_and_a_user_in_any_spelling_is_one(desk):
+    chance = random.Random(1)
+    agent, model, prompt, user, request, tool, order = (
+        "".join(chr(chance.randint(0x20000, 0x2A000)) for _ in range(250)) for _ in range(7)
+    )
+    desk.site.apply(POLICY.replace("tools:", f"tools:\n  {tool}: {{risk: high}}"))
+    for name in (user, "Raj", "raj"):
+        ids = {"request_id": request, "on_behalf_of": name, "business_id": order}
+        note = Note(id=name, type="model_call", model=model, prompt_version=prompt, **ids)
+        desk.do(f"agent:{agent}", RecordNotes(f"agent:{agent}", [note]))
+        assert "id" in desk.propose(tool, {}, by=f"agent:{agent}", **ids)
+
+    by_user = desk.ask(stats, StatsFilter(users=9))["tokens"]["by_user"]
+
+    assert [(each["name"][:9], each["calls"]) for each in by_user] == [("raj", 2), (user[:9], 1)]
