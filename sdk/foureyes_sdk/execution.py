@@ -9,10 +9,13 @@ import concurrent.futures
 import inspect
 import io
 import logging
+import multiprocessing.pool
+import multiprocessing.process
+import subprocess
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncContextDecorator, ContextDecorator
+from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from typing import Any, NamedTuple
 
 from foureyes_sdk import values
@@ -155,6 +158,16 @@ def _is_lazy(value: Any) -> bool:
         return not value.done() or value.cancelled() or value.exception() is not None
     if isinstance(value, threading.Thread):
         return value.is_alive()
+    if isinstance(value, subprocess.Popen):
+        return value.poll() != 0
+    if isinstance(value, asyncio.subprocess.Process):
+        return value.returncode != 0
+    if isinstance(value, multiprocessing.process.BaseProcess):
+        with suppress(ValueError):  # It was closed, and no longer says how it ended.
+            return value.exitcode != 0
+        return True
+    if isinstance(value, multiprocessing.pool.AsyncResult):
+        return not (value.ready() and value.successful())
     if isinstance(value, io.IOBase) or any(
         hasattr(value, name) for name in ("rowcount", "__length_hint__")
     ):

@@ -2,7 +2,9 @@
 
 import asyncio
 import functools
+import multiprocessing
 import sqlite3
+import subprocess
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -102,6 +104,7 @@ def done():
     ("make", "status"),
     [
         (Future, "unknown"),
+        (multiprocessing.Process, "unknown"),
         (lambda: map(print, "ab"), "unknown"),
         (contextmanager(generator), "unknown"),
         (done, "succeeded"),
@@ -114,6 +117,16 @@ def test_a_lazy_result_reaches_the_caller_but_is_no_success(gate, desk, rid, mak
 
     assert gate.request(rid).run(gate.tool(lambda: value, name="echo")) is value
     assert desk.statuses(rid) == [status]
+
+
+def test_a_process_is_a_success_only_once_it_has_ended_well(gate, desk, rid):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process, gate.request(rid):
+        start = gate.tool(lambda number: process, name="echo")
+        start(1)
+        process.communicate()
+        start(2)
+
+    assert sorted(desk.statuses(rid)) == ["succeeded", "unknown"]
 
 
 def test_a_decorator_may_finish_a_generators_work(gate, rid):
