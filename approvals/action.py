@@ -125,6 +125,10 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     def edited(self) -> bool:
         return self.arguments_seq != self.seq
 
+    def is_live(self, since: datetime) -> bool:
+        """Whether it is open, or succeeded after `since`."""
+        return self.status in OPEN or (self.succeeded_at is not None and self.succeeded_at > since)
+
     @property
     def may_yet_succeed(self) -> bool:
         """A person called it failed, and a late report may still say that it succeeded."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
-from approvals.action import OPEN, Action
+from approvals.action import Action
 from approvals.context import Context
 from approvals.deadlines import OUTLASTED, as_of
 from approvals.tallies import RequestTally, is_open_write
@@ -90,8 +90,7 @@ def _live(actions: Iterable[Action], itself: Action | None, context: Context) ->
     """Those that are open or succeeded lately, with their deadlines applied."""
     for stored in actions:
         action = as_of(stored, context.now, context.holds)
-        recent = action.succeeded_at is not None and action.succeeded_at > context.now - MEMORY
-        if (recent or action.status in OPEN) and (itself is None or action.id != itself.id):
+        if action.is_live(context.now - MEMORY) and (itself is None or action.id != itself.id):
             yield action
 
 

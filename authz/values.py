@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from hashlib import sha256
 from typing import Any
 
 
@@ -44,11 +43,6 @@ def in_pieces(value: Any, most_items: int = 500) -> Iterator[Any]:
     while start < longest:
         yield piece(value)
         start += most_items
-
-
-def fingerprint(tenant: str, tool: str, arguments: Any) -> str:
-    text = canonical([tenant, tool, arguments])
-    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:40]
 
 
 def canonical(value: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, select
 
-from approvals.action import OPEN, Action
+from approvals.action import Action
 from approvals.guards import MEMORY
 from approvals.same_call import beginnings
 from ledger import bulk
@@ -285,6 +285,4 @@ class Workspace:
 
 
 def _may_be_live(action: Action, now: datetime) -> bool:
-    if action.succeeded_at is not None:
-        return action.succeeded_at > now - MEMORY
-    return action.status in OPEN or action.may_yet_succeed
+    return action.is_live(now - MEMORY) or action.may_yet_succeed

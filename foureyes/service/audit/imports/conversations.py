@@ -12,8 +12,8 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_vali
 
 from authz.assess import Call, identify, ids_in_result
 from authz.policy import Policy
-from authz.values import fingerprint
 from foureyes.errors import TooLarge
+from foureyes.service.audit.imports.revisions import content_hash
 from foureyes.service.inputs import BusinessId, Note, validate
 from ledger import codec
 from ledger.envelope import Envelope
@@ -122,13 +122,13 @@ class Converter:
             Conversation, {"messages": recorded} if isinstance(recorded, list) else recorded
         )
         entries = _entries(conversation)
-        request_id = conversation.id or f"import_{self.digest(fingerprint('', '', recorded))}"
+        request_id = conversation.id or f"import_{self.digest(content_hash(recorded))}"
         ids, chain = [], request_id
         for entry in entries:
             # A note's id is a hash of all that was said so far, so a recording that has grown since
             # its last import adds only its new end. `revisions` covers results and facts.
             said = entry.call.function.model_dump() if entry.call else entry.message.content
-            ids.append(chain := self.digest(fingerprint(chain, entry.message.role, said)))
+            ids.append(chain := self.digest(content_hash(said, chain, entry.message.role)))
         intent = next((each for each in entries if each.message.role == "user"), None)
         notes = []
         for entry, note_id in zip(entries, ids, strict=True):

@@ -6,15 +6,22 @@ The ledger changes nothing, so the fuller note is recorded too, under an id made
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 
-from authz.values import fingerprint, same
+from authz.values import canonical, same
 from foureyes.engine.reader import Reader
 from foureyes.service.inputs import Note
 from ledger.envelope import Envelope
 from projections.notes import NOTES, note_key
 
 _REVISED_ID = re.compile(r"(import_[0-9a-f]{32})\.[0-9a-f]{32}")
+
+
+def content_hash(content: Any, after: str = "", role: str = "") -> str:
+    """What an imported note's id is made from. Were it to change, a file would import twice."""
+    text = canonical([after, role, content])
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:40]
 
 
 def first_id(note_id: str) -> str:
@@ -41,7 +48,7 @@ def revisions(
         conflicts = differing & old.keys() & {"user", "time"}
         # What was erased must not come back.
         if differing and (payload is not None or "user" in conflicts):
-            note_id = f"{note.id}{'-' if conflicts else '.'}{digest(fingerprint('', '', new))}"
+            note_id = f"{note.id}{'-' if conflicts else '.'}{digest(content_hash(new))}"
             revised.append(note.model_copy(update={"id": note_id}))
     return revised
 
