@@ -102,6 +102,8 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     business_id: str | None = None
     related_ids: tuple[str, ...] = ()
     more_business_ids: int = 0
+    sent_ids: str | None = ""
+    """A digest of the related ids that the caller named. None if 0.1.0 did not say which."""
     on_behalf_of: str | None = None
     groups: tuple[str, ...] = ()
     compensates: str | None = None
@@ -136,6 +138,10 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def edited(self) -> bool:
         return self.arguments_seq != self.seq
+
+    def is_live(self, since: datetime) -> bool:
+        """Whether it is open, or succeeded after `since`."""
+        return self.status in OPEN or (self.succeeded_at is not None and self.succeeded_at > since)
 
     @property
     def may_yet_succeed(self) -> bool:

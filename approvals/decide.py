@@ -17,6 +17,7 @@ from approvals.evolve import Unrecorded, evolve
 from approvals.facts import change_of_facts, with_facts
 from approvals.judge import judge
 from approvals.recall import for_claim
+from approvals.same_call import digest_of_ids
 from authz.assess import Call, assess, require_few_ids
 
 
@@ -40,10 +41,19 @@ def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
             payload[name] = value
     key = command.idempotency_key
     more = call.more_business_ids if call.related_ids else None
-    about = command.compensates, call.groups, more, call.conversation_id
-    yield Step(
-        events.Proposed(status, key, decision, expires_at, *about, labels=call.labels), payload
+    proposed = events.Proposed(
+        status,
+        key,
+        decision,
+        expires_at,
+        compensates=command.compensates,
+        groups=call.groups,
+        more_business_ids=more,
+        sent_ids=digest_of_ids(command.sent_ids) or None,
+        conversation_id=call.conversation_id,
+        labels=call.labels,
     )
+    yield Step(proposed, payload)
     if tool is not None and status == "approved" and command.claim_id:
         yield Step(execution.claimed(1, command.claim_id, tool))
 

@@ -39,6 +39,8 @@ class Proposed(Event, frozen=True):
     groups: tuple[str, ...] = ()
     more_business_ids: int | None = None
     """How many of the first related ids are business ids too. Where it is not said, all count."""
+    sent_ids: str | None = None
+    """A digest of those related ids that the caller named, if it named any."""
     conversation_id: str | None = None
     labels: Labels = {}
 
@@ -82,6 +84,7 @@ class FactsChanged(Event, frozen=True):
     TYPE = "action.facts_changed"
     revision: int | None = None
     """If given, a new revision begins, so that earlier votes no longer count."""
+    related_ids: tuple[str, ...] = ()
 
 
 class Approved(Event, frozen=True):
@@ -105,6 +108,8 @@ class Reassessed(Event, frozen=True):
     decision: Decision
     voters: tuple[str, ...] = ()
     expires_at: datetime | None = None
+    revision: int | None = None
+    """If given, a new revision begins, so that a vote on what was shown before is refused."""
 
 
 class Held(Event, frozen=True):
@@ -141,6 +146,8 @@ class Reported(Event, frozen=True):
     related_ids: tuple[str, ...] = ()
     late: bool = False
     flagged: bool = False
+    more_ids: bool = False
+    """The result may hold ids that are not among `related_ids`."""
 
 
 class Lost(Event, frozen=True):

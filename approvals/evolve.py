@@ -67,6 +67,9 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         more_business_ids=len(subject.related_ids)
         if event.more_business_ids is None
         else event.more_business_ids,
+        sent_ids=None
+        if subject.related_ids and event.more_business_ids is None
+        else event.sent_ids or "",
         on_behalf_of=subject.on_behalf_of,
         groups=event.groups,
         compensates=event.compensates,
@@ -115,6 +118,7 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.related_ids += event.related_ids
         case events.FactsChanged():
             action.facts_seq = stamp.seq
+            action.related_ids += event.related_ids
             if event.revision is not None:
                 action.revision, action.votes = event.revision, ()
         case events.Held():
@@ -123,6 +127,7 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.status, action.expires_at = event.status, event.expires_at
             action.decision, action.decision_seq = event.decision, stamp.seq
             action.votes = tuple(vote for vote in action.votes if vote.voter in event.voters)
+            action.revision = event.revision or action.revision
             action.reviewed |= event.status == "pending"
         case events.Rejected():
             action.status, action.expires_at = event.status, None

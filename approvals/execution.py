@@ -9,16 +9,17 @@ from approvals import events
 from approvals.action import Action, Ballot, Decision, Outcome
 from approvals.commands import Claim, Heartbeat, Report
 from approvals.context import Context
+from approvals.deadlines import back_to_review
 from approvals.errors import Conflict
 from approvals.events import Step
 from approvals.facts import assess_all_facts, has_newer_facts
 from approvals.judge import judge
 from approvals.recall import as_decided
-from approvals.votes import standing_votes, suffice
+from approvals.votes import has_unseen_reason, standing_votes, suffice
 from authz.assess import Assessment, Call, assess, ids_in_result
 from authz.autonomy import Hold, binding_hold
 from authz.policy_file import Tool
-from authz.terms import TIERS, bare_name
+from authz.terms import MAX_IDS_IN_CALL, TIERS, bare_name
 from authz.values import same
 
 MAX_RECORDED_REFUSALS = 100
@@ -84,7 +85,7 @@ def claim(action: Action, call: Call | None, command: Claim, context: Context) -
         return
     voters = tuple(ballot.voter for ballot in ballots)
     if tool is not None and decision.status == "pending":
-        event = events.Reassessed("pending", decision, voters, now + tool.expires_after)
+        event = back_to_review(action, decision, voters, now + tool.expires_after)
     else:
         event = events.Reassessed("denied", decision, voters)
     yield Step(event, {"details": assessment.details} if assessment.details else None)
@@ -106,7 +107,7 @@ def _judge_claim(
     decision = judge(assessment, context, action, claim=True)
     if has_newer_facts(call):
         on_first_facts = judge(assess(policy, call, holds, now), context, action, claim=True)
-        if set(decision.reasons).difference(on_first_facts.reasons, action.decision.reasons):
+        if has_unseen_reason(action, decision, on_first_facts):
             return assessment, decision, []
     return assessment, decision, standing_votes(action, policy)
 
@@ -135,21 +136,25 @@ def report(action: Action, call: Call | None, command: Report, context: Context)
     elif outcome == "unknown" and (action.status == "failed" or action.decision.risk == "read"):
         status = "failed"
     flagged = action.resolved_by is not None and outcome not in (action.status, "unknown")
-    related = reported_ids(action, call, command.result, context) if call else ()
+    related, more_ids = reported_ids(action, call, command.result, context) if call else ((), False)
     duration_ms = None if command.duration_ms is None else float(command.duration_ms)
     late = action.status != "running"
     yield Step(
-        events.Reported(status, outcome, duration_ms, related, late, flagged),
+        events.Reported(status, outcome, duration_ms, related, late, flagged, more_ids),
         {"result": command.result},
     )
 
 
-def reported_ids(action: Action, call: Call, result: Any, context: Context) -> tuple[str, ...]:
-    """The related ids that the policy takes from the action's result."""
+def reported_ids(
+    action: Action, call: Call, result: Any, context: Context
+) -> tuple[tuple[str, ...], bool]:
+    """The result's related ids that the action has room for, and whether there may be more."""
     policy = context.policy
     if policy.result_ids_read_history(call.tool):
         call = as_decided(policy, call, action, context.past(call, action.arguments_seq))
-    return ids_in_result(policy, call, result, context.now)
+    related, skipped = ids_in_result(policy, call, result, context.now)
+    room = max(MAX_IDS_IN_CALL - len(action.related_ids) - bool(action.business_id), 0)
+    return related[:room], skipped or len(related) > room
 
 
 def _require_claimant(action: Action, claim_id: str) -> None:

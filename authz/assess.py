@@ -10,13 +10,14 @@ import msgspec
 from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
 from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
-from authz.expressions import Unevaluable, Variables
+from authz.expressions import Expression, Unevaluable, Variables
 from authz.history_plan import PAST_THE_LIMIT, HistoryPlan, Recalled
 from authz.labels import Labels
 from authz.policy import IdSources, Meter, Policy
 from authz.policy_file import Limit, Tool
 from authz.reasons import Reason, matched
 from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
+from authz.values import in_pieces
 
 _NONE: frozenset[int] = frozenset()
 _TIER_MESSAGES: dict[Effect, str] = {
@@ -99,15 +100,34 @@ def require_few_ids(call: Call) -> None:
         )
 
 
-def ids_in_result(policy: Policy, call: Call, result: Any, now: datetime) -> tuple[str, ...]:
-    """The related ids that only a result can give, such as a booking number."""
+def ids_in_result(
+    policy: Policy, call: Call, result: Any, now: datetime
+) -> tuple[tuple[str, ...], bool]:
+    """The related ids that only a result can give, and whether the budget skipped any."""
     tool = policy.tools.get(call.tool)
     if tool is None or not tool.related_ids:
-        return ()
-    found = _ids(
-        policy.compiled(call.tool).result_ids, _variables(policy, call, now, result=result)
-    )
-    return _distinct(found, {call.business_id, *call.related_ids})
+        return (), False
+    sources, skipped = policy.compiled(call.tool).result_ids, list[Expression]()
+    found = _ids(sources, _variables(policy, call, now, result=result), skipped)
+    return _distinct(found, {call.business_id, *call.related_ids}), bool(skipped)
+
+
+def every_id(policy: Policy, call: Call, result: Any, now: datetime) -> list[str]:
+    """All the ids of a call and its result, with no cap and no budget. It is not for decisions."""
+    if call.tool not in policy.tools:
+        return []
+    compiled, ids, skipped = policy.compiled(call.tool), [], list[Expression]()
+    variables = _variables(policy, call, now, result=result)
+    for sources in (compiled.business_id, compiled.call_ids, compiled.result_ids):
+        ids += _ids(sources, variables, skipped)
+    # `map` and `filter` take quadratic time, so they are given long lists a piece at a time.
+    for arguments, facts, part in (
+        in_pieces([call.arguments, variables.given["facts"], result]) if skipped else ()
+    ):
+        piece = msgspec.structs.replace(call, arguments=arguments, facts=facts)
+        variables = call_variables(piece, now, None, call.recalled, result=part)
+        ids += [each for source in skipped for each in source.ids(variables)]
+    return ids
 
 
 def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> Assessment:
@@ -174,15 +194,19 @@ def _run_checks(policy: Policy, tool: Tool, found: Assessment, now: datetime) ->
             budget.skip_checks(compiled.limits[index] for index in sorted(unread_sums))
             budget.skip_checks(tool.rules[index] for index in sorted(unread_rules))
 
-    # Before the rules, because an amount that is skipped is missing from later calls' totals too.
+    # Before the rules, because an amount that is skipped fills its limit for later calls too.
+    amounts = [None if summed else Decimal(1) for summed in compiled.sums]
     for index in budget.choose(compiled.limits, sum_prices):
         if index in unread_sums:
+            # A call that lacks a fact is denied for that, and may be made again after a look-up.
+            amounts[index] = Decimal(0) if call.recalled and call.recalled.lacking else None
             continue
         try:
-            amount = summed.amount(variables) if (summed := compiled.sums[index]) else Decimal(1)
+            if summed := compiled.sums[index]:
+                amounts[index] = summed.amount(variables)
         except Unevaluable:
-            amount = None
-        found.charges.append(Charge(compiled.limits[index], compiled.meters[index], amount))
+            continue
+    found.charges += map(Charge, compiled.limits, compiled.meters, amounts)
 
     for index in budget.choose(tool.rules, rule_prices):
         if index in unread_rules:
@@ -265,13 +289,17 @@ def _variables(policy: Policy, call: Call, now: datetime, **more: Any) -> Variab
     return call_variables(call, now, policy.history_plan(call.tool), call.recalled, **more)
 
 
-def _ids(sources: IdSources, variables: Variables) -> list[str]:
+def _ids(
+    sources: IdSources, variables: Variables, skipped: list[Expression] | None = None
+) -> list[str]:
     """The ids that the expressions give, but for any expression that the budget has no room for."""
     ids, steps_left = [], MAX_ID_STEPS
     for source, steps in zip(sources.expressions, sources.prices(variables), strict=True):
         if steps <= steps_left:
             steps_left -= steps
             ids += source.ids(variables)
+        elif skipped is not None:
+            skipped.append(source)
     return ids
 
 

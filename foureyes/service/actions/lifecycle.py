@@ -11,7 +11,7 @@ from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
 from approvals.recall import as_decided, with_history
-from approvals.same_call import differences, has_fingerprint
+from approvals.same_call import differences, has_fingerprint, sent_ids
 from authz.assess import Call, identify
 from authz.policy import Policy
 from authz.tokens import Caller
@@ -93,7 +93,8 @@ class Propose(Command[tuple[ActionView, bool]]):
         if repeated := workspace.action(self._id):
             yield from _needs_of_action(transaction, repeated, to_judge=True)
             return
-        if not want_request(workspace, call):
+        wants_more = transaction.history.want_calls_of_others(call, transaction.policy)
+        if not want_request(workspace, call) or wants_more:
             yield
         transaction.history.load_rejections(call)
 
@@ -110,6 +111,7 @@ class Propose(Command[tuple[ActionView, bool]]):
             proposal.compensates,
             proposal.callback_url,
             self._claim_id,
+            sent_ids(self._sent, call.business_id) if call.related_ids else (),
         )
         record_steps(transaction, self._id, call, propose(command, transaction.context()))
         action = transaction.visible_action(self._id)
@@ -162,9 +164,7 @@ def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
         reads_history and bool(call.recalled and call.recalled.lacking)
     )
     business_id = found.business_id or (action.business_id if may_be_erased else None)
-    # Related ids that the policy takes from facts may change. Those that the caller names may not.
-    named = [each for each in (sent.business_id, *sent.related_ids) if each and each != business_id]
-    repeat = replace(sent, business_id=business_id, related_ids=tuple(named))
+    repeat = replace(sent, business_id=business_id, related_ids=sent_ids(sent, business_id))
     return differences(repeat, action, first and first["arguments"])
 
 
@@ -272,6 +272,11 @@ def _needs_of_history(transaction: Transaction, action: Action) -> Iterator[None
 def act(transaction: Transaction, action: Action, command: commands.Command) -> None:
     """Decide and record a command whose caller is known to be allowed to send it."""
     call = current_call(transaction, action)
+    stated = getattr(command, "facts", None)
+    if call and stated and action.status in ("pending", "approved"):
+        known = call.newer_facts or call.facts
+        if known.keys() - stated.keys():  # Those stand, and are stored with the stated ones.
+            check_size("facts", known | stated)
     record_steps(
         transaction, action.id, action, decide(action, call, command, transaction.context())
     )

@@ -131,7 +131,7 @@ class Sandbox:
         # Only history has a use for them: through them a later write outdates a result.
         if payload and self.policy.reads_history:
             call, context = current_call(self.transaction, action), self.transaction.context()
-            ids = reported_ids(action, call, payload["result"], context) if call else ()
+            ids = reported_ids(action, call, payload["result"], context)[0] if call else ()
         self.record(action.id, action, [events.Step(replace(event, related_ids=ids), payload)])
 
     def settle(self) -> None:

@@ -280,7 +280,40 @@ def test_erasing_a_source_leaves_no_copy_and_no_older_fact_in_its_place(chat):
     assert codes(chat.asks("refund", id="Z")) == ["approved"]
 
 
+def test_an_editor_is_shown_a_reason_that_a_later_look_up_gives(chat):
+    rule = "rules: [{name: frozen, when: facts.order.frozen, then: %s}]"
+    chat.desk.site.apply(POLICY.replace(rule % "deny", rule % "review"))
+    for id in "AB":
+        chat.reads(id)
+    swap = chat.asks("swap", id="A")
+    chat.reads("B", frozen=True)
+
+    assert chat.desk.vote(swap, arguments={"id": "B"}).get("refused") == "stale_revision"
+    assert chat.desk.claim(chat.desk.vote(chat.desk.read(swap)))["execute"]
+
+
+def test_ids_of_a_fact_that_are_past_the_budget_still_find_their_action(chat):
+    site = chat.desk.site
+    site.apply(POLICY.replace("[facts.order.owner]", "['facts.order.parts.map(p, p)']"))
+    chat.reads("A", parts=[f"P{n}" for n in range(4000)])
+    assert chat.asks("refund", id="A", note="top-secret")["related_ids"] == ()
+
+    erase_now(site.service, site.operator, ErasureInput(business_id="P3999", reason="asked"))
+
+    assert "top-secret" not in repr(chat.desk.events())
+
+
+def test_a_long_history_does_not_turn_a_limits_denial_into_a_vote(chat, monkeypatch):
+    chat.reads("A", total=2001, padding="x" * 2000)
+    monkeypatch.setattr(past, "MAX_HISTORY_BYTES", 1000)
+
+    refund = chat.asks("refund", id="A")
+
+    assert (refund["status"], codes(refund)[-1]) == ("denied", "limit")
+
+
 def test_past_the_limit_a_person_decides(chat, monkeypatch):
+    chat.desk.site.apply(POLICY.replace("max: 2000, then: deny", "max: 2000, then: review"))
     chat.reads("A", padding="x" * 2000)
     monkeypatch.setattr(past, "MAX_HISTORY_BYTES", 1000)
     assert codes(chat.asks("refund", id="A"))[:2] == ["pending", "history"]
@@ -295,7 +328,8 @@ def test_past_the_limit_a_person_decides(chat, monkeypatch):
 
     bob = Chat(chat.desk, on_behalf_of="bob")
     bob.reads("B")
-    assert codes(bob.asks("refund", id="B")) == ["approved"]
+    # His history is short, but the amounts that could not be read have filled the tenant's limit.
+    assert codes(bob.asks("refund", id="B")) == ["pending", "limit"]
 
 
 def test_history_is_loaded_before_deciding_and_follows_its_own_batch(chat, monkeypatch):

@@ -12,8 +12,8 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_vali
 
 from authz.assess import Call, identify, ids_in_result
 from authz.policy import Policy
-from authz.values import fingerprint
 from foureyes.errors import TooLarge
+from foureyes.service.audit.imports.revisions import content_hash
 from foureyes.service.inputs import BusinessId, Note, validate
 from ledger import codec
 from ledger.envelope import Envelope
@@ -123,13 +123,13 @@ class Converter:
             Conversation, {"messages": recorded} if isinstance(recorded, list) else recorded
         )
         entries = _entries(conversation)
-        request_id = conversation.id or f"import_{self.digest(fingerprint('', '', recorded))}"
+        request_id = conversation.id or f"import_{self.digest(content_hash(recorded))}"
         ids, chain = [], request_id
         for entry in entries:
             # A note's id is a hash of all that was said so far, so a recording that has grown since
             # its last import adds only its new end. `revisions` covers results and facts.
             said = entry.call.function.model_dump() if entry.call else entry.message.content
-            ids.append(chain := self.digest(fingerprint(chain, entry.message.role, said)))
+            ids.append(chain := self.digest(content_hash(said, chain, entry.message.role)))
         intent = next((each for each in entries if each.message.role == "user"), None)
         notes = []
         for entry, note_id in zip(entries, ids, strict=True):
@@ -188,7 +188,7 @@ def ids_of_call(
     facts, result = body.get("facts", {}), _parsed(_text_of(body.get("result")))
     call = Call(owner, tool, arguments, note.request_id or "", facts, note.on_behalf_of)
     call = identify(policy, call, time)
-    related = (*call.related_ids, *ids_in_result(policy, call, result, time))
+    related = (*call.related_ids, *ids_in_result(policy, call, result, time)[0])
     return call.business_id, list(related)
 
 
