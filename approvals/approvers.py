@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from approvals.action import Action, Requirement
-from approvals.votes import is_own_request, standing_votes
+from approvals.votes import standing_votes
 from authz.ids import person
 from authz.labels import Labels, labels_in
 from authz.permissions import Roles
@@ -29,13 +29,18 @@ def approvers_of(policy: Policy, tool: str, labels: Labels) -> tuple[Approver, .
 
 
 def approvers(action: Action, policy: Policy) -> list[Approver]:
-    """As `approvers_of`, without the person whose own request it is."""
-    tool = policy.tools.get(action.tool)
+    members = approvers_of(policy, action.tool, action.labels)
+    return without_requester(members, policy, action.tool, action.on_behalf_of)
+
+
+def without_requester(
+    members: Iterable[Approver], policy: Policy, tool: str, user: str | None
+) -> list[Approver]:
+    """Nobody approves their own request, unless the tool allows that."""
+    if user is None or (tool in policy.tools and policy.tools[tool].self_approval):
+        return list(members)
     return [
-        each
-        for each in approvers_of(policy, action.tool, action.labels)
-        if not (each.is_one_person and is_own_request(action, each.member))
-        or (tool and tool.self_approval)
+        each for each in members if not each.is_one_person or person(each.member) != person(user)
     ]
 
 
@@ -52,6 +57,18 @@ def nobody_can_approve(action: Action, policy: Policy) -> bool:
     return not are_enough(
         [*approvers(action, policy), *voters], action.decision.requirements, policy
     )
+
+
+def most_demanded(policy: Policy, tool: str) -> list[Requirement]:
+    """The votes that a call of the tool would need if all its rules and limits matched."""
+    if tool not in policy.tools:
+        return [Requirement("quorum", 1)]
+    checks = [*policy.tools[tool].rules, *(limit for limit, _ in policy.limits.get(tool, ()))]
+    reviews = (each for each in checks if each.then == "review")
+    return [
+        Requirement("quorum", policy.tools[tool].quorum),
+        *(Requirement(each.name, each.quorum, each.approvers) for each in reviews),
+    ]
 
 
 def are_enough(

@@ -10,6 +10,7 @@ from authz.policy import Policy
 from authz.policy_file import PolicyFile
 from authz.review.masks import mask_remarks
 from authz.review.people import deny_mistakes, people_remarks
+from authz.review.reach import reach_mistakes, reach_warnings
 from authz.review.remarks import Remark
 from authz.review.schemas import schema_mistakes
 from authz.review.tools import missing_business_ids, tool_remarks
@@ -29,6 +30,7 @@ def read_policy(text: str) -> Policy:
         raise BadDocument([*malformed.findings, *_findings(document, mistakes)]) from None
     mistakes += [remark for remark in tool_remarks(policy) if remark.is_mistake]
     mistakes += [remark for remark in mask_remarks(policy) if remark.is_mistake]
+    mistakes += reach_mistakes(policy)
     if mistakes:
         raise BadDocument(_findings(document, mistakes))
     return policy
@@ -48,6 +50,8 @@ def policy_warnings(policy: Policy) -> list[Finding]:
         *tool_remarks(policy),
         *mask_remarks(policy),
         *people_remarks(policy),
+        *reach_mistakes(policy),
+        *reach_warnings(policy),
         *missing_business_ids(policy),
     ]
     return _findings(document, sorted(remarks, key=lambda remark: not remark.is_mistake))

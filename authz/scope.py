@@ -1,10 +1,11 @@
 """What one caller may see and do. `projections.visibility` turns it into SQL."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from authz.errors import Forbidden
-from authz.labels import EVERYWHERE, Labels, Where, describe, is_within
+from authz.labels import EVERYWHERE, Labels, Where, both, describe, is_within
 from authz.policy import Policy
 from authz.terms import Grant
 from authz.tokens import Caller
@@ -49,12 +50,23 @@ class Scope(NamedTuple):
         """Those within which the caller audits or approves."""
         return [each.where for each in self.reaches if each.approves or "audit" in each.grants]
 
+    @property
+    def as_auditor(self) -> "Scope":
+        """What the audit grant alone shows. Only that may be exported."""
+        return self if self.sees_everything else auditor_of(self.principal, self.wheres("audit"))
+
     def wheres(self, grant: Grant) -> list[Where]:
         return [reach.where for reach in self.reaches if grant in reach.grants]
 
     def has(self, grant: Grant, labels: Labels) -> bool:
         """Whether the caller has the grant for an action with these labels."""
         return grant in self.grants or any(is_within(labels, each) for each in self.wheres(grant))
+
+    def has_throughout(self, grant: Grant, where: Where) -> bool:
+        """Whether one role of the caller's gives the grant for all that is within `where`."""
+        return grant in self.grants or any(
+            both(where, each) == where for each in self.wheres(grant)
+        )
 
     def require_somewhere(self, *grants: Grant) -> None:
         """As `require`, but `audit` within a `where` will do. The answer must keep to that."""
@@ -85,6 +97,11 @@ class Scope(NamedTuple):
         raise Forbidden(
             "forbidden", f"This needs the {needed} grant, which {self.principal} lacks. {remedy}"
         )
+
+
+def auditor_of(principal: str, wheres: Iterable[Where]) -> Scope:
+    reaches = tuple(Reach(where, frozenset({"audit"}), ()) for where in wheres)
+    return Scope(principal, frozenset(), (), reaches)
 
 
 def scope(policy: Policy, caller: Caller) -> Scope:

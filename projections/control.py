@@ -24,6 +24,7 @@ class InForce(msgspec.Struct, frozen=True, omit_defaults=True):
     holds: tuple[Hold, ...] = ()
     masks: dict[str, dict[str, int | None]] = {}
     """By tool, each path that was ever masked, with the seq of the policy that dropped it."""
+    has_labels: bool = False
 
 
 class PolicyVersion(msgspec.Struct):
@@ -83,7 +84,9 @@ def policy_applied(workspace: Workspace, envelope: Envelope, event: PolicyApplie
     }
     for tool, in_force in (event.masks or {}).items():
         masks.setdefault(tool, {}).update(dict.fromkeys(in_force))
-    after = InForce(event.version, envelope.seq, digest, running, before.holds, masks)
+    after = InForce(
+        event.version, envelope.seq, digest, running, before.holds, masks, event.has_labels
+    )
     workspace.put(IN_FORCE, "", after)
     workspace.put(POLICY_VERSIONS, str(event.version), PolicyVersion(envelope.seq))
 

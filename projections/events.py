@@ -44,6 +44,7 @@ class PolicyApplied(Event, frozen=True):
     approved_in: str | None = None
     """The action in which two admins agreed to it. None if someone with the keys applied it."""
     masks: dict[str, tuple[str, ...]] | None = None
+    has_labels: bool = False
 
 
 class HoldPlaced(Event, frozen=True):

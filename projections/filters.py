@@ -5,13 +5,16 @@ search.py. The API, the dashboard's form, the commands' options, exports and the
 search all follow from the field. The title needs its Chinese, and docs/audit.md a row.
 """
 
+import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cache
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from approvals.action import Status
+from authz.labels import Where, is_label_name, is_label_value, where_of
 from authz.terms import ID_PATTERN, MAX_ID_CHARACTERS, Risk
 
 MAX_PAGE = 1000
@@ -23,6 +26,24 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def label_filter(text: str | None) -> Where:
+    """From `region:east`, or from several with commas between. Two of one name allow either."""
+    values: dict[str, list[str]] = {}
+    for part in re.split(r"[,，](?=\s*[\w-]+\s*[:=：])", text) if text else ():
+        name, *value = (each.strip() for each in re.split("[:=：]", part, maxsplit=1))
+        if not (value and is_label_name(name) and is_label_value(value[0])):
+            raise ValueError("write a label's name and its value, as in region:east")
+        values.setdefault(name, []).extend(value)
+    return where_of(values)
+
+
+def _names_labels(text: str) -> str:
+    label_filter(text)
+    return text
+
+
+LabelFilter = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_names_labels)]
+Amount = Annotated[Decimal, Field(strict=False, allow_inf_nan=False)]
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARACTERS, pattern=ID_PATTERN)]
 Principal = Annotated[str, Field(max_length=MAX_ID_CHARACTERS + 8, pattern=ID_PATTERN)]
 Time = Annotated[datetime, Field(strict=False), AfterValidator(_in_utc)]
@@ -59,12 +80,17 @@ class Facets(BaseModel):
     conversation_id: Id | None = Field(
         None, title="Conversation", description="One chat, with all its requests."
     )
+    label: LabelFilter | None = Field(
+        None, title="Label", description="A label and its value, such as `region:east`."
+    )
 
 
 class QueueFilter(Facets, Paging):
     status: Literal["pending", "unknown", "suggested"] | None = Field(
         None, description="Pending and unknown if absent. `suggested` gives those not yet rated."
     )
+    min_amount: Amount | None = Field(None, description="Inclusive. Leaves out what has no amount.")
+    max_amount: Amount | None = Field(None, description="Inclusive. Leaves out what has no amount.")
 
 
 class Criteria(Facets):

@@ -45,6 +45,13 @@ def has_link(table: Table, kind: str, value: str) -> Condition:
     )
 
 
+def _ranges(column: Column[Any], value: object) -> list[_Range]:
+    if column is not events.c.owner:
+        return [_Range(column, value)]
+    # Most events are their owner's own doing, so the index of owners holds the rest.
+    return [_Range(events.c.actor, value), _Range(column, value, [column != events.c.actor])]
+
+
 class Search:
     def __init__(self, workspace: Workspace, table: Table) -> None:
         self.checks: list[Condition] = []
@@ -59,18 +66,20 @@ class Search:
             if value is None:
                 continue
             column = self._table.c[name]
-            ranges = [_Range(column, value)]
-            if column is events.c.owner:
-                # Most events are their owner's own doing, so the index of owners holds the rest.
-                others = _Range(column, value, [column != events.c.actor])
-                ranges = [_Range(events.c.actor, value), others]
             bare = column + 0 if isinstance(value, int) else column.concat("")
-            self._filters.append(_Filter(bare == value, ranges))
+            self._filters.append(_Filter(bare == value, _ranges(column, value)))
 
     def linked(self, kind: str, value: str | None) -> None:
         if value is not None:
             index = _Range(links.c.value, value, [links.c.kind == kind])
             self._filters.append(_Filter(has_link(self._table, kind, value), [index]))
+
+    def found_among(self, kind: str, values: Sequence[str], owner: str | None) -> None:
+        """Say that each row has one of these links, or that owner. The checks must imply it."""
+        ranges = [_Range(links.c.value, value, [links.c.kind == kind]) for value in values]
+        if owner:
+            ranges += _ranges(self._table.c.owner, owner)
+        self._filters.append(_Filter(true(), ranges))
 
     def within(self, start: int, end: int | None) -> None:
         self.start = max(self.start, start)
@@ -83,9 +92,16 @@ class Search:
     def conditions(self) -> list[Condition]:
         return [*(each.check for each in self._filters), *self.checks]
 
-    def page(self, limit: int, after: int | None = None, descending: bool = False) -> Rows:
-        """The seq, and the envelope or the outline, of the first rows past `after`."""
-        column = events.c.envelope if self._table is events else actions.c.outline
+    def page(
+        self,
+        limit: int,
+        after: int | None = None,
+        descending: bool = False,
+        column: Column[Any] | None = None,
+    ) -> Rows:
+        """The first rows past `after`: a seq and `column`, or else an envelope or outline."""
+        if column is None:
+            column = events.c.envelope if self._table is events else actions.c.outline
         start, end = self.start, self.end
         if after is not None and descending:
             end = after if end is None else min(end, after)
@@ -103,18 +119,26 @@ class Search:
             return self._run(query.limit(limit))
         rarest = self._filters[0]
         if len(self._filters) > 1:
-            rarest = max(self._filters, key=lambda each: self._reach(each, cut))
+            rarest = self._rarest(cut)
         found = (self._through(each, rarest, cut, column).limit(limit) for each in rarest.ranges)
         rows = {seq: value for query in found for seq, value in self._run(query)}
         return sorted(rows.items(), reverse=descending)[:limit]
 
-    def pages(self) -> Iterator[Rows]:
+    def pages(self, column: Column[Any] | None = None) -> Iterator[Rows]:
         after = None
-        while rows := self.page(PAGE_ROWS, after):
+        while rows := self.page(PAGE_ROWS, after, column=column):
             yield rows
             after = rows[-1][0]
 
-    def _reach(self, candidate: _Filter, cut: "_Cut") -> float:
+    def _rarest(self, cut: "_Cut") -> _Filter:
+        distances = []
+        for each in self._filters:
+            distances.append(self._distance(each, cut))
+            if distances[-1] == float("inf"):
+                break
+        return self._filters[distances.index(max(distances))]
+
+    def _distance(self, candidate: _Filter, cut: "_Cut") -> float:
         """Estimate how rare a filter is, by how far away its match number `FEW` lies."""
         queries = (cut.of(each).offset(FEW).limit(1) for each in candidate.ranges)
         seqs = [seq for query in queries if (seq := self._connection.scalar(query)) is not None]

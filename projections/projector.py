@@ -13,7 +13,7 @@ from authz.assess import Call
 from authz.policy_file import MAX_DEMOTION_OUTCOMES
 from ledger.envelope import Envelope
 from ledger.log import DamagedLog
-from projections import control, erasures, linking, meters, rollups
+from projections import control, erasures, label_links, linking, meters, rollups
 from projections import events as kinds
 from projections.events import Noted
 from projections.history import SUBJECTS, subject_keys, want_history
@@ -60,6 +60,7 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
     else:
         raise DamagedLog(f"event {envelope.seq}: {action_id} was not proposed exactly once")
     workspace.put_action(after, new=before is None)
+    label_links.link_action(workspace, after, envelope.seq)
     if type(event) is events.LeaseRenewed:
         return
     if (
@@ -114,6 +115,7 @@ def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
         workspace.put(NOTES, key, Seen(envelope.seq))
     if note.conversation_id:
         linking.link_conversation(workspace, note.conversation_id, envelope.seq)
+    label_links.link_unlabelled(workspace, envelope, envelope.seq)
     view = RequestView(workspace, envelope)
     view.save(envelope.seq, changed=linking.link_note(workspace, view, envelope))
     rollups.count_note(workspace, view.request, envelope, note)

@@ -22,6 +22,10 @@ class Part(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     intents: tuple[int, ...] = ()
     guards: dict[str, RequestTally] = {}
     """By agent."""
+    labels: tuple[str, ...] = ()
+    """The `pair` of each label that its actions have."""
+    unlabelled: tuple[int, ...] = ()
+    """Its notes and its reads' events, under a policy with labels. See `label_links`."""
 
 
 class Request(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -32,6 +36,8 @@ class Request(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     first_hour: int = 0
     needed_person: dict[str, bool] = {}
     """For each agent and tool in the request, whether any of its calls needed a person."""
+    by_labels: dict[str, dict[str, bool]] = {}
+    """As `needed_person`, by the text of its actions' labels."""
 
     @property
     def only_user(self) -> str | None:

@@ -7,8 +7,11 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Literal
 
+import msgspec
+
 from approvals import events
 from approvals.action import Action
+from authz.labels import Where, is_within, labels_in, labels_text, pair
 from authz.terms import BUILT_IN_TOOLS, bare_name
 from ledger.envelope import Envelope
 from projections.events import Noted
@@ -23,6 +26,17 @@ BUCKETS_PER_DOUBLING = 8
 Grain = Literal["hour", "day"]
 
 _FIRST_STATUS = {"approved": "automatic", "pending": "reviewed"}
+
+
+class _Rows(msgspec.Struct, gc=False):
+    """The counters of one agent and tool in one series."""
+
+    workspace: Workspace
+    series: str
+    labels: tuple[str, ...]
+
+    def at(self, hour: int) -> dict[str, int]:
+        return self.workspace.counts.setdefault((self.series, hour, *self.labels), {})
 
 
 def hour_of(time: datetime) -> int:
@@ -51,6 +65,23 @@ def read(
                 yield int(hour) // step * step, labels, counts
 
 
+def read_calls(
+    workspace: Workspace, wheres: Sequence[Where], hours: range, grain: Grain
+) -> Iterator[tuple[int, list[str], dict[str, int]]]:
+    """As `read`, by agent and tool, for the calls that are within any of `wheres`."""
+    if not all(wheres):
+        yield from read(workspace, "calls", hours, grain)
+        return
+    for place, where in enumerate(wheres):
+        name, values = where[0]
+        for value in sorted(values):
+            series = _series_of(pair(name, value))
+            for start, (agent, tool, text), counts in read(workspace, series, hours, grain):
+                fits = [is_within(labels_in(text), each) for each in wheres[: place + 1]]
+                if fits[-1] and not any(fits[:-1]):
+                    yield start, [agent, tool], counts
+
+
 def percentiles(
     counts: Mapping[str, int], name: str, percents: Sequence[int]
 ) -> tuple[int, Sequence[float | None]]:
@@ -76,15 +107,41 @@ def count_action(
     tool = after.tool if after.decision.risk else UNLISTED_TOOL
     if tool in BUILT_IN_TOOLS:
         return False
+    rows = _Rows(workspace, "calls", (agent, tool))
+    changed = _count(rows, request, request.needed_person, event, before, after)
+    if after.labels:
+        # Each label has a series of its own, so that a region's stats read no other's rows.
+        text = labels_text(after.labels)
+        seen = earlier = request.by_labels.get(text, {})
+        for name, value in after.labels.items():
+            if value is not None:
+                rows = _Rows(workspace, _series_of(pair(name, value)), (agent, tool, text))
+                changed |= _count(rows, request, seen := dict(earlier), event, before, after)
+        if seen != earlier:
+            request.by_labels[text] = seen
+    return changed
+
+
+def _series_of(label: str) -> str:
+    return f"calls {label}"
+
+
+def _count(
+    rows: _Rows,
+    request: Request,
+    seen: dict[str, bool],
+    event: events.Event,
+    before: Action | None,
+    after: Action,
+) -> bool:
     hour = hour_of(after.updated_at)
-    counts = workspace.counts.setdefault(("calls", hour, agent, tool), {})
+    counts = rows.at(hour)
     if before is None:
         _add(counts, "proposed")
         _add(counts, _FIRST_STATUS.get(after.status, after.status))
     elif before.status in ("unknown", "failed"):
         # An outcome that is settled later is still one outcome, in the hour of its last event.
-        earlier = ("calls", hour_of(before.updated_at), agent, tool)
-        _add(workspace.counts.setdefault(earlier, {}), before.status, -1)
+        _add(rows.at(hour_of(before.updated_at)), before.status, -1)
         _add(counts, after.status)
     elif before.status != after.status and after.status not in ("running", "pending"):
         _add(counts, after.status)
@@ -104,7 +161,7 @@ def count_action(
     if before is not None and not needs_person:
         return False
     request.first_hour = request.first_hour or hour
-    return _count_request(workspace, request, agent, tool, needs_person)
+    return _count_request(rows, request.first_hour, seen, needs_person)
 
 
 def count_note(workspace: Workspace, request: Request, envelope: Envelope, note: Noted) -> None:
@@ -121,14 +178,13 @@ def count_note(workspace: Workspace, request: Request, envelope: Envelope, note:
             _add(counts, name, tokens)
 
 
-def _count_request(
-    workspace: Workspace, request: Request, agent: str, tool: str, needs_person: bool
-) -> bool:
+def _count_request(rows: _Rows, hour: int, seen: dict[str, bool], needs_person: bool) -> bool:
     """Count a request once for the tenant, once for each agent, and once for each of its tools."""
-    seen, mine = request.needed_person, f"{agent}{SEPARATOR}{tool}"
+    agent, tool = rows.labels[:2]
+    mine = f"{agent}{SEPARATOR}{tool}"
     if mine in seen and seen[mine] >= needs_person:
         return False
-    counts = workspace.counts.setdefault(("calls", request.first_hour, agent, tool), {})
+    counts = rows.at(hour)
     of_agent = [needed for key, needed in seen.items() if key.startswith(agent + SEPARATOR)]
     of_tool = [seen[mine]] if mine in seen else []
     for name, earlier in (

@@ -1,28 +1,31 @@
 """Pages of actions and events. A cursor is a place in the log, so new events never shift one."""
 
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Select, Table, func, select, true
+from sqlalchemy import Table, func, select, true
 
 from approvals.action import OPEN, Action
 from authz.ids import folded, person
+from authz.labels import Where, pair
 from authz.scope import Scope
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
 from projections.action_rows import read_actions
 from projections.conversations import narrow_to_conversation
-from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter, place_of
+from projections.filters import ActionFilter, Criteria, EventFilter, Facets, label_filter, place_of
+from projections.label_links import LABEL
 from projections.linking import CONVERSATION
-from projections.planning import FEW, Search, has_link
+from projections.planning import FEW, Search
 from projections.schema import actions
 from projections.visibility import (
     ITS_ACTION,
     Condition,
-    approvable,
+    is_bounded,
     sees_only_its_own,
     visible_actions,
     visible_events,
+    within,
 )
 from projections.workspace import Workspace
 
@@ -88,7 +91,7 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
     if of_actions.conditions():
         its_action = select(true()).where(ITS_ACTION)
         search.checks.append(its_action.where(*of_actions.conditions()).scalar_subquery())
-        of_actions.equal(**_facets(wanted))
+        of_actions.equal(**facet_columns(wanted))
         of_actions.within(0, search.end)
         first = of_actions.page(FEW + 1)
         search.within(first[0][0] if first else 0, None if first else 0)
@@ -96,30 +99,6 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
             few = read_actions(workspace.log, dict(first).values())
             search.in_requests({folded(action.request_id) for action in few})
     return search
-
-
-def find_queue(
-    workspace: Workspace, scope: Scope, wanted: QueueFilter, now: datetime
-) -> list[Found[Action]]:
-    """Up to `limit + 1` actions that this person may decide: unknown first, then by deadline."""
-    rows: list[Any] = []
-    for status in [wanted.status] if wanted.status else ["unknown", "pending"]:
-        query = _queue(workspace, scope, wanted, status, now)
-        if wanted.cursor:
-            due, _, seq = wanted.cursor.partition(".")
-            later = (actions.c.due > int(due)) | (actions.c.seq > int(seq or 0))
-            query = query.where(actions.c.due >= int(due), later)
-        query = query.add_columns(actions.c.outline).order_by(actions.c.due, actions.c.seq)
-        rows += workspace.connection.execute(query.limit(wanted.limit + 1))
-    first = sorted(map(tuple, rows))[: wanted.limit + 1]
-    found = read_actions(workspace.log, [outline for _, _, outline in first])
-    return [Found(each, f"{row[0]}.{each.seq}") for row, each in zip(first, found, strict=True)]
-
-
-def count_queue(workspace: Workspace, scope: Scope, status: str, now: datetime, most: int) -> int:
-    """How many wait for this person, counting no further than `most`."""
-    waiting = _queue(workspace, scope, QueueFilter(), status, now).limit(most).subquery()
-    return workspace.connection.execute(select(func.count()).select_from(waiting)).scalar_one()
 
 
 def overdue(workspace: Workspace, now: datetime, most: int) -> list[str]:
@@ -141,31 +120,11 @@ def approved_past_deadline(workspace: Workspace, now: datetime) -> list[Action]:
     return read_actions(workspace.log, workspace.connection.scalars(query.order_by(actions.c.seq)))
 
 
-def _queue(
-    workspace: Workspace, scope: Scope, wanted: Facets, status: str, now: datetime
-) -> Select[Any, Any]:
-    query = select(actions.c.due, actions.c.seq).where(
-        actions.c.tenant == workspace.tenant,
-        actions.c.status == status,
-        actions.c.due > (to_micros(now) if status == "pending" else 0),
-        approvable(scope),
-        ~actions.c.barred.contains(f"\n{person(scope.principal)}\n", autoescape=True),
-        *(actions.c[name] == value for name, value in _facets(wanted).items() if value is not None),
-    )
-    if wanted.risk:
-        query = query.where(actions.c.risk == wanted.risk)
-    if wanted.business_id:
-        query = query.where(has_link(actions, "id", folded(wanted.business_id)))
-    if wanted.conversation_id:
-        query = query.where(has_link(actions, CONVERSATION, folded(wanted.conversation_id)))
-    return query
-
-
 def _search(
     workspace: Workspace, table: Table, scope: Scope, visible: Condition, wanted: Criteria
 ) -> Search:
     search = Search(workspace, table)
-    search.equal(**_facets(wanted))
+    search.equal(**facet_columns(wanted))
     search.linked("id", wanted.business_id and folded(wanted.business_id))
     search.linked("approver", wanted.approver and f"user:{wanted.approver.removeprefix('user:')}")
     search.linked("rule", wanted.rule)
@@ -173,6 +132,16 @@ def _search(
         search.equal(owner=scope.principal)
     else:
         search.checks.append(visible)
+    if asked := label_filter(wanted.label):
+        labelled = within(asked)
+        search.checks.append(
+            labelled
+            if table is actions
+            else select(labelled).where(ITS_ACTION).correlate(events).scalar_subquery()
+        )
+        _through_labels(search, [asked])
+    if is_bounded(scope):
+        _through_labels(search, scope.wheres_seen, scope.principal)
     search.within(
         workspace.log.first_seq_at(wanted.since) if wanted.since else 0,
         workspace.log.first_seq_at(wanted.until) if wanted.until else None,
@@ -180,7 +149,15 @@ def _search(
     return search
 
 
-def _facets(wanted: Facets) -> dict[str, str | None]:
+def _through_labels(search: Search, wheres: list[Where], owner: str | None = None) -> None:
+    """Any one label of each `where` leads to all its rows. The search takes the rarest."""
+    for place in range(max(map(len, wheres))):
+        chosen = (where[min(place, len(where) - 1)] for where in wheres)
+        pairs = {pair(name, value) for name, values in chosen for value in values}
+        search.found_among(LABEL, sorted(pairs), owner)
+
+
+def facet_columns(wanted: Facets) -> dict[str, str | None]:
     return {
         "request_id": wanted.request_id and folded(wanted.request_id),
         "owner": wanted.agent and f"agent:{wanted.agent.removeprefix('agent:')}",

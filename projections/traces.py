@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
-
 from approvals.action import Action
 from authz.ids import folded, person
 from authz.scope import Scope
@@ -13,7 +11,6 @@ from projections.filters import Criteria, EventFilter, place_of
 from projections.planning import Rows
 from projections.requests import REQUESTS
 from projections.search import Found, event_search
-from projections.visibility import visible_events
 from projections.workspace import Workspace
 
 
@@ -49,9 +46,5 @@ def find_intents(
 
 
 def _requests_of(workspace: Workspace, scope: Scope, user: str) -> set[str]:
-    query = select(events.c.request_id).where(
-        events.c.tenant == workspace.tenant,
-        events.c.on_behalf_of == person(user),
-        visible_events(scope),
-    )
-    return set(filter(None, workspace.connection.scalars(query.distinct())))
+    search = event_search(workspace, scope, Criteria(on_behalf_of=user))
+    return {each for rows in search.pages(events.c.request_id) for _, each in rows if each}

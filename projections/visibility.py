@@ -51,7 +51,7 @@ def visible_actions(scope: Scope) -> Condition:
         return own
     is_read = actions.c.risk == "read"
     seen = [own]
-    if _approves_everywhere(scope):
+    if approves_everywhere(scope):
         context = is_read & _request_is_approvable(scope, actions)
         seen += [_approvable_everywhere(scope, actions), context]
     if scope.wheres_seen:
@@ -75,7 +75,7 @@ def visible_events(scope: Scope) -> Condition:
     of_action = select(visible_actions(scope)).where(ITS_ACTION)
     is_note = events.c.type.in_(NOTE_TYPES)
     seen = [own, of_action.correlate(events).scalar_subquery()]
-    if _approves_everywhere(scope):
+    if approves_everywhere(scope):
         seen.append(is_note & _request_is_approvable(scope, events))
     if scope.wheres_seen:
         tells_nothing_else = (events.c.type == "intent") | ~_request_leaves_reach(scope, events)
@@ -89,7 +89,7 @@ def sees_only_its_own(scope: Scope) -> bool:
 
 def is_bounded(scope: Scope) -> bool:
     """Whether all that the caller sees of others' is within the `where` of some role."""
-    return bool(scope.wheres_seen) and not (scope.sees_everything or _approves_everywhere(scope))
+    return bool(scope.wheres_seen) and not (scope.sees_everything or approves_everywhere(scope))
 
 
 def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
@@ -103,7 +103,12 @@ def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:
     return sum(map(bool, seen)) == len(others)
 
 
-def _approves_everywhere(scope: Scope) -> bool:
+def sees_event(workspace: Workspace, scope: Scope, seq: int) -> bool:
+    query = select(visible_events(scope)).where(events.c.tenant == workspace.tenant)
+    return bool(workspace.connection.scalar(query.where(events.c.seq == seq)))
+
+
+def approves_everywhere(scope: Scope) -> bool:
     return bool(scope.approves) or "admin" in scope.grants
 
 

@@ -24,25 +24,25 @@ def deny_mistakes(path: Path, pattern: str, tools: Collection[str]) -> Iterator[
 
 
 def people_remarks(policy: Policy) -> Iterator[Remark]:
-    headcounts = _headcounts(policy)
-    yield from _admins(policy, headcounts)
+    people = headcounts(policy)
+    yield from _admins(policy, people)
     yield from _idle_roles(policy)
-    yield from _unreachable_quorums(policy, headcounts)
+    yield from _unreachable_quorums(policy, people)
 
 
-def _headcounts(policy: Policy) -> Counter[Holdings]:
+def headcounts(policy: Policy) -> Counter[Holdings]:
     """How many people have each set of roles. A group, or everyone, may be any number."""
-    roles, headcounts = policy.permissions.holdings, Counter[Holdings]()
+    roles, people = policy.permissions.holdings, Counter[Holdings]()
     for member in policy.file.members:
         if not member.startswith("agent:"):
             many = member == "user:*" or member.startswith("group:")
-            headcounts[roles(member) | roles("user:*")] += _MANY_PEOPLE if many else 1
-    return headcounts
+            people[roles(member) | roles("user:*")] += _MANY_PEOPLE if many else 1
+    return people
 
 
-def _admins(policy: Policy, headcounts: Counter[Holdings]) -> Iterator[Remark]:
+def _admins(policy: Policy, people: Counter[Holdings]) -> Iterator[Remark]:
     permissions = policy.permissions
-    admins = sum(n for roles, n in headcounts.items() if "admin" in permissions.grants(roles))
+    admins = sum(n for roles, n in people.items() if "admin" in permissions.grants(roles))
     if admins < 2:
         yield warning(
             ("members",),
@@ -77,20 +77,20 @@ def _idle_roles(policy: Policy) -> Iterator[Remark]:
                     yield warning(("roles", name, key, index), message)
 
 
-def _unreachable_quorums(policy: Policy, headcounts: Counter[Holdings]) -> Iterator[Remark]:
+def _unreachable_quorums(policy: Policy, people: Counter[Holdings]) -> Iterator[Remark]:
     permissions = policy.permissions
 
     def shortfall(tool: str, role: str | None, quorum: int) -> Iterator[str]:
-        people = sum(
+        able = sum(
             count
-            for roles, count in headcounts.items()
+            for roles, count in people.items()
             if permissions.allows_somewhere(roles, tool, "approve")
             and role in (None, *(each.role for each in roles))
         )
-        if people < quorum:
+        if able < quorum:
             among = f" from {role}" if role else ""
             yield (
-                f"a review of {tool} needs {quorum} vote(s){among}, but {people} member(s) can "
+                f"a review of {tool} needs {quorum} vote(s){among}, but {able} member(s) can "
                 "give one. Add members, or lower the quorum."
             )
 

@@ -56,6 +56,9 @@ def _expressions(path: Path, tool: Tool, review: ExpressionReview) -> Iterator[R
             yield mistake(where, "this is never true. Correct the rule, or comment it out.")
     if tool.business_id:
         yield from review.remarks((*path, "business_id"), expression(tool.business_id), *_ID_TYPES)
+    for name, source in tool.labels.items():
+        where = (*path, "labels", name)
+        yield from review.remarks(where, expression(source), *_ID_TYPES, "boolean")
     for index, source in enumerate(tool.related_ids):
         where = (*path, "related_ids", index)
         yield from review.remarks(where, expression(source, True), *_ID_TYPES)

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from foureyes.api.routing import Json, PathId, TheCaller, TheService, v1_router
+from foureyes.api.routing import Json, Paged, PathId, TheCaller, TheService, v1_router
 from foureyes.errors import Invalid
-from foureyes.service.actions import queries
+from foureyes.service.actions import approvers, queries
+from foureyes.service.actions.approvers import Stranded
 from foureyes.service.actions.reveal import reveal
 from foureyes.service.audit import traces
 from foureyes.service.inputs import RevealInput
@@ -55,6 +56,12 @@ async def list_approvals(
 ) -> Json:
     """What the caller may decide: unknown outcomes first, then pending actions by deadline."""
     return await service.query(caller, lambda reader: Json(queries.list_queue(reader, wanted)))
+
+
+@router.get("/approvals/stranded", response_model=Page[Stranded])
+async def list_stranded(service: TheService, caller: TheCaller, paging: Paged) -> Json:
+    """For admins: the pending actions that nobody can approve under the policy in force."""
+    return await service.query(caller, lambda reader: Json(approvers.list_stranded(reader, paging)))
 
 
 @router.get("/events", response_model=Page[EventView])

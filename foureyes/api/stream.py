@@ -30,6 +30,7 @@ class StreamFilter(BaseModel):
     action_id: Id | None = None
     agent: Id | None = None
     tool: Id | None = None
+    label: str | None = Field(None, description="Such as `region:east`.")
 
 
 @router.get("/stream", response_class=EventStream)

@@ -27,6 +27,8 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
     facts = ", ".join(found["missing_facts"])
     for count, remark in (
         (total["unevaluable"], "Stopped by a rule or limit that could not be evaluated"),
+        (found["unlabelled"], "With a label that could not be evaluated"),
+        (found["nobody_can_approve"], "Reviews that nobody could approve"),
         (total["lack_facts"], f"Apart, for lack of {facts}"),
         (total["erased"], "Apart, because they were erased"),
         (total["unreadable"], "Apart, because their arguments are no JSON object"),
@@ -52,6 +54,18 @@ def simulation_lines(found: Simulation) -> Iterator[str]:
             for each in found["reasons"]
         ]
         yield from table([["effect", "reason", "calls"], *reasons], numbers=[2])
+    if found["labels"]:
+        yield ""
+        labels = [
+            [
+                each["name"],
+                each["value"] or "(unevaluable)",
+                *(f"{each[count]:,}" for count in ("calls", "reviews", "nobody_can_approve")),
+            ]
+            for each in found["labels"]
+        ]
+        heads = ["label", "value", "calls", "reviews", "nobody can approve"]
+        yield from table([heads, *labels], numbers=[2, 3, 4])
     yield ""
     yield f"Decisions that change: {found['changed']:,}."
     if found["base_version"]:
@@ -93,6 +107,7 @@ def case_lines(results: CaseResults) -> Iterator[str]:
             fault += f", without the reason {', '.join(case['missing_reasons'])}"
         elif needed := case["wrong_approvers"]:
             fault += f", with other approvers. It needs {needed}"
+        fault += "".join(f"; {each}" for each in case["mismatches"])
         yield f"FAILED line {case['line']}, {case['name']}: {fault}"
         yield from (f"    {reason}" for reason in case["reasons"])
     if untested := results["untested_tools"]:

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from foureyes.dashboard.language import LANGUAGES, language, shown
 from foureyes.dashboard.values import Values, as_json, brief
-from foureyes.service.terms import policy_terms
+from foureyes.service.terms import describe_where, policy_terms
 
 STATIC = Path(__file__).with_name("static")
 NOTHING = "–"
@@ -48,6 +48,7 @@ def environment(tag: str) -> Environment:
         fields=values.fields,
         prose=values.text,
         brief=brief,
+        where=describe_where,
         translated=words.translated,
         json=as_json,
         # For a form's values, which must come back as they were sent.

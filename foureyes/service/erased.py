@@ -23,7 +23,7 @@ def erasure_of(reader: Reader, seq: int) -> ErasureView | None:
         return None
     envelope = reader.log.envelopes([by])[by]
     days = envelope.data.get("older_than_days")
-    may_know = not {"admin", "audit"}.isdisjoint(reader.scope.grants)
+    may_know = "admin" in reader.scope.grants or reader.scope.audits
     given = (reader.payload(by) or {}).get("reason") if may_know else None
     return {
         "id": envelope.data["id"],

@@ -4,6 +4,7 @@ from approvals import commands
 from approvals.action import Action, Status
 from authz import terms as policy_terms
 from authz.autonomy import tier_effect
+from authz.labels import describe as describe_where
 from authz.policy_file import parse_duration
 from authz.scope import Scope
 from authz.terms import ID_PATTERN, bare_name, is_id
@@ -43,6 +44,7 @@ __all__ = [
     "codec",
     "commands",
     "decode_envelope",
+    "describe_where",
     "filters_of_kind",
     "from_micros",
     "is_id",

@@ -18,6 +18,7 @@ from foureyes.service.erased import ErasureView, erasure_of
 from foureyes.service.masks.lookup import mask_for, want_masks
 from ledger.envelope import Envelope
 from projections.search import Found
+from projections.visibility import is_bounded, sees
 
 MAX_PAGE_PAYLOAD_BYTES = 16 << 20
 _PAYLOADS_AT_ONCE = 25
@@ -214,7 +215,7 @@ def unmasked_view(
         "flagged": action.flagged,
         "resolved_by": action.resolved_by,
         "compensates": action.compensates,
-        "compensated_by": action.compensated_by,
+        "compensated_by": action.compensated_by and _in_reach(reader, action.compensated_by),
         "lease_seconds": action.lease_ms and action.lease_ms / 1000,
         "created_at": action.created_at,
         "updated_at": action.updated_at,
@@ -297,3 +298,11 @@ def _requirements(reader: Reader, action: Action) -> list[RequirementView]:
         }
         for each in action.decision.requirements
     ]
+
+
+def _in_reach(reader: Reader, action_ids: Sequence[str]) -> Sequence[str]:
+    """Someone whom a `where` bounds is not told of another region's actions."""
+    if reader.caller.is_agent or not is_bounded(scope := reader.scope):
+        return action_ids
+    found = filter(None, map(reader.workspace.action, action_ids))
+    return [each.id for each in found if sees(reader.workspace, scope, [each])]

@@ -26,7 +26,16 @@ from foureyes.service.oversight.shown import Choice, decide_as_shown, require_un
 from foureyes.service.terms import EventFilter, commands, is_id
 
 MAX_EVENTS = 60
-QUEUE_FILTERS = ("tool", "risk", "agent", "on_behalf_of", "business_id")
+QUEUE_FILTERS = (
+    "tool",
+    "risk",
+    "agent",
+    "on_behalf_of",
+    "business_id",
+    "label",
+    "min_amount",
+    "max_amount",
+)
 
 pages = Pages()
 

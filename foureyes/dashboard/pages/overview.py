@@ -23,7 +23,10 @@ pages = Pages()
 
 @pages.get("/overview")
 def overview(visit: Visit) -> Response:
-    days, filters = RANGES.get(visit.query.get("days", ""), 7), visit.given("agent", "tool")
+    days, filters = (
+        RANGES.get(visit.query.get("days", ""), 7),
+        visit.given("agent", "tool", "label"),
+    )
     with visit.read() as reader:
 
         def between(since: datetime, until: datetime, users: int = 0) -> Stats:

@@ -8,14 +8,16 @@ from foureyes.dashboard.pages.action import QUEUE_FILTERS, checked_id, queue_of
 from foureyes.dashboard.pages.several import MAX_AT_ONCE
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
-from foureyes.service.actions.queries import list_queue
+from foureyes.service.actions.approvers import list_stranded
+from foureyes.service.actions.judged import judged_values
+from foureyes.service.actions.queries import label_choices, list_queue
 from foureyes.service.inputs import validate
-from foureyes.service.oversight.judged import judged_values
 from foureyes.service.oversight.review import still_waiting
 from foureyes.service.oversight.taking import next_free, take_next
-from foureyes.service.terms import QueueFilter
+from foureyes.service.terms import Paging, QueueFilter
 
 PAGE_ROWS = 50
+STRANDED_ROWS = 5
 MAX_OPEN_ROWS = MAX_AT_ONCE
 """How many rows a page that is left open may grow to. All of them can be decided at once."""
 
@@ -31,8 +33,13 @@ def queue(visit: Visit) -> Response:
     with visit.read() as reader:
         found, policy, now = list_queue(reader, wanted), reader.policy, reader.now
         pushed_off = still_waiting(reader, on_screen - {each["id"] for each in found["items"]}, tab)
+        is_admin = "admin" in reader.scope.grants
+        stranded = list_stranded(reader, Paging(limit=STRANDED_ROWS)) if is_admin else None
+        choices = label_choices(reader, tab)
     return visit.page(
         "queue",
+        stranded=stranded,
+        label_choices=choices,
         tab=tab,
         filters=visit.given(*QUEUE_FILTERS),
         queue=queue_of(visit),

@@ -54,7 +54,7 @@ class CheckpointView(TypedDict):
 def make_checkpoint(service: Service, caller: Caller) -> CheckpointView:
     """Sign the log as it stands, and store the note. Blocks."""
     with service.read(caller) as reader:
-        reader.scope.require("audit", "admin")
+        reader.scope.require_somewhere("audit", "admin")
     note = _sign_head(service, caller.tenant)
     if service.write(caller, lambda transaction: _insert(transaction, note)):
         Anchor(service.settings.home, caller.tenant).note_stored(Checkpoint.parse(note))
@@ -63,7 +63,7 @@ def make_checkpoint(service: Service, caller: Caller) -> CheckpointView:
 
 def list_checkpoints(reader: Reader, wanted: Paging) -> Page[CheckpointView]:
     """Newest first."""
-    reader.scope.require("audit", "admin")
+    reader.scope.require_somewhere("audit", "admin")
     query = select(checkpoints).where(checkpoints.c.tenant == reader.tenant)
     if wanted.cursor:
         query = query.where(checkpoints.c.size < place_of(wanted.cursor))

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any, Literal
 
+import msgspec
 from pydantic import Field
 from sqlalchemy import select
 
+from authz.labels import EVERYWHERE, where_of
+from authz.scope import Scope, auditor_of
 from authz.tokens import Caller
 from foureyes.engine.reader import Reader
 from foureyes.errors import Invalid, NotFound
@@ -57,7 +60,8 @@ class ExportRequest(Criteria):
 def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> int:
     """Check and record an export before anything is read. Gives the seq of its event."""
     with service.read(caller) as reader:
-        reader.scope.require("audit")
+        reader.scope.require_somewhere("audit")
+        scope = reader.scope.as_auditor
         revealed = _reveals(reader, wanted)
         require_events(reader)
         if (wanted.checkpoint_size or 0) > (size := reader.log.head().size):
@@ -69,23 +73,30 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
         # An export's filters are recorded and cannot be erased. If they match something, their ids
         # are in the log already, so recording them gives nothing away.
         found = search.action_search if wanted.format == "csv" else search.event_search
-        matching = found(reader.workspace, reader.scope, wanted)
+        matching = found(reader.workspace, scope, wanted)
         if (wanted.selection() or {}).keys() & filters_of_kind("text") and not matching.page(1):
             raise NotFound(
                 "not_found",
                 "Nothing matches that selection. Check its ids and names. No file is made, since "
                 "the record of an export would keep them for good.",
             )
-    event = Exported(wanted.format, wanted.selection(), revealed)
+    selection = wanted.selection()
+    if not scope.sees_everything:
+        wheres = [{name: sorted(values) for name, values in each} for each in scope.wheres("audit")]
+        selection = {**(selection or {}), "where": wheres}
+    event = Exported(wanted.format, selection, revealed)
     return service.write(caller, lambda transaction: transaction.record(event).seq)
 
 
 def _reveals(reader: Reader, wanted: ExportRequest) -> bool:
+    scope = reader.scope
+    audited = [EVERYWHERE] if scope.sees_everything else scope.wheres("audit")
+    in_all_of_it = all(scope.has_throughout("reveal", where) for where in audited)
     if wanted.reveal is None:
-        may_reveal = reader.caller.is_person and "reveal" in reader.scope.grants
-        return may_reveal and wanted.format == "bundle"
+        return reader.caller.is_person and in_all_of_it and wanted.format == "bundle"
     if wanted.reveal:
-        reader.scope.require("reveal")
+        if not in_all_of_it:
+            scope.require("reveal")
         if wanted.format == "csv":
             raise Invalid("invalid_input", "reveal: CSV is always masked. Export a bundle.")
     return wanted.reveal
@@ -102,22 +113,35 @@ def export_chunks(
     tenant = caller.tenant
     if wanted.format == "csv":
         with service.read(system(tenant, "export"), snapshot=True) as reader:
-            yield from _joined(spreadsheet.lines(reader, wanted, progress))
+            scope = _scope_on_record(reader, _record(reader, recorded_at))
+            yield from _joined(spreadsheet.lines(reader, scope, wanted, progress))
         return
     keys = [str(key.verifier) for key in keyring(service, tenant) if key.signer]
     with signed_snapshot(service, tenant) as (reader, note):
-        size, selection = Checkpoint.parse(note).size, wanted.selection()
+        record = _record(reader, recorded_at)
+        size, selection = Checkpoint.parse(note).size, record.selection
+        scope = _scope_on_record(reader, record)
         yield bundle.header_line(note, keys, selection)
-        seqs = _selected(reader, wanted, recorded_at) if selection else range(size)
+        seqs = _selected(reader, scope, wanted, recorded_at) if selection else range(size)
         cuts = _cuts(reader, wanted) if selection else []
-        revealed = reader.log.envelopes([recorded_at])[recorded_at].data.get("revealed", False)
-        yield from _joined(_bundle_lines(reader, seqs, cuts, size, revealed, progress))
+        yield from _joined(_bundle_lines(reader, seqs, cuts, size, record.revealed, progress))
 
 
-def _selected(reader: Reader, wanted: ExportRequest, recorded_at: int) -> SeqSet:
+def _record(reader: Reader, seq: int) -> Exported:
+    return msgspec.convert(reader.log.envelopes([seq])[seq].data, Exported)
+
+
+def _scope_on_record(reader: Reader, record: Exported) -> Scope:
+    """The file holds what was recorded as exported, whatever the policy has become since."""
+    if wheres := (record.selection or {}).get("where"):
+        return auditor_of(reader.caller.principal, map(where_of, wheres))
+    return reader.scope
+
+
+def _selected(reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: int) -> SeqSet:
     """The matching events, and those a verifier needs: whole actions, policies and erasures."""
     selected = SeqSet()
-    for rows in search.event_search(reader.workspace, reader.scope, wanted).pages():
+    for rows in search.event_search(reader.workspace, scope, wanted).pages():
         workspace = Workspace(reader.connection, reader.log)
         unseen = (decode_envelope(envelope) for seq, envelope in rows if seq not in selected)
         new = {envelope.action_id for envelope in unseen if envelope.action_id}

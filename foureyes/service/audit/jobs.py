@@ -24,7 +24,7 @@ class Download(NamedTuple):
 
 async def export(service: Service, caller: Caller, wanted: ExportRequest) -> Download:
     """A refusal is raised here, before the first chunk."""
-    await service.query(caller, lambda reader: reader.scope.require("audit"))
+    await service.query(caller, lambda reader: reader.scope.require_somewhere("audit"))
     children(service).downloads.require_room(caller.tenant)
     seq = await asyncio.to_thread(record_export, service, caller, wanted)
     chunks = await stream_from_child(service, caller, export_chunks, wanted, seq)

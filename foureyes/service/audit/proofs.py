@@ -5,9 +5,10 @@ from base64 import b64encode
 from typing_extensions import TypedDict
 
 from foureyes.engine.reader import Reader
-from foureyes.errors import Conflict, Invalid
+from foureyes.errors import Conflict, Invalid, NotFound
 from ledger import merkle
 from ledger.stream import entries
+from projections.visibility import sees_event
 
 
 class InclusionProof(TypedDict):
@@ -32,6 +33,8 @@ def inclusion_proof(reader: Reader, seq: int, size: int | None) -> InclusionProo
     size = _size(reader, size)
     if seq >= size:
         raise Invalid("invalid_input", f"seq: a log of {size} events ends at {size - 1}. Lower it.")
+    if not sees_event(reader.workspace, reader.scope.as_auditor, seq):
+        raise NotFound("not_found", "There is no such event that you may see. Check the seq.")
     root, _, *proof = _hashes(reader, (0, size), (seq, seq + 1), *merkle.inclusion_spans(seq, size))
     [(_, _, _, envelope)] = entries(reader.log, [seq])
     return {"seq": seq, "size": size, "envelope": envelope, "root": root, "proof": proof}
@@ -54,7 +57,7 @@ def span_hashes(reader: Reader, spans: list[merkle.Span]) -> list[bytes]:
 
 
 def _size(reader: Reader, asked: int | None) -> int:
-    reader.scope.require("audit")
+    reader.scope.require_somewhere("audit")
     size = reader.log.head().size
     if asked is not None and asked > size:
         raise Invalid("invalid_input", f"size: the log has only {size} events. Check the tenant.")

@@ -39,7 +39,7 @@ def keyring(service: Service, tenant: str) -> list[Key]:
 
 def list_keys(service: Service, caller: Caller) -> list[KeyView]:
     with service.read(caller) as reader:
-        reader.scope.require("audit", "admin")
+        reader.scope.require_somewhere("audit", "admin")
     return [
         {
             "key": str(key.verifier),

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from approvals.action import Action
+from authz.scope import Scope
 from foureyes.engine.reader import Reader
 from foureyes.service.masks.lookup import mask_for, want_masks
 from foureyes.service.masks.mask import Mask
@@ -43,11 +44,11 @@ _MISREAD = re.compile(
 _INNER_FORMULA = re.compile(r'([;\t\n][ "]{0,8})(?=[=+\-@])')
 
 
-def lines(reader: Reader, wanted: Criteria, progress: Progress) -> Iterator[bytes]:
+def lines(reader: Reader, scope: Scope, wanted: Criteria, progress: Progress) -> Iterator[bytes]:
     # Without the mark, Excel reads the file in the machine's legacy encoding.
     yield BOM_UTF8 + _line(COLUMNS)
     size = reader.log.head().size
-    for rows in action_search(reader.workspace, reader.scope, wanted).pages():
+    for rows in action_search(reader.workspace, scope, wanted).pages():
         for first in range(0, len(rows), ACTIONS_AT_ONCE):
             page = read_actions(reader.log, dict(rows[first : first + ACTIONS_AT_ONCE]).values())
             want_masks(reader, page)

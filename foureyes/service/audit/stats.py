@@ -1,17 +1,18 @@
 """Rates, timings and token use, read from the rollups and never from the log."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from typing_extensions import TypedDict
 
+from authz.labels import EVERYWHERE, Where, both
 from foureyes.engine.reader import Reader
 from foureyes.errors import Invalid
 from projections import rollups
-from projections.filters import MAX_PAGE, Id, Time
+from projections.filters import MAX_PAGE, Id, LabelFilter, Time, label_filter
 from projections.rollups import Grain
 
 DEFAULT_DAYS = 30
@@ -45,6 +46,7 @@ class Window(BaseModel):
 class StatsFilter(Window):
     period: Grain = Field("day", description="The step of `periods`, in UTC.")
     users: int = Field(0, ge=0, le=MAX_PAGE, description="How many users to list, by token use.")
+    label: LabelFilter | None = Field(None, description="Such as `region:east`.")
 
 
 class Timing(TypedDict):
@@ -119,11 +121,15 @@ class Stats(TypedDict):
 
 
 def stats(reader: Reader, wanted: StatsFilter) -> Stats:
-    reader.scope.require("audit", "admin")
+    """Token use has no labels, so a `where` or a `label` leaves it out."""
+    scope = reader.scope
+    scope.require_somewhere("audit", "admin")
+    reach = scope.wheres("audit") if scope.grants.isdisjoint(("audit", "admin")) else [EVERYWHERE]
+    wheres = [both(where, label_filter(wanted.label)) for where in reach]
     hours = wanted.hours(reader.now)
     by_tool: dict[tuple[str, str], Counts] = defaultdict(Counter)
     by_period: dict[int, Counts] = defaultdict(Counter)
-    for start, agent, tool, counts in call_counts(reader, wanted, wanted.period):
+    for start, agent, tool, counts in call_counts(reader, wanted, wanted.period, wheres):
         by_tool[agent, tool].update(counts)
         by_period[start].update(counts)
     by_agent: dict[str, Counts] = defaultdict(Counter)
@@ -152,16 +158,16 @@ def stats(reader: Reader, wanted: StatsFilter) -> Stats:
             {"start": rollups.start_of(start), **_call_stats(counts, of_all)}
             for start, counts in sorted(by_period.items())
         ],
-        "tokens": _token_stats(reader, wanted, hours),
+        "tokens": _token_stats(reader, wanted, range(0) if all(wheres) else hours),
     }
 
 
 def call_counts(
-    reader: Reader, wanted: Window, grain: Grain = "day"
+    reader: Reader, wanted: Window, grain: Grain = "day", wheres: Sequence[Where] = (EVERYWHERE,)
 ) -> Iterator[tuple[int, str, str, dict[str, int]]]:
     """The period's first hour, the agent, the tool and the counters of each row that is wanted."""
     hours = wanted.hours(reader.now)
-    for start, (agent, tool), counts in rollups.read(reader.workspace, "calls", hours, grain):
+    for start, (agent, tool), counts in rollups.read_calls(reader.workspace, wheres, hours, grain):
         if wanted.agent in (None, agent) and wanted.tool in (None, tool):
             yield start, agent, tool, counts
 

@@ -16,7 +16,7 @@ from foureyes.service.masks.lookup import mask_for
 from foureyes.service.oversight.neighbours import intents, neighbours
 from foureyes.service.oversight.shown import Shown, shown
 from foureyes.service.views import ActionView, EventView, action_view
-from projections import search
+from projections import queue
 from projections.filters import EventFilter
 
 QUEUES = ("pending", "unknown", "suggested")
@@ -65,7 +65,7 @@ def count_queues(reader: Reader) -> dict[str, int]:
     """No further than `MAX_COUNTED`, so that a long queue costs no more than a short one."""
     scope = reader.scope
     return {
-        status: search.count_queue(reader.workspace, scope, status, reader.now, MAX_COUNTED)
+        status: queue.count_queue(reader.workspace, scope, status, reader.now, MAX_COUNTED)
         for status in (QUEUES if scope.may_vote else ())
     }
 

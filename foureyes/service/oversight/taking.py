@@ -1,23 +1,20 @@
 """Sharing a queue: each reviewer takes the most urgent action that nobody has."""
 
 from approvals import commands
-from approvals.taking import taken_by
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.service.actions.lifecycle import Act
-from projections import search
+from foureyes.service.actions.queries import list_queue
 from projections.filters import QueueFilter
 
 
 def next_free(reader: Reader, wanted: QueueFilter, after: str | None = None) -> str | None:
     """The id of the first that no colleague has: past `after`, if that is still in the queue."""
-    if not reader.scope.may_vote:
-        return None
-    found = search.find_queue(reader.workspace, reader.scope, wanted, reader.now)
-    ids = [each.item.id for each in found]
+    found = list_queue(reader, wanted)["items"]
+    ids = [each["id"] for each in found]
     for each in found[ids.index(after) + 1 :] if after in ids else found:
-        if taken_by(each.item, reader.now) in (None, reader.caller.principal):
-            return each.item.id
+        if each["taken_by"] in (None, reader.caller.principal):
+            return each["id"]
     return None
 
 

@@ -1,5 +1,6 @@
 """Tests of a policy: calls, each with the decision that it must get."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,9 @@ from pydantic import BeforeValidator, Field, PlainValidator
 from typing_extensions import TypedDict
 
 from approvals import events
-from approvals.action import Decision
+from approvals.action import Action, Decision
+from approvals.approvers import approvers
+from approvals.evolve import Unrecorded, begin
 from authz.assess import Call
 from authz.policy import Policy
 from authz.policy_file import Quorum, Section, empty_as
@@ -88,6 +91,11 @@ class Case(Attempt):
     expect: Annotated[Ruling, BeforeValidator(_ruling)]
     reasons: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
     unevaluable: Annotated[list[str], empty_as(list)] = Field(default_factory=list)
+    labels: Annotated[dict[str, str | int | bool | None], empty_as(dict)] = Field(
+        default_factory=dict
+    )
+    may_approve: list[str] | None = None
+    """All the members who may approve the call. Anyone who is not listed must not be able to."""
 
 
 class Cases(Setting):
@@ -106,6 +114,8 @@ class CaseResult(TypedDict):
     wrong_approvers: str | None
     """Who must approve, if the case expects others."""
     reasons: list[str]
+    mismatches: list[str]
+    """How its labels and approvers differ from those expected."""
 
 
 class CaseResults(TypedDict):
@@ -127,8 +137,11 @@ def run_cases(policy_text: str, cases_text: str) -> CaseResults:
     results = []
     for index, case in enumerate(file.cases):
         with sandbox(policy_text) as ledger:
-            decision = _play(ledger, case, [case, file, defaults])
-        results.append(_result(case, document.finding(("cases", index), "").line, decision))
+            action = _play(ledger, case, [case, file, defaults])
+        line = document.finding(("cases", index), "").line
+        results.append(
+            _result(case, line, action.decision, list(_mismatches(case, action, policy)))
+        )
     passed = sum(result["passed"] for result in results)
     return {
         "passed": passed,
@@ -176,7 +189,7 @@ def _unlisted(name: str, listed: list[str], reason: str) -> str:
     return f"{name!r} is not in the policy.{suggestion(name, listed)} {remedy}"
 
 
-def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Decision:
+def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Action:
     for index, earlier in enumerate(case.after):
         if isinstance(earlier, Said):
             _say(ledger, earlier.said, [earlier, *settings])
@@ -192,7 +205,8 @@ def _play(ledger: Sandbox, case: Case, settings: list[Setting]) -> Decision:
                 ledger.finish(action_id, earlier.outcome, earlier.result)
     for text in case.said:
         _say(ledger, text, settings)
-    return ledger.consider(_call(ledger, case, settings)).decision
+    call = _call(ledger, case, settings)
+    return begin("case", call, ledger.consider(call), Unrecorded(ledger.transaction.now))
 
 
 def _say(ledger: Sandbox, text: str, settings: list[Setting]) -> None:
@@ -247,10 +261,40 @@ def _wrong_approvers(case: Case, decision: Decision) -> str | None:
     return f"approvers: {{{roles}}}, quorum: {quorum}"
 
 
-def _result(case: Case, line: int, decision: Decision) -> CaseResult:
+def _mismatches(case: Case, action: Action, policy: Policy) -> Iterator[str]:
+    """A label that cannot be evaluated must be expected, or the case would pass by accident."""
+    for name in dict.fromkeys([*action.labels, *case.labels]):
+        got, expected = action.labels.get(name), case.labels.get(name)
+        text = str(expected).lower() if isinstance(expected, bool) else str(expected)
+        if name not in action.labels:
+            yield f"the tool has no label {name}"
+        elif got is None and (name not in case.labels or expected is not None):
+            yield (
+                f"the label {name} could not be evaluated. Give the case its facts, or expect "
+                f"that with `labels: {{{name}: null}}`"
+            )
+        elif got is not None and name in case.labels and (expected is None or got != text):
+            yield f"the label {name} is {got}"
+    if case.may_approve is not None:
+        listed = {
+            each if each.startswith("group:") else f"user:{each.removeprefix('user:')}"
+            for each in case.may_approve
+        }
+        able = {each.member for each in approvers(action, policy)}
+        if others := sorted(able - listed):
+            yield f"{', '.join(others)} may approve it too"
+        if unable := sorted(listed - able):
+            yield f"{', '.join(unable)} may not approve it"
+
+
+def _result(case: Case, line: int, decision: Decision, mismatches: list[str]) -> CaseResult:
     got = RULINGS[decision.status]
     # A rule that cannot be evaluated gives its denial on any call, so that proves nothing.
-    counted = [r for r in decision.reasons if r.unevaluable == (r.label in case.unevaluable)]
+    counted = [
+        r
+        for r in decision.reasons
+        if r.code == "not_permitted" or r.unevaluable == (r.label in case.unevaluable)
+    ]
     given = {name for reason in counted for name in (reason.label, reason.code, reason.name)}
     missing = [name for name in (*case.reasons, *case.unevaluable) if name not in given]
     unevaluable = [name for name in unevaluable_checks(decision) if name not in case.unevaluable]
@@ -258,11 +302,13 @@ def _result(case: Case, line: int, decision: Decision) -> CaseResult:
     return {
         "name": case.name or case.tool,
         "line": line,
-        "passed": got == case.expect and not (missing or unevaluable or wrong_approvers),
+        "passed": got == case.expect
+        and not (missing or unevaluable or wrong_approvers or mismatches),
         "expected": case.expect,
         "got": got,
         "missing_reasons": missing,
         "unevaluable": unevaluable,
         "wrong_approvers": wrong_approvers,
         "reasons": [f"{reason.label}: {reason.message}" for reason in decision.reasons],
+        "mismatches": mismatches,
     }

@@ -93,7 +93,7 @@ class Actions:
         sandbox.begin(action_id, call, proposed)
         if recorded.status not in OPEN:
             sandbox.finish(action_id)
-        return Trial(envelope, proposed.decision, missing)
+        return Trial(envelope, proposed.decision, missing, call.labels)
 
     def _follow(self, action: Action, event: events.Event, payload: Any) -> None:
         sandbox, unreviewed = (
@@ -186,7 +186,7 @@ def play_imported(sandbox: Sandbox, page: Sequence[Recorded]) -> list[Trial]:
         sandbox.begin(action_id, call, proposed)
         outcome = _OUTCOMES.get(envelope.data.get("status"), "succeeded")
         sandbox.finish(action_id, outcome, payload["body"].get("result"))
-        trials.append(Trial(envelope, proposed.decision, missing))
+        trials.append(Trial(envelope, proposed.decision, missing, call.labels))
     return trials
 
 
@@ -226,7 +226,31 @@ def _consider(
             decision, reasons=kept, requirements=decision.requirements if kept else ()
         )
         proposed = replace(proposed, status=decision.status, decision=decision)
-    return proposed, frozenset().union(*gaps.values())
+    return proposed, frozenset().union(
+        *gaps.values(), _missing_for_labels(sandbox.policy, call, decision, recorded)
+    )
+
+
+def _missing_for_labels(
+    policy: Policy, call: Call, decision: Decision, recorded: Decision | None
+) -> set[str]:
+    """The facts that the record lacks, if a call is newly out of reach only for want of them."""
+
+    def is_unlabelled(decided: Decision | None) -> bool:
+        reasons = decided.reasons if decided else ()
+        return any(each.code == "not_permitted" and each.unevaluable for each in reasons)
+
+    if not is_unlabelled(decision) or is_unlabelled(recorded):
+        return set()
+    sources = (
+        policy.tools[call.tool].labels[name] for name, value in call.labels.items() if value is None
+    )
+    return {
+        f"facts.{field}"
+        for source in sources
+        for name, field in expression(source).reads
+        if name == "facts" and field and field not in call.facts
+    }
 
 
 def _missing(policy: Policy, call: Call, reason: Reason, *, imported: bool) -> set[str]:

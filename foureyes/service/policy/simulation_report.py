@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from typing_extensions import TypedDict
 
 from approvals.action import Decision, Status
+from approvals.approvers import approvers_of, are_enough, without_requester
+from authz.labels import Labels
 from authz.policy import Policy
 from authz.terms import Effect, bare_name
 from foureyes.service.audit.stats import rate
@@ -13,6 +15,7 @@ from ledger.envelope import Envelope
 from projections.rollups import UNLISTED_TOOL
 
 MAX_NAMED_UNLISTED_TOOLS = 200
+MAX_LABEL_VALUES = 200
 
 Ruling = Literal["run", "review", "suggest", "deny"]
 Apart = Literal["lack_facts", "erased", "unreadable"]
@@ -32,6 +35,7 @@ class Trial(NamedTuple):
     envelope: Envelope
     outcome: Decision | Apart
     missing_facts: frozenset[str] = frozenset()
+    labels: Labels | None = None
 
 
 class Tally(TypedDict):
@@ -62,6 +66,14 @@ class ReasonCount(TypedDict):
     effect: Effect
     unevaluable: bool
     calls: int
+
+
+class LabelCount(TypedDict):
+    name: str
+    value: str | None
+    calls: int
+    reviews: int
+    nobody_can_approve: int
 
 
 class Example(TypedDict):
@@ -102,6 +114,11 @@ class Simulation(TypedDict):
     would_run_though_refused: int
     """Actions that a person rejected or edited, and that would now run with no review."""
     demotions: int
+    unlabelled: int
+    """Calls with a label that could not be evaluated."""
+    nobody_can_approve: int
+    """Reviews that need more votes than the members in reach could give."""
+    labels: list[LabelCount]
     missing_facts: list[str]
     agents_without_role: list[str]
     tools: list[ToolTally]
@@ -119,6 +136,7 @@ class Findings:
         self._tools: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._reasons: Counter[tuple[str, str | None, Effect, bool]] = Counter()
         self._changes: dict[tuple[object, ...], Change] = {}
+        self._labels: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
 
     def add(self, in_force: Trial, candidate: Trial) -> None:
         envelope, before, after = candidate.envelope, in_force.outcome, candidate.outcome
@@ -129,6 +147,20 @@ class Findings:
             self._missing_facts |= candidate.missing_facts
         elif isinstance(before, Decision):
             self._decided(envelope, before, after)
+            self._count_reach(envelope, after, candidate.labels or {})
+
+    def _count_reach(self, envelope: Envelope, decision: Decision, labels: Labels) -> None:
+        policy, tool = self._policy, envelope.tool or ""
+        reviewed = stranded = decision.status == "pending"
+        if reviewed:
+            members = approvers_of(policy, tool, labels)
+            able = without_requester(members, policy, tool, envelope.on_behalf_of)
+            stranded = not are_enough(able, decision.requirements, policy)
+        self.totals["nobody_can_approve"] += stranded
+        self.totals["unlabelled"] += None in labels.values()
+        for label in labels.items():
+            if label in self._labels or len(self._labels) < MAX_LABEL_VALUES:
+                self._labels[label].update(calls=1, reviews=int(reviewed), stranded=int(stranded))
 
     def _decided(self, envelope: Envelope, before: Decision, after: Decision) -> None:
         ruling, unevaluable = RULINGS[after.status], bool(unevaluable_checks(after))
@@ -184,6 +216,20 @@ class Findings:
             "changed": sum(change["calls"] for change in self._changes.values()),
             "would_run_though_refused": totals["refused"],
             "demotions": totals["demotions"],
+            "unlabelled": totals["unlabelled"],
+            "nobody_can_approve": totals["nobody_can_approve"],
+            "labels": [
+                LabelCount(
+                    name=name,
+                    value=value,
+                    calls=counts["calls"],
+                    reviews=counts["reviews"],
+                    nobody_can_approve=counts["stranded"],
+                )
+                for (name, value), counts in sorted(
+                    self._labels.items(), key=lambda each: str(each[0])
+                )
+            ],
             "missing_facts": sorted(self._missing_facts),
             "agents_without_role": [agent for agent in agents if not roles(f"agent:{agent}")],
             "tools": [

@@ -45,7 +45,10 @@ def put_in_force(transaction: Transaction, policy: Policy, approved_in: str | No
     if policy.text == transaction.policy.text:
         return version
     meters, masks = tuple(policy.meters.values()), policy.masks or None
-    transaction.record(PolicyApplied(version + 1, policy.text, meters, approved_in, masks))
+    has_labels = any(tool.labels for tool in policy.tools.values())
+    transaction.record(
+        PolicyApplied(version + 1, policy.text, meters, approved_in, masks, has_labels)
+    )
     return version + 1
 
 

@@ -1,9 +1,11 @@
 """The arguments and facts of a call that the policy's rules and limits read."""
 
 from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import Any
 
+from approvals.action import Action
 from authz.cel_syntax import paths_read
 from authz.expressions import expression
 from authz.policy import Policy
@@ -22,6 +24,28 @@ def judged_values(policy: Policy, action: ActionView) -> dict[Path, Any]:
     call = {"args": action["arguments"] or {}, "facts": action["facts"] or {}}
     paths = dict.fromkeys(path for source in sources for path in _paths_of(source))
     return dict(found for path in paths for found in _values_at(call, path))
+
+
+def amount_of(policy: Policy, action: Action, view: ActionView) -> Decimal | None:
+    """The argument `amount`, else what a limit adds up, else an argument that a rule compares."""
+    arguments = view["arguments"] or {}
+    if "amount" in arguments:
+        return _number(arguments["amount"])
+    if action.decision.amounts:
+        return max(action.decision.amounts.values())
+    judged = judged_values(policy, view).items()
+    numbers = (
+        _number(each) for path, each in judged if path[0] == "args" and type(each) is not str
+    )
+    return next((each for each in numbers if each is not None), None)
+
+
+def _number(value: Any) -> Decimal | None:
+    try:
+        number = Decimal(str(value)) if isinstance(value, str | int | float | Decimal) else None
+    except InvalidOperation:
+        return None
+    return number if number is not None and number.is_finite() else None
 
 
 @lru_cache(maxsize=4096)
