@@ -2,7 +2,7 @@ FROM python:3.11-slim-bookworm AS build
 RUN pip install --no-cache-dir uv==0.14.0
 WORKDIR /src
 COPY . .
-RUN UV_PROJECT_ENVIRONMENT=/opt/foureyes uv sync --locked --no-dev --no-editable --compile-bytecode
+RUN UV_PROJECT_ENVIRONMENT=/opt/foureyes uv sync --locked --no-dev --all-extras --no-editable --compile-bytecode
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home foureyes \

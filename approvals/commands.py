@@ -26,6 +26,7 @@ class Vote(msgspec.Struct, gc=False):
     revision: int
     comment: str | None = None
     arguments: dict[str, Any] | None = None
+    channel: str | None = None
 
 
 class Withdraw(msgspec.Struct, gc=False):

@@ -49,6 +49,8 @@ class Voted(Event, frozen=True):
     revision: int
     roles: tuple[str, ...]
     groups: tuple[str, ...] = ()
+    channel: str | None = None
+    """The chat room in which it was cast, such as `slack:C012AB3CD`."""
 
 
 class VoteWithdrawn(Event, frozen=True):

@@ -99,7 +99,9 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
         action = evolve(action, edited, Unrecorded(context.now))
 
     roles = tuple(sorted(policy.permissions.roles_at(voter.principal, voter.groups, action.labels)))
-    voted = events.Voted(command.decision, action.revision, roles, voter.groups)
+    voted = events.Voted(
+        command.decision, action.revision, roles, voter.groups, channel=command.channel
+    )
     yield Step(voted, comment_payload(command.comment))
     if action.status == "suggested":
         return

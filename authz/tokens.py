@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from authz.errors import Invalid, Unauthenticated
 from authz.terms import NAME_RULE, bare_name, is_name
 
-TokenKind = Literal["api", "login", "session"]
-"""What a token opens: the HTTP API, one sign-in, or the dashboard."""
+TokenKind = Literal["api", "login", "session", "chat"]
+"""What a token opens: the HTTP API, one sign-in, the dashboard, or the buttons in a chat."""
 
 _TENANT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 

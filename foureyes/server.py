@@ -26,6 +26,7 @@ from foureyes.api.settings import ServerSettings
 from foureyes.dashboard.app import mount_dashboard
 from foureyes.errors import Invalid, Refusal
 from foureyes.job_pipe import STALL_SECONDS
+from foureyes.relay.cards.presses import Presses
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.actions.sweeper import sweep_forever
 from foureyes.service.audit.checkpoints import check_for_restore, checkpoint_forever
@@ -86,6 +87,7 @@ def _application(service: Service) -> ASGIApp:
     check_keys(service)
     service.observers.append(metrics.observe)
     check_relay_settings(service)
+    presses = Presses(service)
     check_for_restore(service)
     with explained():
         if not service.database.syncs():
@@ -93,6 +95,7 @@ def _application(service: Service) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_app: object) -> AsyncIterator[None]:
+        await asyncio.to_thread(presses.load_apps)
         duties: list[Duty] = [
             _feed,
             sweep_forever,
@@ -117,6 +120,7 @@ def _application(service: Service) -> ASGIApp:
         logging.shutdown()
 
     app = create_app(service, lifespan)
+    presses.mount(app)
     mount_dashboard(app, service)
     return Entrance(app)
 

@@ -39,6 +39,9 @@ class Token(msgspec.Struct, omit_defaults=True):
     issued_at: datetime | None = None
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
+    account: str | None = None
+    groups: tuple[str, ...] = ()
+    """Kept only with a chat account. Every other token carries its own."""
 
 
 class Outcomes(msgspec.Struct):
@@ -111,6 +114,8 @@ def hold_lifted(workspace: Workspace, _envelope: Envelope, event: HoldLifted) ->
 
 def token_issued(workspace: Workspace, envelope: Envelope, event: TokenIssued) -> None:
     token = Token(event.principal, event.kind, envelope.time, event.expires_at)
+    if event.account:
+        token.account, token.groups = event.account, event.groups
     workspace.put(TOKENS, event.id, token)
 
 

@@ -67,6 +67,8 @@ class TokenIssued(Event, frozen=True):
     kind: TokenKind
     expires_at: datetime
     groups: tuple[str, ...] = ()
+    account: str | None = None
+    """The chat account that a token of the kind `chat` ties to its principal."""
 
 
 class TokenRevoked(Event, frozen=True):

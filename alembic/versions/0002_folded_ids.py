@@ -27,6 +27,14 @@ def upgrade() -> None:
     )
     op.drop_table("actions")
     _create_actions()
+    op.add_column("deliveries", sa.Column("receipt", sa.Text))
+    op.create_table(
+        "presses",
+        sa.Column("tenant", NAME, primary_key=True),
+        sa.Column("id", NAME, primary_key=True),
+        sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("mark", NAME, nullable=False),
+    )
 
 
 def _create_actions() -> None:

@@ -152,20 +152,29 @@ def forget(name: Name, tenant: Tenant = "default") -> None:
 
 @relay.command("test")
 def send_test(tenant: Tenant = "default") -> None:
-    """Check the settings, and send a test message to each of the tenant's Apprise URLs."""
+    """Check the settings, and send a test message to each of the tenant's channels."""
+    from foureyes.relay.message import NotSent
     from foureyes.relay.plan import Plan
-    from foureyes.relay.wording import Message
 
-    with connected(tenant) as (service, _):
+    with connected(tenant) as (service, caller), service.read(caller) as reader:
         channels = [each for each in Plan(service).channels if each.serves(tenant)]
+        for channel in channels:
+            channel.check(reader)
     if not channels:
-        raise Invalid("bad_setting", f"No URL serves {tenant}. Set FOUREYES_NOTIFY_URLS.")
-    message = Message("foureyes: a test", "Messages to reviewers will arrive here.")
-    sent = {each.name: each.send_now(message) for each in channels}
-    for name, arrived in sent.items():
-        say(f"{name}  {'sent' if arrived else 'failed'}")
-    if not all(sent.values()):
-        raise Invalid("not_sent", "A service did not take the message. Check its URL and token.")
+        raise Invalid(
+            "bad_setting",
+            f"No channel serves {tenant}. Set FOUREYES_CHANNELS or FOUREYES_NOTIFY_URLS.",
+        )
+    causes = []
+    for channel in channels:
+        try:
+            channel.send_now(channel.wording(tenant).test_message())
+            say(f"{channel.name}  sent")
+        except NotSent as failure:
+            say(f"{channel.name}  failed")
+            causes.append(failure.detail)
+    if causes:
+        raise Invalid("not_sent", " ".join(dict.fromkeys(causes)))
 
 
 @relay.command()

@@ -75,6 +75,28 @@ def create(
         _warn_if_roleless(service, caller, principal)
 
 
+@token.command()
+def tie(
+    principal: Annotated[str, typer.Argument(metavar="PRINCIPAL", help="user:NAME.")],
+    account: Annotated[
+        str, typer.Argument(metavar="ACCOUNT", help="slack:MEMBER_ID or feishu:OPEN_ID.")
+    ],
+    groups: Annotated[
+        list[str] | None, typer.Option("--group", help="A group of theirs that the policy lists.")
+    ] = None,
+    expires: Annotated[str, typer.Option(help="How long it lasts.")] = "90d",
+    tenant: Tenant = "default",
+) -> None:
+    """Let a person decide from a chat account. Their presses are then their votes."""
+    from foureyes.service.access.chat_accounts import tie_account
+
+    lifetime, named = _lifetime(expires), tuple(sorted(set(groups or ())))
+    with connected(tenant) as (service, caller):
+        service.write(caller, lambda t: tie_account(t, account, principal, lifetime, named))
+        say(f"{account} votes as {principal} for {expires}.")
+        _warn_if_roleless(service, caller, principal, named)
+
+
 @token.command("list")
 def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
     """List tokens and dashboard sessions, oldest first."""
@@ -86,6 +108,7 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
         [
             *(each["id"], each["kind"], each["status"]),
             *(f"until {each['expires_at']:%Y-%m-%d %H:%M} UTC", each["principal"]),
+            each["account"] or "",
         ]
         for each in tokens
     )
@@ -96,7 +119,10 @@ def list_(tenant: Tenant = "default", as_json: AsJson = False) -> None:
 def revoke(
     which: Annotated[
         str,
-        typer.Argument(metavar="TOKEN", help="A token, its id, or a principal for all of theirs."),
+        typer.Argument(
+            metavar="TOKEN",
+            help="A token, its id, a chat account, or a principal for all of theirs.",
+        ),
     ],
     tenant: Tenant = "default",
 ) -> None:
@@ -109,7 +135,9 @@ def revoke(
             caller, which = caller._replace(tenant=holder.tenant), holder.token_id or ""
         with service.read(caller) as reader:
             known = list_tokens(reader)
-        found = [each for each in known if which in (each["id"], each["principal"])]
+        found = [
+            each for each in known if which in (each["id"], each["principal"], each["account"])
+        ]
         if not found:
             hint = suggestion(which, {each["principal"] for each in known})
             raise NotFound("not_found", f"There is no such token.{hint} See `foureyes token list`.")
@@ -130,9 +158,11 @@ def _lifetime(expires: str) -> timedelta:
         raise Invalid("bad_duration", f"--expires: {error}") from None
 
 
-def _warn_if_roleless(service: "Service", caller: "Caller", principal: str) -> None:
+def _warn_if_roleless(
+    service: "Service", caller: "Caller", principal: str, groups: tuple[str, ...] = ()
+) -> None:
     with service.read(caller) as reader:
         policy = reader.policy
-    if not policy.permissions.roles(principal):
+    if not policy.permissions.roles(principal, groups):
         hint = suggestion(principal, policy.file.members)
         tell(f"{principal} has no role yet.{hint} List it under `members` in the policy.")

@@ -12,9 +12,9 @@ from babel.units import format_unit
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from foureyes.dashboard.language import LANGUAGES, language, shown
 from foureyes.dashboard.values import Values, as_json, brief
 from foureyes.service.terms import describe_where, policy_terms
+from foureyes.words.language import LANGUAGES, language, shown
 
 STATIC = Path(__file__).with_name("static")
 NOTHING = "–"

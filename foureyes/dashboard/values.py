@@ -5,9 +5,9 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from foureyes.dashboard.language import Language
 from foureyes.service.terms import codec
 from foureyes.visible_text import is_hidden, visible
+from foureyes.words.language import Language
 
 FOLD_CHARACTERS = 1500
 HEAD_CHARACTERS, TAIL_CHARACTERS = 700, 400

@@ -14,7 +14,6 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from foureyes.dashboard.language import negotiate
 from foureyes.dashboard.rendering import environment, url
 from foureyes.dashboard.settings import DashboardSettings
 from foureyes.errors import Invalid, Unauthenticated
@@ -22,6 +21,7 @@ from foureyes.service.oversight.review import count_queues
 from foureyes.service.rollout.holds import HoldView, list_holds
 from foureyes.service.service import Reader, Service, Transaction
 from foureyes.service.terms import Caller, Scope
+from foureyes.words.language import negotiate
 
 THEMES = ("auto", "light", "dark")
 _ORIGIN = re.compile(r"^https?://[^/]*")

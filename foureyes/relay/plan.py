@@ -5,12 +5,15 @@ The libraries behind them are slow to import, so each is imported only if it is 
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from foureyes.errors import Invalid
+from foureyes.relay.cards.dealer import Dealer
+from foureyes.relay.channels import ChatChannel, open_channels
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_settings import KafkaSettings
+from foureyes.relay.messages import Messenger
 from foureyes.relay.settings import RelaySettings
 from foureyes.service.delivery.urls import parse_prefixes
 from foureyes.service.delivery.webhooks import Subscription
@@ -19,7 +22,6 @@ from foureyes.service.service import Service
 if TYPE_CHECKING:
     from foureyes.relay.kafka_in import KafkaIn
     from foureyes.relay.kafka_out import Outlet
-    from foureyes.relay.messages import Channel
     from foureyes.relay.posting import Poster
 
 
@@ -32,7 +34,7 @@ class Plan:
         parse_prefixes(self.settings.webhook_prefixes, "FOUREYES_WEBHOOK_PREFIXES")
         prefixes = parse_prefixes(service.settings.callback_prefixes, "FOUREYES_CALLBACK_PREFIXES")
         self._callback_origins = {each.origin for each in prefixes}
-        self.channels = self._channels(service)
+        self.channels = open_channels(service, self.settings)
         self._consumers: list[KafkaIn] = []
 
     def start_consumers(self) -> None:
@@ -76,24 +78,13 @@ class Plan:
             from foureyes.relay.callbacks import CallbackCourier
 
             yield CallbackCourier(self.store, self._poster, tenant, origin)
-        for channel in self.channels:
-            from foureyes.relay.messages import Messenger
-
-            if channel.serves(tenant):
-                yield Messenger(self.store, tenant, channel, self.settings)
-
-    def _channels(self, service: Service) -> list["Channel"]:
-        if not (destinations := self.settings.destinations):
-            return []
-        if not service.settings.public_url:
-            raise Invalid(
-                "bad_setting",
-                "Messages to reviewers hold a link. Set FOUREYES_PUBLIC_URL to the address at "
-                "which people reach the dashboard.",
-            )
-        from foureyes.relay.messages import Channel
-
-        return [Channel(each, service.token_secret) for each in destinations]
+        for channel in filter(lambda each: each.serves(tenant), self.channels):
+            yield Messenger(self.store, tenant, channel, self.settings)
+            if isinstance(channel, ChatChannel):
+                delay = (
+                    self.settings.escalate_after if channel.destination.escalation else timedelta()
+                )
+                yield Dealer(self.store, tenant, channel, delay)
 
     @cached_property
     def _poster(self) -> "Poster":

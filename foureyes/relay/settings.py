@@ -2,11 +2,13 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, NamedTuple
+from pathlib import Path
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from foureyes.relay.destinations import Destination, read_destinations
 from foureyes.service.delivery.webhooks import WebhookSettings
 from foureyes.service.terms import parse_duration
 
@@ -30,16 +32,10 @@ Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Urls = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
-class Destination(NamedTuple):
-    tenant: str
-    """Or `*`, for every tenant."""
-    url: str
-    is_escalation: bool
-
-
 class RelaySettings(WebhookSettings):
     relay_in_server: bool = True
     relay_lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=15)
+    channels: Path | None = None
     notify_urls: Urls = Field([], repr=False)
     notify_digest: Duration = timedelta(seconds=10)
     notify_remind_before: Annotated[timedelta | None, BeforeValidator(_duration_or_off)] = (
@@ -50,10 +46,10 @@ class RelaySettings(WebhookSettings):
 
     @property
     def destinations(self) -> list[Destination]:
-        found = []
+        found = read_destinations(self.channels.expanduser()) if self.channels else []
         for is_escalation, entries in ((False, self.notify_urls), (True, self.escalate_urls)):
             for entry in entries:
                 match = _FOR_TENANT.fullmatch(entry)
                 tenant, url = match.groups() if match else ("default", entry)
-                found.append(Destination(tenant, url, is_escalation))
+                found.append(Destination(url=url, tenant=tenant, escalation=is_escalation))
         return found

@@ -5,11 +5,13 @@ from approvals.action import Action, Status
 from authz import terms as policy_terms
 from authz.autonomy import tier_effect
 from authz.labels import describe as describe_where
+from authz.labels import where_of
 from authz.policy_file import parse_duration
 from authz.scope import Scope
 from authz.terms import ID_PATTERN, bare_name, is_id
 from authz.tokens import Caller, check_principal, check_tenant
 from authz.values import same
+from authz.yaml_document import Document
 from ledger import codec
 from ledger.envelope import decode_envelope, from_micros, to_micros
 from projections.events import EVENT_TYPES
@@ -31,6 +33,7 @@ __all__ = [
     "Action",
     "ActionFilter",
     "Caller",
+    "Document",
     "EventFilter",
     "Id",
     "Paging",
@@ -53,4 +56,5 @@ __all__ = [
     "same",
     "tier_effect",
     "to_micros",
+    "where_of",
 ]

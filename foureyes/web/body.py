@@ -28,7 +28,7 @@ async def read_body(scope: Scope, receive: Receive) -> bytes:
                 raise Unavailable(
                     "overloaded", "Too many large requests are arriving. Try again soon."
                 )
-            if not message["more_body"]:
+            if not message.get("more_body"):
                 return bytes(received)
     finally:
         _arriving_bytes -= len(received)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from babel.messages.pofile import read_po
 
-from foureyes.dashboard.language import LOCALES, language
-from foureyes.dashboard.sentences import split
+from foureyes.words.language import LOCALES, language
+from foureyes.words.sentences import split
 from tests.dashboard.people import hidden_fields, path, refund, words
 from tests.dashboard.test_translations import placeholders
 from tests.support.site import POLICY

@@ -1,4 +1,4 @@
-"""The Chinese catalog matches the pages."""
+"""The Chinese catalog matches the pages, and the messages to reviewers."""
 
 from string import Formatter
 
@@ -6,12 +6,16 @@ import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
 
-from foureyes.dashboard.language import LOCALES, negotiate
 from foureyes.dashboard.pages.audit import EVENT_TYPES
 from foureyes.dashboard.rendering import environment
+from foureyes.words.language import LOCALES, negotiate
 from projections.filters import audit_filters
 
-SOURCES = [("**.py", "python"), ("**.html", "jinja2.ext:babel_extract")]
+SOURCES = [
+    ("dashboard/**.py", "python"),
+    ("relay/**.py", "python"),
+    ("**.html", "jinja2.ext:babel_extract"),
+]
 
 
 def placeholders(text):
@@ -24,7 +28,7 @@ def last(forms):
 
 def test_every_message_is_translated_and_none_is_left_over():
     strict = {"**.html": {"silent": "false"}}
-    used = {message for _, _, message, *_ in extract_from_dir(LOCALES.parent, SOURCES, strict)}
+    used = {message for _, _, message, *_ in extract_from_dir(LOCALES.parents[1], SOURCES, strict)}
     used = used - {None} | {each.title for each in audit_filters().values()}
     with (LOCALES / "zh_Hans.po").open("rb") as file:
         catalog = [message for message in read_po(file, abort_invalid=True) if message.id]

@@ -157,3 +157,17 @@ def test_the_test_command_says_which_service_failed(sqlite_desk, new_receiver):
 
     assert [line.split()[-1] for line in done.stdout.splitlines()] == ["sent", "failed"]
     assert (done.returncode, titles(good)) == (1, ["a test"])
+
+
+def test_a_link_is_routed_and_translated(sqlite_desk, start, receiver, tmp_path):
+    desk, file = sqlite_desk, tmp_path / "channels.yaml"
+    url = apprise_url(receiver)
+    file.write_text(f"channels: [{{url: '{url}', person: 'user:mei', language: zh-Hans}}]")
+    start(desk, NOTIFY_URLS="", CHANNELS=str(file))
+    desk.propose()
+    desk.propose(on_behalf_of="mei")
+
+    after(desk, minutes=6)
+
+    assert titles(receiver) == ["1 个操作等待审批"]
+    assert "（高风险）：等待审批。" in receiver.accepted[0].json["message"]

@@ -8,11 +8,11 @@ from babel.dates import format_skeleton
 from starlette.responses import Response
 
 from foureyes.dashboard import charts
-from foureyes.dashboard.language import language
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit
 from foureyes.service.audit.stats import Stats, StatsFilter, stats
 from foureyes.service.inputs import validate
+from foureyes.words.language import language
 
 RANGES = {"1": 1, "7": 7, "30": 30}
 """In days."""

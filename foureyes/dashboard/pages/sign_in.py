@@ -6,13 +6,13 @@ from urllib.parse import quote, unquote
 
 from starlette.responses import Response
 
-from foureyes.dashboard.language import LANGUAGES
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import THEMES, Visit, local_path, redirect
 from foureyes.errors import NotFound, Unauthenticated
 from foureyes.service.access import sign_in
 from foureyes.service.service import system
 from foureyes.service.terms import Caller
+from foureyes.words.language import LANGUAGES
 
 if TYPE_CHECKING:
     from foureyes.dashboard.oidc import Provider

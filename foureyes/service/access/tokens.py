@@ -21,6 +21,7 @@ class TokenView(TypedDict):
     id: str
     principal: str
     kind: TokenKind
+    account: str | None
     status: str
     issued_at: datetime | None
     expires_at: datetime | None
@@ -58,6 +59,7 @@ def list_tokens(reader: Reader) -> list[TokenView]:
             "id": key[0],
             "principal": token.principal,
             "kind": token.kind,
+            "account": token.account,
             "status": _status(token, reader.now),
             "issued_at": token.issued_at,
             "expires_at": token.expires_at,

@@ -19,6 +19,8 @@ class Delivery(NamedTuple):
     attempts: int = 0
     tried_at: int | None = None
     error: str | None = None
+    receipt: str | None = None
+    """How to find what was sent, for a follower that may have to change it."""
 
 
 def due(reader: Reader, follower: str, by: int, limit: int) -> list[Delivery]:
@@ -38,6 +40,20 @@ def failed(
     )
     rows = connection.execute(query.order_by(deliveries.c.seq).limit(limit))
     return [Delivery(*row) for row in rows]
+
+
+def with_receipts(reader: Reader, follower: str, seqs: Sequence[int] | None) -> list[Delivery]:
+    """Those for these seqs, or all if there is no list."""
+    if seqs is not None and not seqs:
+        return []
+    sent = _owed_by(reader.tenant, follower) & deliveries.c.receipt.is_not(None)
+    query = select(deliveries).where(sent if seqs is None else sent & deliveries.c.seq.in_(seqs))
+    return [Delivery(*row) for row in reader.connection.execute(query)]
+
+
+def make_due(reader: Reader, follower: str, seqs: Sequence[int]) -> None:
+    chosen = _owed_by(reader.tenant, follower) & deliveries.c.seq.in_(seqs)
+    reader.connection.execute(update(deliveries).where(chosen).values(due=0))
 
 
 def settle(connection: Connection, done: Sequence[Delivery]) -> None:

@@ -39,6 +39,8 @@ class Progress(NamedTuple):
     checkpoint: int | None = None
     more: bool = False
     """More events are waiting, so the next turn may start at once."""
+    pause_seconds: float = 0
+    """How long no process may take the next turn, to keep to the far side's limit on rate."""
 
 
 class Stretch(NamedTuple):
@@ -107,7 +109,9 @@ def save(service: Service, taken: Cursor, progress: Progress) -> bool:
     """End a turn. False, with nothing saved, if the lease has passed to someone else."""
     now = service.clock()
     failures = taken.failures + 1 if progress.error else 0
-    resume_at = to_micros(now) + backoff_micros(failures, MAX_PAUSE_SECONDS) if failures else 0
+    backoff = backoff_micros(failures, MAX_PAUSE_SECONDS) if failures else 0
+    pause = max(backoff, round(progress.pause_seconds * SECOND))
+    resume_at = to_micros(now) + pause if pause else 0
     with _writing(service, atomic=bool(progress.owed or progress.settled)) as connection:
         if not cursors.change(
             connection,

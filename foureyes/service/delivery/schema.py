@@ -31,7 +31,18 @@ deliveries = Table(
     Column("attempts", BigInteger, nullable=False),
     Column("tried_at", BigInteger),
     Column("error", Text),
+    Column("receipt", Text),
     partial_index("deliveries_by_due", "tenant", "follower", "due", where="due IS NOT NULL"),
+)
+
+# The presses of chat buttons that were answered lately.
+presses = Table(
+    "presses",
+    metadata,
+    Column("tenant", Name, primary_key=True),
+    Column("id", Name, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("mark", Name, nullable=False),
 )
 
 webhooks = Table(

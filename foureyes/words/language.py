@@ -1,4 +1,4 @@
-"""The languages of the pages. Catalogs are compiled when first used, so none can be stale."""
+"""The languages that people read. Catalogs are compiled when first used, so none can be stale."""
 
 import gettext
 from functools import cache
@@ -9,11 +9,11 @@ from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 from markupsafe import Markup, escape
 
-from foureyes.dashboard.sentences import Sentences, split
 from foureyes.visible_text import visible
+from foureyes.words.sentences import Sentences, split
 
 LANGUAGES = {"en": "English", "zh-Hans": "简体中文"}
-LOCALES = Path(__file__).with_name("locales")
+LOCALES = Path(__file__).parents[1] / "dashboard" / "locales"
 
 
 def negotiate(chosen: str | None, accept_language: str) -> str:

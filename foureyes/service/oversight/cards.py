@@ -1,0 +1,63 @@
+"""What a card in a chat shows of an action, and the vote that a press on it casts."""
+
+from collections.abc import Callable, Iterable
+
+from approvals import commands, events
+from approvals.action import Action
+from approvals.votes import require_voter
+from authz.terms import BUILT_IN_TOOLS
+from foureyes.engine.reader import Reader
+from foureyes.engine.transaction import Transaction
+from foureyes.errors import Conflict, Forbidden
+from foureyes.service.actions.audience import Audience
+from foureyes.service.oversight.shown import Shown, decide_as_shown, needs_its_own_look, shown
+from foureyes.service.views import ActionView
+from projections.events import HoldLifted, HoldPlaced, PayloadsErased, PolicyApplied
+
+CHANGES_TO_ONE = [
+    kind.TYPE
+    for kind in (
+        *(events.Proposed, events.Voted, events.VoteWithdrawn, events.Edited),
+        *(events.FactsChanged, events.Reassessed, events.Expired, events.Cancelled),
+    )
+]
+"""The events after which an action's card may look different. Its last vote decides it."""
+CHANGES_TO_ALL = [kind.TYPE for kind in (HoldPlaced, HoldLifted, PolicyApplied, PayloadsErased)]
+
+
+def actions_by_id(reader: Reader, action_ids: Iterable[str]) -> list[Action]:
+    wanted = set(action_ids)
+    for action_id in wanted:
+        reader.workspace.want_action(action_id)
+    return [reader.current(each) for each in map(reader.workspace.action, wanted) if each]
+
+
+def action_proposed_at(reader: Reader, seq: int) -> Action:
+    return actions_by_id(reader, [reader.log.envelopes([seq])[seq].action_id or ""])[0]
+
+
+def shown_to(reader: Reader, audience: Audience, action: Action) -> Shown:
+    """As a person sees it, with only the duplicates that the audience may hear of."""
+    now = shown(reader, action)
+    others = actions_by_id(reader, (each["id"] for each in now.duplicates))
+    heard = {each.id for each in others if audience.reaches(reader, each)}
+    return now._replace(duplicates=[each for each in now.duplicates if each["id"] in heard])
+
+
+def is_for_a_card(reader: Reader, action: Action) -> bool:
+    return not needs_its_own_look(reader, action) and action.tool not in BUILT_IN_TOOLS
+
+
+def vote_on_card(
+    action_id: str, vote: commands.Vote, stamp: str
+) -> Callable[[Transaction], ActionView]:
+    def command(transaction: Transaction) -> ActionView:
+        action = transaction.visible_action(action_id)
+        require_voter(action, transaction.caller, transaction.policy)
+        if (status := transaction.current(action).status) != "pending":
+            raise Conflict("not_pending", f"The action is {status}, and takes no more votes.")
+        if not is_for_a_card(transaction, action):
+            raise Forbidden("high_risk_in_chat", "Decide a high-risk action on its own page.")
+        return decide_as_shown(action_id, vote, stamp)(transaction)
+
+    return command
