@@ -9,8 +9,10 @@ constants:
     regular: {basic_economy: 0, economy: 1, business: 2}
     silver: {basic_economy: 1, economy: 2, business: 3}
     gold: {basic_economy: 2, economy: 3, business: 4}
-  agreement: '(?i)\b(yes|yeah|yep|confirm\w*|proceed|go ahead|go with|agree|ok|okay|sure|please do|let.s do)\b|确认|同意|好的'
-  retraction: '(?i)^\W*(no|nope|wait|stop|hold on)\b[,.!]? *($|wait|stop|do not|don.t)|\b(do not|don.t|not ready to) (want to )?(proceed|confirm|go ahead|agree)\b|不确认|不同意'
+  agreement: '(?i)\b(yes|yeah|yep|confirm|confirmed|proceed|go ahead|go with|agree|please do|let.s do|sounds (good|great|perfect))\b|^\W*(ok|okay|sure)\b|确认|同意|好的'
+  hesitation: '(?i)^\W*(no|nope|wait|stop|hold on)\b[,.!]? *($|wait|stop|do not|don.t)|\b(do not|don.t|not ready to|cannot|can.t|won.t) (want to |want you to )?(proceed|confirm|go ahead|agree)\b|不确认|不同意'
+  question: '(?i)\b(you (please )?confirm|before (I|we|you) (proceed|confirm|go ahead|agree))\b'
+  choice_of_payment: '(?i)^\W*(please )?(use|charge)\b[^?]*(card|certificate)[^?]*$'
   insured_reason: '(?i)health|medical|\b(sick|ill|illness|unwell|flu|fever|covid)\b|not feeling well|injur|hospital|surgery|doctor|weather|storm|hurricane|snow|blizzard|flood|生病|天气'
   compensation: '(?i)compensat|certificate|voucher|reimburs|gesture|goodwill|make (it )?up|补偿|赔偿'
 
@@ -18,7 +20,14 @@ expressions:
   # The recordings' clock stands still. A live airline writes `now` here.
   clock: timestamp("2024-05-15T15:00:00")
   booking: facts.reservation
+
   last_words: said[size(said) - 1]
+  agrees: >
+    last_words.matches(agreement) && !last_words.matches(hesitation)
+    && (!last_words.matches(question) || last_words.matches("(?i)\\byes\\b"))
+  # Asked how they will pay after they said yes, a customer need not say it again.
+  agreed_and_pays: >
+    size(said) > 1 && said[size(said) - 2].matches(agreement) && last_words.matches(choice_of_payment)
 
   # A flight of an earlier day has flown, unless its status says that it never left.
   has_flown: >
@@ -32,29 +41,35 @@ expressions:
     booking.flights.exists(f, facts.statuses.exists(s, s.result == "cancelled"
       && s.arguments.flight_number == f.flight_number && s.arguments.date == f.date))
 
-  new_flights: >
-    args.flights.filter(n, !has(facts.reservation) ||
+  flights_change: >
+    size(args.flights) != size(booking.flights) || args.flights.exists(n,
       !booking.flights.exists(f, f.flight_number == n.flight_number && f.date == n.date))
-  flights_change: size(new_flights) > 0 || size(args.flights) != size(booking.flights)
-  # Lists of the flights that searches have shown.
-  found: >
-    facts.direct.map(s, s.result)
+  unavailable: >
+    args.flights.filter(n,
+      facts.statuses.exists(s, s.result != "available"
+        && s.arguments.flight_number == n.flight_number && s.arguments.date == n.date)
+      || !facts.direct.exists(s, s.arguments.date == n.date && s.result.exists(f,
+          f.flight_number == n.flight_number && f.status == "available"))
+        && !facts.one_stop.exists(s, s.result.exists(legs, legs.exists(f,
+          f.flight_number == n.flight_number && f.date == n.date && f.status == "available"))))
+  # Lists of the flights whose routes the agent has seen.
+  known: >
+    [booking.flights] + facts.direct.map(s, s.result)
     + facts.one_stop.map(s, s.result.map(legs, legs[0]))
     + facts.one_stop.map(s, s.result.map(legs, legs[1]))
-  trip: "has(facts.reservation) ? dyn(booking) : dyn(args)"
-  known: "found + (has(facts.reservation) ? [booking.flights] : [])"
   starts_right: >
     known.exists(some, some.exists(f,
-      f.flight_number == args.flights[0].flight_number && f.origin == trip.origin))
+      f.flight_number == args.flights[0].flight_number && f.origin == booking.origin))
   ends_right: >
     known.exists(some, some.exists(f,
       f.flight_number == args.flights[size(args.flights) - 1].flight_number
-      && f.destination == (trip.flight_type == "round_trip" ? trip.origin : trip.destination)))
+      && f.destination == (booking.flight_type == "round_trip" ? booking.origin : booking.destination)))
   gets_there: >
     args.flights.exists(n, known.exists(some, some.exists(f,
-      f.flight_number == n.flight_number && f.destination == trip.destination)))
+      f.flight_number == n.flight_number && f.destination == booking.destination)))
 
-  allowance: free_bags[facts.profile.membership][trip.cabin] * size(trip.passengers)
+  free_when_booking: free_bags[facts.profile.membership][args.cabin] * size(args.passengers)
+  free_as_booked: free_bags[facts.profile.membership][booking.cabin] * size(booking.passengers)
   paid_with: args.payment_methods.map(p, p.payment_id)
 
   affected: facts.reservations.map(r, r.result).filter(r, r.user_id == args.user_id)
@@ -96,7 +111,7 @@ tools:
         message: The customer has not given the user id that this reservation belongs to.
       - &unconfirmed
         name: unconfirmed
-        when: size(said) == 0 || !last_words.matches(agreement) || last_words.matches(retraction)
+        when: size(said) == 0 || !(agrees || agreed_and_pays)
         then: review
         message: The customer's last message does not agree to this.
       - &already-cancelled
@@ -150,23 +165,12 @@ tools:
         when: flights_change && !(starts_right && ends_right && gets_there)
         then: deny
         message: The origin, the destination and the type of trip must stay as they are.
-      - &not-offered
-        name: not-offered
+      - name: unavailable
         when: >
-          new_flights.exists(n,
-            !facts.direct.exists(s, s.arguments.date == n.date && s.result.exists(f,
-              f.flight_number == n.flight_number && f.status == "available"))
-            && !facts.one_stop.exists(s, s.result.exists(legs, legs.exists(f,
-              f.flight_number == n.flight_number && f.date == n.date && f.status == "available"))))
+          unavailable.exists(n,
+            !booking.flights.exists(f, f.flight_number == n.flight_number && f.date == n.date))
         then: deny
-        message: No search has shown one of these flights as available on its date.
-      - &not-bookable
-        name: not-bookable
-        when: >
-          new_flights.exists(n, facts.statuses.exists(s, s.result != "available"
-            && s.arguments.flight_number == n.flight_number && s.arguments.date == n.date))
-        then: deny
-        message: A flight can be booked only while its status is available.
+        message: &search-first A search must show each new flight as available on its date.
       - &own-payment-method
         name: own-payment-method
         when: >
@@ -197,11 +201,12 @@ tools:
         when: args.total_baggages < booking.total_baggages
         then: deny
         message: Checked bags can be added, but not removed.
-      - &bag-charge
-        name: bag-charge
-        when: "args.nonfree_baggages != (args.total_baggages > allowance ? args.total_baggages - allowance : 0)"
+      - name: bag-charge
+        when: >
+          args.nonfree_baggages
+          != (args.total_baggages > free_as_booked ? args.total_baggages - free_as_booked : 0)
         then: deny
-        message: Exactly the bags beyond the free allowance are paid for.
+        message: &bag-charge Exactly the bags beyond the free allowance are paid for.
 
   update_reservation_passengers:
     risk: medium
@@ -249,10 +254,14 @@ tools:
         then: deny
         message: That is another customer.
       - *unconfirmed
-      - *not-offered
-      - *not-bookable
       - *passenger-details
-      - *bag-charge
+      - {name: unavailable, when: size(unavailable) > 0, then: deny, message: *search-first}
+      - name: bag-charge
+        when: >
+          args.nonfree_baggages
+          != (args.total_baggages > free_when_booking ? args.total_baggages - free_when_booking : 0)
+        then: deny
+        message: *bag-charge
       - name: too-many-passengers
         when: size(args.passengers) > most_passengers
         then: deny
@@ -272,6 +281,10 @@ tools:
         when: args.total_baggages > 0 && !said.exists(words, words.matches("(?i)bag|luggage|suitcase|行李"))
         then: review
         message: The customer has not asked for checked bags.
+      - name: unwanted-insurance
+        when: args.insurance == "yes" && !said.exists(words, words.matches("(?i)insur|保险"))
+        then: review
+        message: The customer has not asked for insurance.
 
   send_certificate:
     risk: medium

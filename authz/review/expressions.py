@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
+from authz.cel_runtime import TIME_IN_ZONE
 from authz.cel_syntax import Node, terms
 from authz.errors import suggestion
 from authz.expressions import Expression, Unevaluable, Variables, expression
@@ -23,13 +24,21 @@ _FIRST_ARGUMENT = {
     **dict.fromkeys(["_&&_", "_||_", "!_", "_?_:_"], ("boolean",)),
     **dict.fromkeys(["startsWith", "endsWith", "contains", "matches"], ("string",)),
     **dict.fromkeys(["lowerAscii", "upperAscii", "trim", "split", "replace"], ("string",)),
+    "sum": ("array",),
     "size": ("string", "array", "object"),
 }
 # Functions that parse a text only when they run, each with a way to try one, and what it must be.
 _PARSERS = {
     "matches": ("'a'.matches({}) in [true, false]", "RE2 pattern. RE2 has no lookahead"),
     "duration": ("duration({}) < duration('0s')", "duration. Write one like '90m' or '48h'"),
-    "timestamp": ("timestamp({}) < now", "time. Write one like '2030-01-31T00:00:00Z'"),
+    "timestamp": (
+        "timestamp({}) < now",
+        "time. Write one like '2030-01-31T00:00:00Z', or state a `timezone`",
+    ),
+    TIME_IN_ZONE: (
+        f"{TIME_IN_ZONE}('UTC', {{}}) < now",
+        "time. Write one like '2030-01-31T00:00:00'",
+    ),
     **dict.fromkeys(
         ["getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek", "getHours"],
         ("now.getHours({}) < 0", "time zone. Write one like 'Asia/Shanghai' or '+08:00'"),
@@ -46,6 +55,7 @@ class ExpressionReview:
     def __init__(self, tool: str, schema: Any, agents: Sequence[str]) -> None:
         self._tool, self._agents = tool, agents
         self._names = {"args": Described(schema), "user": _TEXT, "agent": _TEXT}
+        self._names["said"] = Described({"type": "array", "items": {"type": "string"}})
         self._path: Path = ()
         self._remarks: list[Remark] = []
 
@@ -108,7 +118,7 @@ class ExpressionReview:
             self._search(first, values[0], last, values[1])
         elif function == "_&&_" and (subject := _contradicted(node)):
             self._refuse(f"no {_text(subject)} meets all of these at once. Did you mean `||`?")
-        return _NUMBER if function in ("size", "int", "double") else Described()
+        return _NUMBER if function in ("size", "int", "double", "sum") else Described()
 
     def _search(self, item: Node, value: Described, among: Node, container: Described) -> None:
         self._expect(among, container, ("array", "object"))

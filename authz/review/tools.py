@@ -7,6 +7,7 @@ from authz.expressions import expression
 from authz.policy import Policy
 from authz.policy_file import AgentRollout, Tool
 from authz.review.expressions import ExpressionReview, value_without_a_call
+from authz.review.history import history_remarks
 from authz.review.remarks import LIKELY_TYPO, Remark, mistake, warning
 from authz.review.value_types import Described
 from authz.terms import TIERS
@@ -24,6 +25,7 @@ def tool_remarks(policy: Policy) -> Iterator[Remark]:
     for name, tool in policy.file.tools.items():
         yield from _expressions(("tools", name), tool, reviews[name])
         yield from _settings(policy, name, tool)
+        yield from history_remarks(policy, name, reviews[name])
     for index, limit in enumerate(policy.file.limits):
         if limit.sum:
             path, summed = ("limits", index, "sum"), expression(limit.sum)
