@@ -1,6 +1,5 @@
 """Giving a call what its tool's policy takes from history. Nothing that is taken is stored."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -144,4 +143,4 @@ def _quoted(value: Scalar) -> str:
     text = str(value)
     if len(text) > MAX_QUOTED_CHARACTERS:
         text = f"{text[:MAX_QUOTED_CHARACTERS]}…"
-    return json.dumps(text, ensure_ascii=False) if isinstance(value, str) else text
+    return f'"{text}"' if isinstance(value, str) else text

@@ -57,7 +57,7 @@ def _where(tool: Tool, fact: FactSource, path: Path) -> Iterator[Remark]:
     reads, names = fact.where.reads if fact.where else [], list(tool.facts)
     if not {"result", "arguments", "tool"}.intersection(variable for variable, _ in reads):
         message = "this reads neither `result` nor `arguments`, so it chooses no call."
-        yield mistake(path, f"{message} `args` are those of the call being judged.")
+        yield mistake(path, message + " Here `args` are those of the call being judged.")
     for later in names[names.index(fact.name) :]:
         if ("facts", later) in reads:
             message = f"{later!r} is not found yet when this is read. Move it above this fact."
