@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -38,26 +38,51 @@ Out = Annotated[Path | None, typer.Option(help="A new file to write. Standard ou
 
 @app.command()
 def init(
+    recording: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]", help="For --from-history: conversations not yet imported."
+        ),
+    ] = None,
     tools: Annotated[
-        Path, typer.Option(metavar="FILE", help="OpenAI, Anthropic or MCP tool definitions.")
-    ],
-    agent: Annotated[str, typer.Option(help="The agent's name.")] = "my-agent",
+        Path | None, typer.Option(metavar="FILE", help="OpenAI, Anthropic or MCP tool definitions.")
+    ] = None,
+    from_history: Annotated[
+        bool,
+        typer.Option(
+            "--from-history",
+            help="Propose risks, ids, facts and grounded values from imported conversations.",
+        ),
+    ] = False,
+    agent: Annotated[
+        str | None, typer.Option(help="The agent's name.  [default: the imported one, or my-agent]")
+    ] = None,
+    error_prefix: Annotated[
+        str, typer.Option(help="In FILE, a tool's result that starts with this is a failure.")
+    ] = "Error",
     out: Out = None,
     tenant: Tenant = "default",
 ) -> None:
-    """Write a commented first policy, in which every tool is high-risk. Needs no database."""
-    from foureyes.service.policy.starter import starter_policy
-    from foureyes.service.terms import codec
+    """Write a commented first policy, in which every tool is high-risk."""
+    from foureyes.service.audit.imports.recordings import pieces
+    from foureyes.service.policy.proposals import transcripts
+    from foureyes.service.policy.starter import DEFAULT_AGENT, starter_policy
 
-    try:
-        definitions = codec.loads_untrusted(read_text(tools).encode())
-    except codec.BadJSON as error:
-        remedy = "It must be one JSON value, with no comment, ``` or comma before a bracket."
-        raise Invalid("bad_file", f"{tools}: {error} {remedy}") from None
-    starter = starter_policy(definitions, agent)
+    if not from_history and (recording or not tools):
+        raise Invalid("invalid_input", "Give --tools FILE, --from-history, or both.")
+    definitions = _definitions(tools) if tools else None
+    with ExitStack() as stack:
+        history = None
+        if recording:
+            cut = pieces(stack.enter_context(recording.open("rb")))
+            history = transcripts.in_file(stack.enter_context(closing(cut)), error_prefix)
+        elif from_history:
+            agent, history = transcripts.imported(stack.enter_context(reading(tenant)), agent)
+        starter = starter_policy(definitions, DEFAULT_AGENT if agent is None else agent, history)
     _write(starter["text"], out)
     _warn(starter["warnings"])
-    tell(f"{starter['tools']} tools, each `high`. Lower those that you know, and name your people.")
+    step = "Accept or delete each `#?`" if from_history else "Lower those that you know"
+    tell(f"{starter['tools']} tools, each `high`. {step}, and name your people.")
 
 
 @app.command()
@@ -240,6 +265,16 @@ def draft(
         tell(f"warning: the calls outside the canary fall to the agent's own tier, {lower}.")
     if drafted["diff"]:
         tell(f"Apply it with --base-version {drafted['base_version']}, to undo no newer change.")
+
+
+def _definitions(file: Path) -> Any:
+    from foureyes.service.terms import codec
+
+    try:
+        return codec.loads_untrusted(read_text(file).encode()) or []
+    except codec.BadJSON as error:
+        remedy = "It must be one JSON value, with no comment, ``` or comma before a bracket."
+        raise Invalid("bad_file", f"{file}: {error} {remedy}") from None
 
 
 def _apply(policy: "Policy", base_version: int | None, tenant: str, as_json: bool) -> None:

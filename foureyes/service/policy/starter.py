@@ -1,8 +1,8 @@
-"""A first policy, from the definitions of an agent's tools. It trusts none of them."""
+"""A first policy, from an agent's tool definitions and conversations. It trusts neither."""
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -16,11 +16,14 @@ from authz.tokens import check_principal
 from authz.yaml_document import BadDocument, Path
 from foureyes.errors import Invalid
 from foureyes.service.policy.personal_fields import personal_paths
+from foureyes.service.policy.proposals.propose import ToolProposals, propose
+from foureyes.service.policy.proposals.transcripts import Transcript
 from foureyes.service.policy.yaml_edit import flow
 from foureyes.visible_text import visible
 
 DEFAULT_AGENT = "my-agent"
 WIDTH = 100
+MAX_NAMED_TOOLS = 20
 
 _ID_FIELD = re.compile(r"(\w+_)?id|\w*[a-z](Id|ID)", re.ASCII)
 _SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
@@ -34,7 +37,15 @@ _HEAD = """\
 #   low     easy to undo. Runs without a person from the tier low_risk.
 #   medium  costly to undo. Runs without a person at the tier medium_risk.
 #   high    always needs a person.
-tools:
+"""
+
+_PROPOSALS = """\
+#
+# What follows a `#?` is proposed from {calls:,} calls in {conversations:,} conversations.
+# It does nothing until you accept it: write the risk in place of `high`, or
+# delete the `#? ` that starts a line.
+# A recording shows what the agent did, not what it should do. A call that lacks a fact is denied,
+# and so is one with an invented value. The counts say how often that would not have happened.
 """
 
 _TAIL = """\
@@ -76,19 +87,40 @@ class _Definition(NamedTuple):
     result_schema: Any = None
 
 
-def starter_policy(definitions: Any, agent: str = DEFAULT_AGENT) -> Starter:
-    """`definitions` are OpenAI's or Anthropic's `tools`, or the answer to MCP's `tools/list`."""
+def starter_policy(
+    definitions: Any, agent: str = DEFAULT_AGENT, history: Iterable[Transcript] | None = None
+) -> Starter:
+    """`definitions` are OpenAI's or Anthropic's `tools`, or the answer to MCP's `tools/list`.
+
+    With `history` they may be None, and the tools are then those that it calls.
+    """
     agent = agent.removeprefix("agent:")
     member = check_principal(f"agent:{agent}")
     tools: dict[str, _Definition] = {}
-    for number, item in enumerate(_listed(definitions), 1):
+    listed = [] if definitions is None and history is not None else _listed(definitions)
+    for number, item in enumerate(listed, 1):
         tool = _definition(number, item)
         if tools.setdefault(tool.name, tool) is not tool:
             raise Invalid("bad_file", f"The tool {tool.name!r} is defined twice. Keep one.")
     warnings: list[str] = []
-    entries = ["\n".join(_entry(tool, warnings)) + "\n\n" for tool in tools.values()]
+    head, proposed = _HEAD, {}
+    if history is not None:
+        proposals = propose(history, tools or None)
+        head, proposed = head + _PROPOSALS.format(**proposals._asdict()), proposals.tools
+        why = "is not among the definitions" if tools else "never worked, or has no valid name"
+        warnings += [
+            f"{name} was called but {why}, so it is left out."
+            for name in proposals.left_out[:MAX_NAMED_TOOLS]
+        ]
+        tools = tools or {name: _Definition(name, "", None) for name in proposed}
+    if not tools:
+        raise Invalid("bad_file", "Every call in these conversations failed. Give --tools too.")
+    entries = [
+        "\n".join(_entry(tool, proposed.get(name), warnings)) + "\n\n"
+        for name, tool in tools.items()
+    ]
     tail = _TAIL.format(tool=flow(next(iter(tools))), member=flow(member), agent=flow(agent))
-    text = "".join([_HEAD, *entries, tail])
+    text = "".join([head, "tools:\n", *entries, tail])
     try:
         read_policy(text)
     except BadDocument as refused:
@@ -129,13 +161,13 @@ def _definition(number: int, item: Any) -> _Definition:
     )
 
 
-def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
+def _entry(tool: _Definition, proposed: ToolProposals | None, warnings: list[str]) -> Iterator[str]:
     # An MCP server's `readOnlyHint` is not read: it is the word of the party being checked.
     yield f"  {flow(tool.name)}:"
     words = " ".join(tool.description[:1000].split())
     for line in textwrap.wrap(words, WIDTH - 6, max_lines=2, placeholder=" ..."):
         yield f"    # {visible(line)}"
-    yield "    risk: high"
+    yield from _proposed_lines(proposed) if proposed else ["    risk: high"]
     masks = [*_masks("args", tool.schema), *_masks("result", tool.result_schema)]
     if masks:
         yield "    # People see these as 138****5678. Remove any that a reviewer must read whole."
@@ -152,7 +184,7 @@ def _entry(tool: _Definition, warnings: list[str]) -> Iterator[str]:
         return
     warnings += [f"{tool.name}: {part}, so it was left out of the schema." for part in left_out]
     unmasked = (name for name in schema.get("properties", ()) if f"args.{name}" not in masks)
-    if field := next(filter(_ID_FIELD.fullmatch, unmasked), None):
+    if not proposed and (field := next(filter(_ID_FIELD.fullmatch, unmasked), None)):
         yield f"    # business_id: args.{field}"
     yield from _block("schema", _without_prose(schema), 4)
 
@@ -162,6 +194,24 @@ def _masks(root: str, schema: Any) -> list[str]:
         return personal_paths(root, _enforceable(schema)[0]) if isinstance(schema, dict) else []
     except ValueError:
         return []
+
+
+def _proposed_lines(proposed: ToolProposals) -> Iterator[str]:
+    """Each proposal is one line, which is valid whichever of the others are accepted."""
+    risk = proposed.risk
+    yield from (f"    # {line}" for line in textwrap.wrap(risk.evidence, WIDTH - 6))
+    yield "    risk: high" + (f"  #? {risk.value}" if risk.value != "high" else "")
+    if business_id := proposed.business_id:
+        yield f"    #? business_id: {flow(business_id.value)}  # {business_id.evidence}"
+    if proposed.facts:
+        yield "    facts:"
+    for name, fact in proposed.facts.items():
+        yield f"      # {fact.evidence}"
+        yield f"      #? {flow(name)}: {flow(fact.value)}"
+    if proposed.grounded:
+        yield "    grounded:"
+    for entry in proposed.grounded:
+        yield f"      #? - {flow(entry.value)}  # {entry.evidence}"
 
 
 def _enforceable(given: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

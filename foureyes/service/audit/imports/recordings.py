@@ -4,7 +4,7 @@ import io
 import json
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from foureyes.errors import Invalid
@@ -45,7 +45,7 @@ class Unreadable(Exception):
         self.line = line
 
 
-def pieces(file: io.BufferedReader) -> Iterator[Piece]:
+def pieces(file: io.BufferedReader) -> Generator[Piece, None, None]:
     """Each conversation of JSON Lines or of a JSON array, with the line on which it starts."""
     head = file.peek().removeprefix(BOM_UTF8).lstrip()
     # Bytes that are not UTF-8 are kept for now, so that `parse` can name their line.

@@ -1,0 +1,1 @@
+"""What recorded conversations suggest for a first policy. A person accepts each line."""
