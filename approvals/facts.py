@@ -15,10 +15,14 @@ from approvals.same_call import business_ids
 from authz.assess import Assessment, Call, assess, identify
 from authz.autonomy import Hold
 from authz.policy import Policy
+from authz.reasons import Reason
 from authz.values import same
 
 MAX_EVENTS_WITH_ALL_FACTS = 100
 """Past this many events of an action, only facts that change its assessment are recorded."""
+LABELS_CHANGED = Reason(
+    "labels_changed", "deny", "What was looked up since gives other labels, and so other approvers."
+)
 
 
 def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> Call:
@@ -37,12 +41,17 @@ def with_facts(call: Call, stated: dict[str, Any] | None, context: Context) -> C
             "facts_differ",
             "These facts give another business id than the action's. Propose it as a new call.",
         )
-    if any(value not in (None, second.labels.get(name)) for name, value in first.labels.items()):
+    if _labels_differ(first, second):
         raise Conflict(
             "facts_differ",
             "These facts give other labels than the action's. Propose it as a new call.",
         )
     return replace(call, newer_facts=newer)
+
+
+def _labels_differ(first: Call, second: Call) -> bool:
+    """A label that could not be evaluated at first stays so, and keeps its stricter reach."""
+    return any(value not in (None, second.labels.get(name)) for name, value in first.labels.items())
 
 
 def has_newer_facts(call: Call) -> bool:
@@ -67,7 +76,14 @@ def assess_all_facts(
     found = assess(policy, call, holds, now)
     if has_newer_facts(call):
         facts, recalled = call.newer_facts or call.facts, call.newer_recalled or call.recalled
-        newer = assess(policy, replace(call, facts=facts, recalled=recalled), holds, now)
+        as_now = replace(call, facts=facts, recalled=recalled)
+        newer = assess(policy, as_now, holds, now)
+        # Where a fact is lacking, the model is told to look it up instead.
+        has_labels = call.labels and not (recalled and recalled.lacking)
+        if has_labels and _labels_differ(
+            identify(policy, call, now), identify(policy, as_now, now)
+        ):
+            newer.reasons.append(LABELS_CHANGED)
         first_read, newer_read = found.read or {}, newer.read or {}
         found.read = {
             name: tuple(sorted({*first_read.get(name, ()), *newer_read.get(name, ())}))

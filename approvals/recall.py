@@ -112,7 +112,8 @@ def _lack(fact: FactSource, found: Found) -> Reason:
     if fact.chosen_by:
         remedy += f", for this {' and '.join(fact.chosen_by)}"
     is_erased = found.gap == "erased"
-    write_id = found.outdated_by.id if found.outdated_by else None
+    # A write that has labels may be out of reach of those who see this call.
+    write_id = write.id if (write := found.outdated_by) and not write.labels else None
     message = f"{cause} {remedy}."
     return Reason("fact", "deny", message, fact.name, action_id=write_id, unevaluable=is_erased)
 

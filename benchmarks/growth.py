@@ -1,7 +1,8 @@
 """How requests and commands slow as the ledger grows: `python -m benchmarks.growth`.
 
 Two installations run side by side, one with ten times the other's events, and are asked in turn.
-In each, one business id has 10,000 actions, and one limit covers every action.
+In each, one business id has 10,000 actions, and one limit covers every action. Every action has a
+region, and one person's role reaches the 1% that are in the East.
 """
 
 import argparse
@@ -30,10 +31,19 @@ from tests.support.site import Client, Site
 
 BUSY_ID, BUSY_ACTIONS = "busy-order", 10_000
 BATCH, SAMPLES, BESIDE_SECONDS, BESIDE_ROUNDS = 250, 60, 3, 3
-POLICY = workload.policy(per="tenant").replace(
-    "    risk: medium\n", "    risk: medium\n    duplicates: arguments\n"
+EAST = '{approve: ["*"], grants: [audit], where: {region: [east]}}'
+POLICY = (
+    workload.policy(per="tenant")
+    .replace("    risk: medium\n", "    risk: medium\n    duplicates: arguments\n")
+    .replace("    rules:\n", "    labels: {region: facts.region}\n    rules:\n")
+    .replace("members:\n", f'  east: {EAST}\nmembers:\n  "user:eve": [east]\n')
 )
-FIELDS = {"on_behalf_of": "raj", "facts": {"owner": "raj"}}
+
+
+def fields(number: int) -> dict[str, object]:
+    """One in 101, so that the East has its share of any step that the busy id is spread by."""
+    region = "east" if number % 101 == 0 else "north"
+    return {"on_behalf_of": "raj", "facts": {"owner": "raj", "region": region}}
 
 
 def fill(site: Site, events: int) -> None:
@@ -44,7 +54,7 @@ def fill(site: Site, events: int) -> None:
         for number in range(first, first + BATCH):
             busy = {"order_id": BUSY_ID} if number % (calls // BUSY_ACTIONS or 1) == 0 else {}
             tool = workload.AUTOMATIC_TOOL
-            proposals.append(desk.proposal(tool, values() | busy, claim=True, **FIELDS))
+            proposals.append(desk.proposal(tool, values() | busy, claim=True, **fields(number)))
         desk.in_one_batch(
             *(
                 Act(action["id"], commands.Report(action["claim_id"], "succeeded", values()))
@@ -52,18 +62,18 @@ def fill(site: Site, events: int) -> None:
             )
         )
         if first % (4 * BATCH) == 0:
-            desk.vote(desk.propose(workload.APPROVED_TOOL, values(), **FIELDS), "user:mei")
+            desk.vote(desk.propose(workload.APPROVED_TOOL, values(), **fields(first)), "user:mei")
     desk.in_one_batch(
-        *(desk.proposal(workload.APPROVED_TOOL, values(), **FIELDS) for _ in range(200))
+        *(desk.proposal(workload.APPROVED_TOOL, values(), **fields(n)) for n in range(200))
     )
 
 
 def requests(site: Site) -> dict[str, Work]:
-    bot, mei = site.client("agent:bot"), site.client("user:mei")
+    bot, mei, eve = map(site.client, ("agent:bot", "user:mei", "user:eve"))
     middle = str(site.service.tenants()[site.tenant] // 2)
 
-    def get(path: str, **query: object) -> Work:
-        return lambda: expect(mei.http.get(path, params=query).status_code == 200, path)
+    def get(path: str, by: Client = mei, **query: object) -> Work:
+        return lambda: expect(by.http.get(path, params=query).status_code == 200, path)
 
     return {
         "propose": partial(propose, bot),
@@ -73,13 +83,20 @@ def requests(site: Site) -> dict[str, Work]:
         "an audit page of events": get("/v1/events", tool="tool_0", cursor=middle),
         "events by approver": get("/v1/events", approver="mei", order="desc"),
         "stats": get("/v1/stats"),
+        "the queue, seeing 1%": get("/v1/approvals", eve),
+        "a trace page, seeing 1%": get(
+            "/v1/traces", eve, business_id=BUSY_ID, cursor=middle, limit=20
+        ),
+        "an audit page, seeing 1%": get("/v1/events", eve, order="desc"),
+        "stats, seeing 1%": get("/v1/stats", eve),
     }
 
 
 def propose(bot: Client) -> None:
     arguments = values() | {"order_id": BUSY_ID}
     expect(
-        bot.propose(workload.AUTOMATIC_TOOL, arguments, claim=True, **FIELDS)["execute"], "a call"
+        bot.propose(workload.AUTOMATIC_TOOL, arguments, claim=True, **fields(1))["execute"],
+        "a call",
     )
 
 

@@ -11,7 +11,14 @@ from decimal import Decimal
 from functools import cache
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from approvals.action import Status
 from authz.labels import Where, is_label_name, is_label_value, where_of
@@ -37,13 +44,20 @@ def label_filter(text: str | None) -> Where:
     return where_of(values)
 
 
+def _amount(given: object, parse: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return parse(given)
+    except ValueError:
+        raise ValueError("write a number with digits alone, such as 1000 or 0.25") from None
+
+
 def _names_labels(text: str) -> str:
     label_filter(text)
     return text
 
 
 LabelFilter = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_names_labels)]
-Amount = Annotated[Decimal, Field(strict=False, allow_inf_nan=False)]
+Amount = Annotated[Decimal, Field(strict=False, allow_inf_nan=False), WrapValidator(_amount)]
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARACTERS, pattern=ID_PATTERN)]
 Principal = Annotated[str, Field(max_length=MAX_ID_CHARACTERS + 8, pattern=ID_PATTERN)]
 Time = Annotated[datetime, Field(strict=False), AfterValidator(_in_utc)]

@@ -31,6 +31,8 @@ class Action(msgspec.Struct, frozen=True, kw_only=True):
     updated_at: datetime | None = None
     expires_at: datetime | None = None
     lease_seconds: float | None = None
+    labels: dict[str, str | None] = msgspec.field(default_factory=dict)
+    nobody_can_approve: bool = False
 
     def __repr__(self) -> str:
         # Actions end up in logs and tracebacks; arguments and the claim id should not.

@@ -30,7 +30,7 @@ COLUMNS = (
     *("action_id", "created_at", "updated_at", "status", "tool", "risk", "agent", "on_behalf_of"),
     *("request_id", "business_id", "related_ids", "policy_version", "tier", "rules", "revision"),
     *("approved_by", "rejected_by", "resolved_by", "erased", "arguments", "reason", "comments"),
-    "result",
+    *("result", "labels"),
 )
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+"
@@ -110,6 +110,7 @@ def _row(action: Action, texts: dict[Any, dict[str, str]]) -> list[object]:
         cell(field(action.seq, "reason")),
         cell("\n".join(filter(None, (field(seq, "comment") for seq in commented)))),
         cell(field(action.result_seq, "result")),
+        cell(", ".join(f"{name}:{value or ''}" for name, value in action.labels.items())),
     ]
 
 

@@ -249,7 +249,7 @@ def _missing_for_labels(
         f"facts.{field}"
         for source in sources
         for name, field in expression(source).reads
-        if name == "facts" and field and field not in call.facts
+        if name == "facts" and field and field not in (*call.facts, *policy.tools[call.tool].facts)
     }
 
 

@@ -116,3 +116,22 @@ def test_an_action_that_nobody_can_approve_says_so_until_somebody_can(desk):
     assert not refund(desk, "north", "N1", 900)["nobody_can_approve"]
     desk.site.apply(POLICY.replace("members:\n", 'members:\n  "group:hq": [finance]\n'))
     assert not any(desk.read(action)["nobody_can_approve"] for action in waiting)
+
+
+def test_a_label_may_come_from_what_the_agent_looked_up(desk):
+    looked_up = "    facts: {order: {from: get_order, where: result.id == args.order_id}}\n"
+    desk.site.apply(POLICY.replace("    editable:", f"{looked_up}    editable:"))
+    chat = {"request_id": "r", "on_behalf_of": "eli"}
+
+    def look_up(region):
+        read = desk.propose("get_order", {"order_id": "A1"}, claim=True, request_id="r")
+        report = commands.Report(read["claim_id"], "succeeded", {"id": "A1", "region": region})
+        desk.run("agent:bot", Act(read["id"], report))
+
+    look_up("north")
+    assert codes(refund(desk, "east", **chat)) == ["denied", "not_permitted"]
+    look_up("east")
+    approved = desk.vote(refund(desk, "north", **chat), "user:eve")
+    assert (approved["status"], approved["labels"]["region"]) == ("approved", "east")
+    look_up("north")
+    assert codes(desk.claim(approved)["action"])[::2] == ["denied", "labels_changed"]
