@@ -1,6 +1,5 @@
 """Giving a call what its tool's policy takes from history. Nothing that is taken is stored."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -113,7 +112,8 @@ def _lack(fact: FactSource, found: Found) -> Reason:
     if fact.chosen_by:
         remedy += f", for this {' and '.join(fact.chosen_by)}"
     is_erased = found.gap == "erased"
-    write_id = found.outdated_by.id if found.outdated_by else None
+    # A write that has labels may be out of reach of those who see this call.
+    write_id = write.id if (write := found.outdated_by) and not write.labels else None
     message = f"{cause} {remedy}."
     return Reason("fact", "deny", message, fact.name, action_id=write_id, unevaluable=is_erased)
 
@@ -144,4 +144,4 @@ def _quoted(value: Scalar) -> str:
     text = str(value)
     if len(text) > MAX_QUOTED_CHARACTERS:
         text = f"{text[:MAX_QUOTED_CHARACTERS]}…"
-    return json.dumps(text, ensure_ascii=False) if isinstance(value, str) else text
+    return f'"{text}"' if isinstance(value, str) else text

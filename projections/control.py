@@ -24,6 +24,7 @@ class InForce(msgspec.Struct, frozen=True, omit_defaults=True):
     holds: tuple[Hold, ...] = ()
     masks: dict[str, dict[str, int | None]] = {}
     """By tool, each path that was ever masked, with the seq of the policy that dropped it."""
+    has_labels: bool = False
 
 
 class PolicyVersion(msgspec.Struct):
@@ -38,6 +39,9 @@ class Token(msgspec.Struct, omit_defaults=True):
     issued_at: datetime | None = None
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
+    account: str | None = None
+    groups: tuple[str, ...] = ()
+    """Kept only with a chat account. Every other token carries its own."""
 
 
 class Outcomes(msgspec.Struct):
@@ -83,7 +87,9 @@ def policy_applied(workspace: Workspace, envelope: Envelope, event: PolicyApplie
     }
     for tool, in_force in (event.masks or {}).items():
         masks.setdefault(tool, {}).update(dict.fromkeys(in_force))
-    after = InForce(event.version, envelope.seq, digest, running, before.holds, masks)
+    after = InForce(
+        event.version, envelope.seq, digest, running, before.holds, masks, event.has_labels
+    )
     workspace.put(IN_FORCE, "", after)
     workspace.put(POLICY_VERSIONS, str(event.version), PolicyVersion(envelope.seq))
 
@@ -108,6 +114,8 @@ def hold_lifted(workspace: Workspace, _envelope: Envelope, event: HoldLifted) ->
 
 def token_issued(workspace: Workspace, envelope: Envelope, event: TokenIssued) -> None:
     token = Token(event.principal, event.kind, envelope.time, event.expires_at)
+    if event.account:
+        token.account, token.groups = event.account, event.groups
     workspace.put(TOKENS, event.id, token)
 
 

@@ -7,6 +7,7 @@ from authz.expressions import expression
 from authz.policy import Policy
 from authz.policy_file import AgentRollout, Tool
 from authz.review.expressions import ExpressionReview, value_without_a_call
+from authz.review.history import history_remarks
 from authz.review.remarks import LIKELY_TYPO, Remark, mistake, warning
 from authz.review.value_types import Described
 from authz.terms import TIERS
@@ -24,6 +25,7 @@ def tool_remarks(policy: Policy) -> Iterator[Remark]:
     for name, tool in policy.file.tools.items():
         yield from _expressions(("tools", name), tool, reviews[name])
         yield from _settings(policy, name, tool)
+        yield from history_remarks(policy, name, reviews[name])
     for index, limit in enumerate(policy.file.limits):
         if limit.sum:
             path, summed = ("limits", index, "sum"), expression(limit.sum)
@@ -56,6 +58,9 @@ def _expressions(path: Path, tool: Tool, review: ExpressionReview) -> Iterator[R
             yield mistake(where, "this is never true. Correct the rule, or comment it out.")
     if tool.business_id:
         yield from review.remarks((*path, "business_id"), expression(tool.business_id), *_ID_TYPES)
+    for name, source in tool.labels.items():
+        where = (*path, "labels", name)
+        yield from review.remarks(where, expression(source), *_ID_TYPES, "boolean")
     for index, source in enumerate(tool.related_ids):
         where = (*path, "related_ids", index)
         yield from review.remarks(where, expression(source, True), *_ID_TYPES)

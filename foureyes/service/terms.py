@@ -5,11 +5,14 @@ from approvals.action import Action, Status
 from authz import terms as policy_terms
 from authz.autonomy import tier_effect
 from authz.ids import nfkc
+from authz.labels import describe as describe_where
+from authz.labels import where_of
 from authz.policy_file import parse_duration
 from authz.scope import Scope
 from authz.terms import ID_PATTERN, bare_name, is_id
 from authz.tokens import Caller, check_principal, check_tenant
 from authz.values import same
+from authz.yaml_document import Document
 from ledger import codec
 from ledger.envelope import decode_envelope, from_micros, to_micros
 from projections.events import EVENT_TYPES
@@ -31,6 +34,7 @@ __all__ = [
     "Action",
     "ActionFilter",
     "Caller",
+    "Document",
     "EventFilter",
     "Id",
     "Paging",
@@ -44,6 +48,7 @@ __all__ = [
     "codec",
     "commands",
     "decode_envelope",
+    "describe_where",
     "filters_of_kind",
     "from_micros",
     "is_id",
@@ -53,4 +58,5 @@ __all__ = [
     "same",
     "tier_effect",
     "to_micros",
+    "where_of",
 ]

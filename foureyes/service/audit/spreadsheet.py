@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from approvals.action import Action
+from authz.scope import Scope
 from foureyes.engine.reader import Reader
 from foureyes.service.masks.lookup import mask_for, want_masks
 from foureyes.service.masks.mask import Mask
@@ -29,7 +30,7 @@ COLUMNS = (
     *("action_id", "created_at", "updated_at", "status", "tool", "risk", "agent", "on_behalf_of"),
     *("request_id", "business_id", "related_ids", "policy_version", "tier", "rules", "revision"),
     *("approved_by", "rejected_by", "resolved_by", "erased", "arguments", "reason", "comments"),
-    "result",
+    *("result", "labels"),
 )
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+"
@@ -43,11 +44,11 @@ _MISREAD = re.compile(
 _INNER_FORMULA = re.compile(r'([;\t\n][ "]{0,8})(?=[=+\-@])')
 
 
-def lines(reader: Reader, wanted: Criteria, progress: Progress) -> Iterator[bytes]:
+def lines(reader: Reader, scope: Scope, wanted: Criteria, progress: Progress) -> Iterator[bytes]:
     # Without the mark, Excel reads the file in the machine's legacy encoding.
     yield BOM_UTF8 + _line(COLUMNS)
     size = reader.log.head().size
-    for rows in action_search(reader.workspace, reader.scope, wanted).pages():
+    for rows in action_search(reader.workspace, scope, wanted).pages():
         for first in range(0, len(rows), ACTIONS_AT_ONCE):
             page = read_actions(reader.log, dict(rows[first : first + ACTIONS_AT_ONCE]).values())
             want_masks(reader, page)
@@ -109,6 +110,7 @@ def _row(action: Action, texts: dict[Any, dict[str, str]]) -> list[object]:
         cell(field(action.seq, "reason")),
         cell("\n".join(filter(None, (field(seq, "comment") for seq in commented)))),
         cell(field(action.result_seq, "result")),
+        cell(", ".join(f"{name}:{value or ''}" for name, value in action.labels.items())),
     ]
 
 
