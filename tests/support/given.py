@@ -78,7 +78,7 @@ class Given:
         return [event.TYPE.removeprefix("action.") for event in self.recorded]
 
     def _context(self):
-        return Context(self.policy, self.version, self.holds, self.history, self.now)
+        return Context(self.policy, self.version, self.holds, self.history, self.now, _no_past)
 
     def _record(self, action_id, call, actor, steps):
         self.recorded, decided = [], []
@@ -147,6 +147,10 @@ class History:
             if counts(after):
                 tally.count(before, after)
         return tally
+
+
+def _no_past(call, before):
+    pytest.fail("`Given` keeps no results or messages. Test such a policy through the service.")
 
 
 def _fingerprint(call):
