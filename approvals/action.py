@@ -73,6 +73,7 @@ class Ballot(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     seq: int
     time: datetime
     groups: tuple[str, ...] = ()
+    lender: str | None = None
 
 
 class Taking(msgspec.Struct, frozen=True, gc=False):

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from approvals.action import Action, Requirement
+from approvals.rights import right_of
 from approvals.votes import standing_votes
 from authz.ids import person
 from authz.labels import Labels, labels_in
@@ -48,11 +49,10 @@ def nobody_can_approve(action: Action, policy: Policy) -> bool:
     """Whether it waits for more votes than all who may approve it could give."""
     if action.status != "pending":
         return False
-    roles_at = policy.permissions.roles_at
     # A voter may have come in through a group, which the policy does not count.
     voters = [
-        Approver(ballot.voter, roles_at(ballot.voter, ballot.groups, action.labels))
-        for ballot in standing_votes(action, policy)
+        Approver(right.holder, right.roles(action, policy))
+        for right in map(right_of, standing_votes(action, policy))
     ]
     return not are_enough(
         [*approvers(action, policy), *voters], action.decision.requirements, policy

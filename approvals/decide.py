@@ -84,20 +84,21 @@ def decide(
 
 
 def _resolve(action: Action, command: commands.Resolve, context: Context) -> Step:
-    votes.require_voter(action, command.by, context.policy)
+    right = votes.require_voter(action, command.by, context.policy)
     if action.status != "unknown":
         raise Conflict(
             "not_unknown", f"The action is {action.status}, so there is nothing to resolve."
         )
-    return Step(events.Resolved(command.outcome), {"comment": command.comment})
+    return Step(events.Resolved(command.outcome, right.lender), {"comment": command.comment})
 
 
 def _cancel(action: Action, command: commands.Cancel, context: Context) -> Step:
+    lender = None
     if command.by.principal != action.owner and not command.by.holds_keys:
-        votes.require_voter(action, command.by, context.policy)
+        lender = votes.require_voter(action, command.by, context.policy).lender
     if action.status not in ("pending", "approved"):
         raise Conflict(
             "not_cancellable",
             f"The action is {action.status}. Only a pending or approved one can be cancelled.",
         )
-    return Step(events.Cancelled("cancelled"), votes.comment_payload(command.comment))
+    return Step(events.Cancelled("cancelled", lender), votes.comment_payload(command.comment))

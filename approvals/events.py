@@ -51,6 +51,8 @@ class Voted(Event, frozen=True):
     groups: tuple[str, ...] = ()
     channel: str | None = None
     """The chat room in which it was cast, such as `slack:C012AB3CD`."""
+    lender: str | None = None
+    """Whom the actor stands in for. `roles` and `groups` are then the lender's."""
 
 
 class VoteWithdrawn(Event, frozen=True):
@@ -155,6 +157,7 @@ class Lost(Event, frozen=True):
 class Resolved(Event, frozen=True):
     TYPE = "action.resolved"
     status: Literal["succeeded", "failed"]
+    lender: str | None = None
 
 
 class Expired(Event, frozen=True):
@@ -165,6 +168,7 @@ class Expired(Event, frozen=True):
 class Cancelled(Event, frozen=True):
     TYPE = "action.cancelled"
     status: Literal["cancelled"]
+    lender: str | None = None
 
 
 class Revealed(Event, frozen=True):

@@ -94,7 +94,9 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.result_seq, action.duration_ms = stamp.seq, event.duration_ms
             action.related_ids += event.related_ids
         case events.Voted():
-            ballot = Ballot(stamp.actor, event.decision, stamp.seq, stamp.time, event.groups)
+            ballot = Ballot(
+                stamp.actor, event.decision, stamp.seq, stamp.time, event.groups, event.lender
+            )
             action.votes += (ballot,)
             action.voters = _with(action.voters, [stamp.actor])
             if action.taken and person(action.taken.by) == person(stamp.actor):

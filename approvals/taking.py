@@ -9,7 +9,7 @@ from approvals.commands import Release, Take
 from approvals.context import Context
 from approvals.errors import Conflict
 from approvals.events import Step
-from approvals.votes import has_voted, require_room, require_voter
+from approvals.votes import already_voted, require_room, require_voter, right_to_vote
 from authz.ids import person
 from authz.terms import bare_name
 
@@ -28,8 +28,8 @@ def take(action: Action, command: Take, context: Context) -> Iterator[Step]:
     require_voter(action, command.by, context.policy)
     if not _waits(action):
         raise Conflict("not_pending", f"The action is {action.status}, and waits for nobody.")
-    if action.status == "pending" and has_voted(action, taker):
-        raise Conflict("already_voted", "You have voted on this revision. Someone else must now.")
+    if action.status == "pending" and not right_to_vote(action, command.by, context.policy):
+        raise already_voted(action, command.by)
     holder = taken_by(action, now)
     if holder and person(holder) == person(taker):
         if action.taken and action.taken.until - now > TAKEN_FOR / 2:

@@ -14,6 +14,7 @@ from approvals.events import Step
 from approvals.evolve import Unrecorded, evolve
 from approvals.judge import judge
 from approvals.recall import as_decided, with_history
+from approvals.rights import Right, objection, right_of, spent, usable_rights
 from approvals.same_call import business_ids
 from authz.assess import Call, assess, identify, require_few_ids
 from authz.errors import Forbidden, Invalid
@@ -27,37 +28,34 @@ MAX_EVENTS = 1000
 """Of one action, past which nobody may take it or withdraw a vote. It can still be decided."""
 
 
-def objection(
-    action: Action, voter: str, groups: tuple[str, ...], policy: Policy
-) -> Forbidden | None:
-    """Why this principal may not vote on this action, if they may not."""
-    if not voter.startswith("user:"):
-        return Forbidden("not_a_person", "Only a person may decide. Use a user's token.")
-    tool = policy.tools.get(action.tool)
-    if is_own_request(action, voter) and not (tool and tool.self_approval):
-        return Forbidden("own_request", "This was asked for on your behalf. Ask someone else.")
-    if not policy.permissions.may_approve(voter, action.tool, groups, action.labels):
-        return Forbidden(
-            "not_an_approver", f"No role of yours may approve {action.tool}. Ask someone who may."
-        )
-    return None
-
-
-def is_own_request(action: Action, voter: str) -> bool:
-    return action.on_behalf_of is not None and person(action.on_behalf_of) == person(voter)
-
-
 def barred_voters(action: Action) -> list[str]:
     """The people whose queue should not show the action, whatever their roles."""
-    names = [ballot.voter for ballot in action.votes] if action.status == "pending" else []
+    ballots = action.votes if action.status == "pending" else ()
+    names = [name for ballot in ballots for name in (ballot.voter, ballot.lender) if name]
     if action.on_behalf_of and not action.decision.self_approval:
         names.append(action.on_behalf_of)
     return [person(name) for name in names]
 
 
-def require_voter(action: Action, caller: Caller, policy: Policy) -> None:
-    if refusal := objection(action, caller.principal, caller.groups, policy):
-        raise refusal
+def require_voter(action: Action, caller: Caller, policy: Policy) -> Right:
+    """Gives a right by which the caller may decide the action: their own, if that will do."""
+    return usable_rights(action, caller, policy)[0]
+
+
+def right_to_vote(action: Action, caller: Caller, policy: Policy) -> Right | None:
+    """Of the caller's rights, the unspent one that meets the most needs. Their own wins a tie."""
+    used, ballots = spent(action.votes), standing_votes(action, policy)
+    lacking = {
+        each.role
+        for each in action.decision.requirements
+        if counted(each, ballots, policy, action.labels) < each.quorum
+    }
+    unspent = (
+        right
+        for right in usable_rights(action, caller, policy)
+        if used.isdisjoint({person(right.voter), person(right.holder)})
+    )
+    return max(unspent, key=lambda right: len(lacking & right.roles(action, policy)), default=None)
 
 
 def standing_votes(action: Action, policy: Policy) -> list[Ballot]:
@@ -65,8 +63,7 @@ def standing_votes(action: Action, policy: Policy) -> list[Ballot]:
     return [
         ballot
         for ballot in action.votes
-        if ballot.decision == "approve"
-        and not objection(action, ballot.voter, ballot.groups, policy)
+        if ballot.decision == "approve" and not objection(action, right_of(ballot), policy)
     ]
 
 
@@ -77,7 +74,10 @@ def counted(
     if requirement.role not in policy.file.roles:
         return len(ballots)
     roles = policy.permissions.roles_at
-    return sum(requirement.role in roles(ballot.voter, ballot.groups, labels) for ballot in ballots)
+    return sum(
+        requirement.role in roles(right.holder, right.groups, labels)
+        for right in map(right_of, ballots)
+    )
 
 
 def suffice(
@@ -92,16 +92,15 @@ def comment_payload(comment: str | None) -> dict[str, Any] | None:
 
 def vote(action: Action, call: Call | None, command: Vote, context: Context) -> Iterator[Step]:
     policy, voter = context.policy, command.by
-    _check_vote(action, command, policy)
+    right = _check_vote(action, command, policy)
     if command.arguments is not None and not (call and same(call.arguments, command.arguments)):
         edited = _edit(action, call, command.arguments, context)
         yield Step(edited, {"arguments": command.arguments})
         action = evolve(action, edited, Unrecorded(context.now))
+        right = right_to_vote(action, voter, policy) or right
 
-    roles = tuple(sorted(policy.permissions.roles_at(voter.principal, voter.groups, action.labels)))
-    voted = events.Voted(
-        command.decision, action.revision, roles, voter.groups, channel=command.channel
-    )
+    roles = tuple(sorted(right.roles(action, policy)))
+    voted = events.Voted(command.decision, action.revision, roles, right.groups, command.channel, right.lender)
     yield Step(voted, comment_payload(command.comment))
     if action.status == "suggested":
         return
@@ -142,8 +141,8 @@ def require_room(action: Action) -> None:
         )
 
 
-def _check_vote(action: Action, command: Vote, policy: Policy) -> None:
-    require_voter(action, command.by, policy)
+def _check_vote(action: Action, command: Vote, policy: Policy) -> Right:
+    any_right = require_voter(action, command.by, policy)
     if command.arguments is not None and command.decision == "reject":
         raise Invalid("edit_with_rejection", "A rejection takes no `arguments`. Leave them out.")
     if action.status not in ("pending", "suggested"):
@@ -153,10 +152,21 @@ def _check_vote(action: Action, command: Vote, policy: Policy) -> None:
             "stale_revision",
             f"The action is at revision {action.revision}. Read it again before you vote.",
         )
-    voted = any(person(ballot.voter) == person(command.by.principal) for ballot in action.votes)
+    if right := right_to_vote(action, command.by, policy):
+        return right
     # Whoever has approved may still stop what waits for others.
-    if voted and not (action.status == "pending" and command.decision == "reject"):
-        raise Conflict("already_voted", "You have voted on this revision. Someone else must now.")
+    if action.status == "pending" and command.decision == "reject":
+        return any_right
+    raise already_voted(action, command.by)
+
+
+def already_voted(action: Action, caller: Caller) -> Conflict:
+    if has_voted(action, caller.principal):
+        return Conflict("already_voted", "You have voted on this revision. Someone else must now.")
+    return Conflict(
+        "already_voted",
+        "A person and their stand-in share one vote, and it was cast. Someone else must vote now.",
+    )
 
 
 def _edit(

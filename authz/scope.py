@@ -30,6 +30,8 @@ class Scope(NamedTuple):
     approves: tuple[str, ...]
     """Patterns of the tools that this person may approve."""
     reaches: tuple[Reach, ...] = ()
+    parts: tuple["Scope", ...] = ()
+    """For a stand-in, what this is the sum of: their own scope, and what each lender lent."""
 
     @property
     def sees_everything(self) -> bool:
@@ -37,8 +39,13 @@ class Scope(NamedTuple):
 
     @property
     def may_vote(self) -> bool:
-        approves = self.approves or any(reach.approves for reach in self.reaches)
-        return self.principal.startswith("user:") and bool(approves or "admin" in self.grants)
+        return self.principal.startswith("user:") and (
+            self.approves_somewhere or "admin" in self.grants
+        )
+
+    @property
+    def approves_somewhere(self) -> bool:
+        return bool(self.approves) or any(reach.approves for reach in self.reaches)
 
     @property
     def audits(self) -> bool:
@@ -107,7 +114,20 @@ def auditor_of(principal: str, wheres: Iterable[Where]) -> Scope:
 def scope(policy: Policy, caller: Caller) -> Scope:
     if caller.holds_keys:
         return Scope(caller.principal, frozenset(get_args(Grant)), ())
-    return _scope(policy, caller.principal, caller.groups)
+    own = _scope(policy, caller.principal, caller.groups)
+    if not caller.delegations:
+        return own
+    lenders = (_scope(policy, each.lender, each.groups) for each in caller.delegations)
+    parts = (own, *map(_lent, lenders))
+    approves = tuple(sorted({pattern for part in parts for pattern in part.approves}))
+    reaches = tuple(dict.fromkeys(reach for part in parts for reach in part.reaches))
+    return Scope(own.principal, own.grants, approves, reaches, parts)
+
+
+def _lent(lender: Scope) -> Scope:
+    """What they may approve, and where. No grant is lent."""
+    reaches = (each._replace(grants=frozenset()) for each in lender.reaches if each.approves)
+    return Scope(lender.principal, frozenset(), lender.approves, tuple(reaches))
 
 
 @lru_cache(maxsize=4096)
@@ -125,4 +145,5 @@ def _scope(policy: Policy, principal: str, groups: tuple[str, ...]) -> Scope:
     # A role that inherits from another region's has a `where` that nothing fits.
     wheres = {where for _, where in holdings if where and all(values for _, values in where)}
     reaches = (each for each in map(given, sorted(wheres, key=describe)) if any(each[1:]))
-    return Scope(principal, *given(EVERYWHERE)[1:], tuple(reaches))
+    _, grants, approves = given(EVERYWHERE)
+    return Scope(principal, grants, approves, tuple(reaches))

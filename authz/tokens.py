@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from authz.delegation import Delegation
 from authz.errors import Invalid, Unauthenticated
 from authz.terms import NAME_RULE, bare_name, is_name
 
@@ -22,6 +23,8 @@ class Caller(NamedTuple):
     groups: tuple[str, ...] = ()
     token_id: str | None = None
     expires_at: datetime | None = None
+    delegations: tuple[Delegation, ...] = ()
+    """What is lent to them now. The ledger says so when it admits them, and no token does."""
 
     @property
     def is_agent(self) -> bool:

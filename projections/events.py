@@ -76,6 +76,26 @@ class TokenRevoked(Event, frozen=True):
     id: str
 
 
+class DelegationStarted(Event, frozen=True):
+    """Its actor lent their right to approve. `groups` are the lender's."""
+
+    TYPE = "delegation.started"
+    id: str
+    to: str
+    until: datetime
+    since: datetime | None = None
+    groups: tuple[str, ...] = ()
+
+
+class DelegationEnded(Event, frozen=True):
+    """It was ended early. One that runs out has no event."""
+
+    TYPE = "delegation.ended"
+    id: str
+    lender: str
+    to: str
+
+
 class PayloadsErased(Event, frozen=True):
     """One erasure makes one of these in each request that it touches, so that traces show it."""
 

@@ -13,7 +13,7 @@ from authz.assess import Call
 from authz.policy_file import MAX_DEMOTION_OUTCOMES
 from ledger.envelope import Envelope
 from ledger.log import DamagedLog
-from projections import control, erasures, label_links, linking, meters, rollups
+from projections import control, delegations, erasures, label_links, linking, meters, rollups
 from projections import events as kinds
 from projections.events import Noted
 from projections.history import SUBJECTS, subject_keys, want_history
@@ -129,6 +129,8 @@ _PROJECTIONS: dict[type, Callable[[Workspace, Envelope, Any], None]] = {
     kinds.HoldLifted: control.hold_lifted,
     kinds.TokenIssued: control.token_issued,
     kinds.TokenRevoked: control.token_revoked,
+    kinds.DelegationStarted: delegations.delegation_started,
+    kinds.DelegationEnded: delegations.delegation_ended,
     kinds.PayloadsErased: erasures.payloads_erased,
     kinds.LegalHoldPlaced: erasures.legal_hold_placed,
     kinds.LegalHoldLifted: erasures.legal_hold_lifted,

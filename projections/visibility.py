@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, exists, false, func, or_, select, true
 
 from approvals.action import Action
+from authz.ids import person
 from authz.labels import Where, pair
 from authz.scope import Scope
 from authz.terms import BUILT_IN_TOOLS
@@ -34,6 +35,10 @@ def within(where: Where, table: Any = actions) -> Condition:
 
 
 def approvable(scope: Scope, table: Any = actions) -> Condition:
+    if scope.parts:
+        own, *lent = scope.parts
+        still_lent = (approvable(each, table) & _is_unspent(each, own, table) for each in lent)
+        return or_(approvable(own, table), *still_lent)
     bounded = (
         _fits(reach.approves, table) & within(reach.where, table)
         for reach in scope.reaches
@@ -117,6 +122,13 @@ def _approvable_everywhere(scope: Scope, table: Any) -> Condition:
     return (
         listed | table.c.tool.concat("").in_(BUILT_IN_TOOLS) if "admin" in scope.grants else listed
     )
+
+
+def _is_unspent(lender: Scope, stand_in: Scope, table: Any) -> Condition:
+    """Whether a waiting action still takes the lender's vote from their stand-in."""
+    names = [person(each.principal) for each in (lender, stand_in)]
+    is_others = table.c.on_behalf_of.is_(None) | table.c.on_behalf_of.not_in(names)
+    return and_(is_others, ~table.c.barred.contains(f"\n{names[0]}\n", autoescape=True))
 
 
 def _fits(patterns: Sequence[str], table: Any) -> Condition:

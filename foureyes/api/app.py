@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from foureyes.api import (
     controls,
+    delegations,
     evidence,
     health,
     openapi,
@@ -43,7 +44,7 @@ def create_app(service: Service, lifespan: Any = None) -> FastAPI:
     )
     app.state.service, app.state.settings = service, ServerSettings.load()
     app.state.rate_limit = RateLimit(app.state.settings.rate_limit)
-    parts = (queries, controls, policy, stats, evidence, webhooks, health, stream)
+    parts = (queries, controls, delegations, policy, stats, evidence, webhooks, health, stream)
     for part in parts:
         app.include_router(part.router)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]

@@ -175,7 +175,11 @@ def _write(out: Path, chunks: Iterable[bytes]) -> None:
 
 
 def _action_row(action: "ActionView") -> list[str]:
-    votes = (f"{vote['decision']}: {vote['voter']}" for vote in action["votes"])
+    votes = (
+        f"{vote['decision']}: {vote['voter']}"
+        + (f" for {vote['lender']}" if vote["lender"] else "")
+        for vote in action["votes"]
+    )
     return [
         f"{action['created_at']:%Y-%m-%d %H:%M:%S}Z",
         *(action["id"], action["tool"], action["risk"] or "-", action["status"]),

@@ -86,6 +86,8 @@ def _line(event: "EventView", full: bool) -> str:
     parts = [
         f"{event['time']:%H:%M:%S} {event['type'].removeprefix('action.')} by {event['actor']}"
     ]
+    if "lender" in data:
+        parts[0] += f" for {data['lender']}"
     if isinstance(decision := data.get("decision"), dict):
         reasons = (each.get("name") or each["code"] for each in decision.get("reasons", ()))
         because = ", ".join([f"policy {decision['policy_version']}", *reasons])

@@ -19,6 +19,7 @@ from foureyes.dashboard.pages import (
     rollout,
     several,
     sign_in,
+    stand_ins,
     trace,
 )
 from foureyes.dashboard.rendering import STATIC
@@ -28,7 +29,20 @@ from foureyes.dashboard.visit import Visit
 from foureyes.errors import NotFound
 from foureyes.service.service import Service
 
-_PARTS = (sign_in, queue, several, action, trace, overview, rollout, policy, audit, privacy, live)
+_PARTS = (
+    sign_in,
+    queue,
+    several,
+    action,
+    trace,
+    overview,
+    rollout,
+    policy,
+    audit,
+    privacy,
+    stand_ins,
+    live,
+)
 ROUTES = [route for part in _PARTS for route in part.pages]
 
 

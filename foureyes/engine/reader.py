@@ -17,6 +17,7 @@ from ledger import codec
 from ledger.log import Log
 from projections import visibility
 from projections.control import IN_FORCE, POLICY_VERSIONS, TOKENS, InForce
+from projections.delegations import BORROWED
 from projections.threads import Threads
 from projections.workspace import Workspace
 
@@ -93,6 +94,8 @@ class Reader:
     def want_admission(self, caller: Caller) -> None:
         self.workspace.want(IN_FORCE)
         self.workspace.want(TOKENS, caller.token_id or "")
+        if caller.is_person:
+            self.workspace.want(BORROWED, caller.principal)
 
     def admit(self, caller: Caller) -> None:
         """Act for `caller` from now on, if the ledger still honours their token."""
@@ -105,7 +108,14 @@ class Reader:
                 raise Unauthenticated("token_revoked", f"The token was revoked. {remedy}")
             if token.expires_at <= self.now:
                 raise Unauthenticated("token_expired", f"The token has expired. {remedy}")
-        self.caller = caller
+        self.caller = self.with_delegations(caller)
+
+    def with_delegations(self, caller: Caller) -> Caller:
+        """The caller, with what is lent to them at this moment."""
+        if not caller.is_person:
+            return caller
+        lent = self.workspace.get(BORROWED, caller.principal).delegations
+        return caller._replace(delegations=tuple(e for e in lent if e.holds_at(self.now)))
 
     def visible_action(self, action_id: str) -> Action:
         action = self.workspace.action(action_id)

@@ -50,6 +50,7 @@ class RequirementView(TypedDict):
 
 class VoteView(TypedDict):
     voter: str
+    lender: str | None
     decision: Verdict
     revision: int
     comment: str | None
@@ -196,6 +197,7 @@ def unmasked_view(
         "votes": [
             {
                 "voter": ballot.voter,
+                "lender": ballot.lender,
                 "decision": ballot.decision,
                 "revision": action.revision,
                 "comment": field(ballot.seq, "comment"),

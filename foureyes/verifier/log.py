@@ -138,6 +138,7 @@ class Verifier:
             f"{counted(self._process.executions, 'execution')}: each followed an allowing decision "
             "or enough distinct votes on its revision, and was claimed once. Nobody approved "
             "their own request against the policy, and high risk always had a person.",
+            *self._process.stand_ins.findings(),
         ]
         limits = [
             "That rules, limits, tiers, holds and deadlines were applied rightly. "

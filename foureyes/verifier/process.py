@@ -4,7 +4,7 @@ It shares no logic with `approvals`, so that a fault there shows here.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,8 +14,10 @@ from authz.ids import person
 from authz.permissions import matches
 from authz.policy import NO_POLICY, Policy
 from authz.policy_reader import stored_policy
+from authz.terms import BUILT_IN_TOOLS
 from foureyes.errors import Refusal
 from foureyes.verifier.report import Fault, counted
+from foureyes.verifier.stand_ins import StandIns
 from ledger.envelope import Envelope
 
 _RUNS_UNATTENDED = {
@@ -30,6 +32,13 @@ class _Breach(Exception):
     """Ends the sentence that starts with the action's id."""
 
 
+class _Approval(NamedTuple):
+    voter: str
+    groups: tuple[str, ...]
+    holder: str
+    """Whose roles and groups it rests on: the voter's, or those of someone they stand in for."""
+
+
 class _Open(msgspec.Struct, gc=False):
     """An action that may yet be claimed or reported. The others are forgotten."""
 
@@ -39,13 +48,14 @@ class _Open(msgspec.Struct, gc=False):
     decision: Decision
     labels: dict[str, str | None]
     revision: int = 1
-    approvals: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """Each voter on this revision, with their groups."""
+    approvals: tuple[_Approval, ...] = ()
+    """On this revision."""
 
 
 class Process:
     def __init__(self) -> None:
         self.executions = 0
+        self.stand_ins = StandIns()
         self._open: dict[str, _Open] = {}
         self._policy: Policy = NO_POLICY
         self._version = 0
@@ -72,6 +82,7 @@ class Process:
     def check(self, envelope: Envelope) -> None:
         """Raises `Fault` if the event breaks the process. Events come in the log's order."""
         try:
+            self.stand_ins.follow(envelope)
             if envelope.type == events.Proposed.TYPE:
                 self._proposed(envelope, msgspec.convert(envelope.data, events.Proposed))
             elif envelope.type in self._steps:
@@ -121,14 +132,16 @@ class Process:
 
     def _voted(self, action: _Open, event: events.Voted, voter: str) -> None:
         _require_revision(action, event.revision)
+        vote = _Approval(voter, event.groups, event.lender or voter)
+        who = f"{voter} for {event.lender}" if event.lender else voter
         if event.decision == "reject":
-            if self._is_out_of_reach(action, voter, event.groups):
-                raise _Breach(f"was rejected by {voter}, whose roles do not reach it")
+            if self._is_out_of_reach(action, vote.holder, event.groups):
+                raise _Breach(f"was rejected by {who}, whose roles do not reach it")
             action.stage = "rejected"
-        elif objection := self._objection(action, voter, event.groups):
-            raise _Breach(f"was approved by {voter}, {objection}")
+        elif objection := self._objection(action, vote):
+            raise _Breach(f"was approved by {who}, {objection}")
         else:
-            action.approvals += ((voter, event.groups),)
+            action.approvals += (vote,)
 
     def _vote_withdrawn(self, action: _Open, event: events.VoteWithdrawn, voter: str) -> None:
         _require_revision(action, event.revision)
@@ -198,11 +211,16 @@ class Process:
                 raise _Breach(f"went on against its decision, which says {reason.effect}")
 
     def _require_votes(self, action: _Open, least: int) -> None:
-        roles_by_person = {
-            person(voter): self._policy.permissions.roles_at(voter, groups, action.labels)
-            for voter, groups in action.approvals
-            if not self._objection(action, voter, groups)
-        }
+        # One person has one vote, whether they cast it or a stand-in does.
+        roles_by_person, spent = {}, set[str]()
+        for voter, groups, holder in (
+            v for v in action.approvals if not self._objection(action, v)
+        ):
+            if spent.isdisjoint(people := {person(voter), person(holder)}):
+                spent |= people
+                roles_by_person[voter] = self._policy.permissions.roles_at(
+                    holder, groups, action.labels
+                )
         needs = [(each.role, each.quorum) for each in action.decision.requirements]
         for role, quorum in [*needs, (None, least)]:
             # A role that has left the policy binds nobody, but the number still does.
@@ -214,19 +232,19 @@ class Process:
                     f"{quorum} needed{f' from {role}' * binding} on revision {action.revision}"
                 )
 
-    def _objection(self, action: _Open, voter: str, groups: tuple[str, ...]) -> str | None:
-        tool = self._policy.tools.get(action.tool)
+    def _objection(self, action: _Open, vote: _Approval) -> str | None:
+        (voter, groups, holder), tool = vote, self._policy.tools.get(action.tool)
         if not voter.startswith("user:"):
             return "who is not a person"
-        if (
-            action.user
-            and person(action.user) == person(voter)
-            and not (tool and tool.self_approval)
-        ):
+        is_own = action.user and person(action.user) in (person(voter), person(holder))
+        if is_own and not (tool and tool.self_approval and holder == voter):
             return "whose own request it was, which the policy does not allow"
-        if self._is_out_of_reach(action, voter, groups):
+        if self._is_out_of_reach(action, holder, groups):
             return "whose roles do not reach it"
-        if not self._policy.permissions.may_approve(voter, action.tool, groups, action.labels):
+        may_approve = self._policy.permissions.may_approve(
+            holder, action.tool, groups, action.labels
+        )
+        if not may_approve or (holder != voter and action.tool in BUILT_IN_TOOLS):
             return "whom the policy does not let approve it"
         return None
 

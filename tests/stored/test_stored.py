@@ -24,6 +24,8 @@ UNRELEASED_TYPES = {
     "action.held",
     "action.released",
     "action.revealed",
+    "delegation.started",
+    "delegation.ended",
     "action.taken",
     "action.vote_withdrawn",
 }

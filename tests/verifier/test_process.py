@@ -1,5 +1,7 @@
 """Logs that are rightly hashed and signed, and in which the process was broken."""
 
+from datetime import timedelta
+
 import msgspec
 import pytest
 
@@ -7,7 +9,7 @@ from approvals import commands, events
 from foureyes.errors import Conflict
 from foureyes.service.actions.lifecycle import Act
 from projections.event_keys import search_keys
-from projections.events import PayloadsErased, PolicyApplied
+from projections.events import DelegationStarted, PayloadsErased, PolicyApplied
 from tests.support.site import POLICY
 from tests.support.story import problem
 
@@ -183,6 +185,54 @@ def test_a_withdrawn_vote_does_not_count(story):
     approve(story, action, "user:mei")
     slip_in(story, action, events.VoteWithdrawn(1), "user:mei")
     approve(story, action, "user:omar")
+
+    seq = approved(story, action)
+
+    assert breach(story)[0] == seq and "1 vote of the 2 needed" in breach(story)[1]
+
+
+def lend(story, lender, to, days=1):
+    def record(transaction):
+        until = transaction.now + timedelta(days=days)
+        transaction.record(
+            DelegationStarted(f"{lender}-{to}", f"user:{to}", until), actor=f"user:{lender}"
+        )
+
+    story.site.write(record)
+
+
+def approve_for(story, view, voter, lender):
+    return slip_in(
+        story, view, events.Voted("approve", 1, (), lender=f"user:{lender}"), f"user:{voter}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("loans", "user", "words"),
+    [
+        ([], None, "who had not lent them that right"),
+        ([("mei", "lin", -1)], None, "who had not lent them that right"),
+        ([("mei", "tom"), ("tom", "lin")], None, "who had not lent them that right"),
+        ([("mei", "lin")], "mei", "user:lin for user:mei, whose own request it was"),
+        ([("mei", "lin")], "lin", "user:lin for user:mei, whose own request it was"),
+    ],
+)
+def test_a_stand_ins_vote_needs_a_loan_that_allows_it(story, loans, user, words):
+    action = story.propose("refund_order", LARGE, on_behalf_of=user)
+    for loan in loans:
+        lend(story, *loan)
+
+    seq = approve_for(story, action, "lin", "mei")
+
+    assert breach(story)[0] == seq and words in breach(story)[1]
+
+
+@pytest.mark.parametrize("second", [("tom", "mei"), ("lin", "omar")])
+def test_stand_ins_make_no_more_votes_than_there_are_people_or_rights(story, second):
+    action = story.propose("refund_order", LARGE)
+    for voter, lender in (("lin", "mei"), second):
+        lend(story, lender, voter)
+        approve_for(story, action, voter, lender)
 
     seq = approved(story, action)
 

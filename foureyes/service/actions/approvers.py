@@ -8,11 +8,13 @@ from typing_extensions import TypedDict
 from approvals import approvers
 from approvals.action import Action
 from approvals.approvers import Approver as Approver
+from approvals.rights import Right, objection
 from authz.ids import person
 from authz.labels import Labels, labels_in
 from foureyes.engine.reader import Reader
 from foureyes.service.views import Page
 from projections.action_rows import read_actions
+from projections.delegations import all_delegations
 from projections.filters import Paging, place_of
 from projections.queue import all_pending
 
@@ -36,11 +38,17 @@ class Stranded(TypedDict):
 
 
 def who_may_approve(reader: Reader, action: Action) -> list[Approver]:
-    """The members of the policy in force who reach the action and may vote on it.
+    """The members of the policy in force who may vote on the action, and then any stand-ins.
 
     Tell nobody else of the action. Those who have voted are among them.
     """
-    return approvers.approvers(action, reader.policy)
+    found = {each.member: each for each in approvers.approvers(action, reader.policy)}
+    for each in all_delegations(reader.workspace):
+        right = Right(each.to, each.groups, each.lender)
+        if each.holds_at(reader.now) and not objection(action, right, reader.policy):
+            own = found[each.to].roles if each.to in found else frozenset()
+            found[each.to] = Approver(each.to, own | right.roles(action, reader.policy))
+    return list(found.values())
 
 
 def nobody_can_approve(reader: Reader, action: Action) -> bool:

@@ -11,6 +11,7 @@ from approvals import commands, events, messages
 from approvals.action import Action
 from approvals.decide import decide, propose
 from approvals.recall import as_decided, with_history
+from approvals.rights import reaches, rights_of
 from approvals.same_call import differences, has_fingerprint
 from authz.assess import Call, identify
 from authz.policy import Policy
@@ -226,10 +227,8 @@ class Act(Command[ActionView]):
                 code = "not_an_approver" if caller.is_person else "not_a_person"
                 raise Forbidden(code, "Only a person with `approve` in the policy may decide.")
             action = transaction.workspace.action(self._id)
-            permissions = transaction.policy.permissions
-            if action and permissions.may_approve(
-                caller.principal, action.tool, caller.groups, action.labels
-            ):
+            policy = transaction.policy
+            if action and any(reaches(each, action, policy) for each in rights_of(caller)):
                 return action
         action = transaction.visible_action(self._id)
         by_runtime = isinstance(command, commands.Claim | commands.Report | commands.Heartbeat)
@@ -272,6 +271,8 @@ def _needs_of_history(transaction: Transaction, action: Action) -> Iterator[None
 def act(transaction: Transaction, action: Action, command: commands.Command) -> None:
     """Decide and record a command whose caller is known to be allowed to send it."""
     call = current_call(transaction, action)
+    if by := getattr(command, "by", None):
+        command = replace(command, by=transaction.with_delegations(by))
     record_steps(
         transaction, action.id, action, decide(action, call, command, transaction.context())
     )

@@ -30,7 +30,7 @@ from ledger.seq_set import SeqSet
 from ledger.stream import entries
 from projections import search
 from projections.erasures import erased_by
-from projections.events import Exported, PolicyApplied
+from projections.events import DelegationEnded, DelegationStarted, Exported, PolicyApplied
 from projections.filters import Criteria, filters_of_kind
 from projections.planning import Search
 from projections.replay import Progress, quietly
@@ -139,7 +139,7 @@ def _scope_on_record(reader: Reader, record: Exported) -> Scope:
 
 
 def _selected(reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: int) -> SeqSet:
-    """The matching events, and those a verifier needs: whole actions, policies and erasures."""
+    """The matching events, and what a verifier needs: actions, policies, stand-ins, erasures."""
     selected = SeqSet()
     for rows in search.event_search(reader.workspace, scope, wanted).pages():
         workspace = Workspace(reader.connection, reader.log)
@@ -150,9 +150,10 @@ def _selected(reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: 
         for action in filter(None, map(workspace.action, new)):
             selected.update(action.seqs)
         selected.update(seq for seq, _ in rows)
-    policies = Search(reader.workspace, events)
-    policies.equal(type=PolicyApplied.TYPE)
-    selected.update(seq for rows in policies.pages() for seq, _ in rows)
+    for kind in (PolicyApplied, DelegationStarted, DelegationEnded):
+        of_kind = Search(reader.workspace, events)
+        of_kind.equal(type=kind.TYPE)
+        selected.update(seq for rows in of_kind.pages() for seq, _ in rows)
     selected.add(recorded_at)
     # An erasure's own reason may have been erased in its turn.
     unchecked: Iterable[int] = selected

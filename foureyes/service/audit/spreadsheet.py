@@ -94,7 +94,8 @@ def _row(action: Action, texts: dict[Any, dict[str, str]]) -> list[object]:
         return texts.get(seq, {}).get(name)
 
     def voters(decision: str) -> str:
-        return cell(", ".join(vote.voter for vote in action.votes if vote.decision == decision))
+        cast = (vote for vote in action.votes if vote.decision == decision)
+        return cell(", ".join(v.voter + (f" for {v.lender}" if v.lender else "") for v in cast))
 
     decision = action.decision
     commented = dict.fromkeys([*(vote.seq for vote in action.votes), action.comment_seq])

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from approvals import votes
 from approvals.action import Action
 from approvals.approvers import approvers
+from approvals.rights import Right
 from authz.ids import person
 from authz.permissions import Roles
 from authz.policy import Policy
 from foureyes.engine.reader import Reader
+from foureyes.errors import Forbidden
 from foureyes.service.actions.queries import list_events
 from foureyes.service.masks.lookup import mask_for
 from foureyes.service.oversight.neighbours import intents, neighbours
@@ -35,8 +37,10 @@ class Review(NamedTuple):
     shown: Shown
     objection: str | None
     """The code of the reason why the caller may not decide it."""
+    lender: str | None
+    """Whom the caller would decide it for, as their stand-in."""
     may_turn: bool
-    """The caller has approved, it still waits, and they may yet withdraw or reject."""
+    """The caller's vote is spent, it still waits, and they may yet withdraw or reject."""
     counts: bool
     """The caller's approval would bring it nearer to running."""
     description: str | None
@@ -85,15 +89,16 @@ def still_waiting(reader: Reader, action_ids: Collection[str], status: str) -> l
 
 
 def review(reader: Reader, action_id: str) -> Review:
-    action, caller = reader.visible_action(action_id), reader.caller
+    action = reader.visible_action(action_id)
     now, tool = shown(reader, action), reader.policy.tools.get(action.tool)
     schemas = (tool.arguments_schema or {}).get("properties", {}) if tool else {}
-    obstacle = objection(reader, action)
-    roles = reader.policy.permissions.roles_at(caller.principal, caller.groups, action.labels)
+    obstacle, right = _standing(reader, action)
+    roles = right.roles(action, reader.policy) if right else frozenset()
     return Review(
         now,
         obstacle,
-        obstacle == "already_voted" and now.action["status"] == "pending",
+        right.lender if right else None,
+        obstacle in ("already_voted", "vote_shared") and now.action["status"] == "pending",
         _would_count(reader.policy, now.action, roles),
         tool.description if tool else None,
         {name: schemas.get(name) for name in tool.editable} if tool else {},
@@ -106,11 +111,22 @@ def review(reader: Reader, action_id: str) -> Review:
 
 
 def objection(reader: Reader, action: Action) -> str | None:
-    caller = reader.caller
-    if refusal := votes.objection(action, caller.principal, caller.groups, reader.policy):
-        return refusal.code
-    voted = any(person(ballot.voter) == person(caller.principal) for ballot in action.votes)
-    return "already_voted" if voted and action.status in ("pending", "suggested") else None
+    return _standing(reader, action)[0]
+
+
+def _standing(reader: Reader, action: Action) -> tuple[str | None, Right | None]:
+    """The code of the reason why the caller may not decide it, or else the right that they use."""
+    try:
+        right = votes.require_voter(action, reader.caller, reader.policy)
+    except Forbidden as refusal:
+        return refusal.code, None
+    if action.status not in ("pending", "suggested"):
+        return None, right
+    if unspent := votes.right_to_vote(action, reader.caller, reader.policy):
+        return None, unspent
+    return "already_voted" if votes.has_voted(
+        action, reader.caller.principal
+    ) else "vote_shared", None
 
 
 def _as_proposed(reader: Reader, action: Action) -> dict[str, Any]:
