@@ -100,7 +100,9 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
         right = right_to_vote(action, voter, policy) or right
 
     roles = tuple(sorted(right.roles(action, policy)))
-    voted = events.Voted(command.decision, action.revision, roles, right.groups, command.channel, right.lender)
+    voted = events.Voted(
+        command.decision, action.revision, roles, right.groups, command.channel, right.lender
+    )
     yield Step(voted, comment_payload(command.comment))
     if action.status == "suggested":
         return

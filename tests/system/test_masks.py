@@ -4,8 +4,6 @@ import json
 import subprocess
 import sys
 
-from tests.support.walk import telling, walk
-
 from tests.dashboard.people import Session, hidden_fields, path, words
 from tests.support.masked_shop import (
     CARD,
@@ -19,6 +17,7 @@ from tests.support.masked_shop import (
     leaked,
 )
 from tests.support.pages import ROOT, shell, snippets
+from tests.support.walk import telling, walk
 
 ABOUT = {"request_id": "turn-2", "conversation_id": "chat-1", "on_behalf_of": "ann"}
 EVERYTHING_BUT_REVEAL = '  "user:eve": [finance, admin]\n  "user:sam"'

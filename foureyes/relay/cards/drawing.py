@@ -55,7 +55,16 @@ def closed_card(wording: Wording, action: Action, *, with_names: bool) -> Messag
     """The details go, as no later erasure could reach them in the chat."""
     _, went_ahead = wording.gettext, action.status in WENT_AHEAD
     deciders = action.votes if went_ahead else action.votes[-1:] * (action.status == "rejected")
-    names = ", ".join(bare_name(each.voter) for each in deciders)
+    names = ", ".join(
+        _(
+            "{name}, standing in for {lender}",
+            name=bare_name(each.voter),
+            lender=bare_name(each.lender),
+        )
+        if each.lender
+        else bare_name(each.voter)
+        for each in deciders
+    )
     decided = _("Decided by {names}.", names=names) if names and with_names else ""
     status = wording.phrase("status", "approved" if went_ahead else action.status)
     lines = [Line(wording.about(action)), Line(decided, url=wording.url(action))]

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from approvals import approvers
 from approvals.action import Action
 from approvals.approvers import Approver as Approver
-from approvals.rights import Right, objection
+from approvals.rights import Right, objection, spent
 from authz.ids import person
 from authz.labels import Labels, labels_in
 from foureyes.engine.reader import Reader
@@ -45,7 +45,8 @@ def who_may_approve(reader: Reader, action: Action) -> list[Approver]:
     found = {each.member: each for each in approvers.approvers(action, reader.policy)}
     for each in all_delegations(reader.workspace):
         right = Right(each.to, each.groups, each.lender)
-        if each.holds_at(reader.now) and not objection(action, right, reader.policy):
+        is_lent = each.holds_at(reader.now) and person(each.lender) not in spent(action.votes)
+        if is_lent and not objection(action, right, reader.policy):
             own = found[each.to].roles if each.to in found else frozenset()
             found[each.to] = Approver(each.to, own | right.roles(action, reader.policy))
     return list(found.values())
@@ -93,7 +94,7 @@ def _suspects(reader: Reader, after: int) -> list[str]:
 
 
 def _stranded(reader: Reader, action: Action) -> Stranded:
-    members = who_may_approve(reader, action)
+    members = approvers.approvers(action, reader.policy)
     unmet = [
         each
         for each in action.decision.requirements

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from approvals import votes
+from approvals import rights
 from approvals.action import Action
 from authz.labels import EVERYWHERE, Where, is_within
+from authz.tokens import Caller
 from foureyes.engine.reader import Reader
-from foureyes.errors import Forbidden, Invalid, suggestion
+from foureyes.errors import Invalid, suggestion
 
 
 class Audience(NamedTuple):
@@ -20,7 +21,8 @@ class Audience(NamedTuple):
 
     def hears_of(self, reader: Reader, action: Action) -> bool:
         """Only if the role, or the person, may decide it under the policy now in force."""
-        return self.reaches(reader, action) and not self._objection(reader, action)
+        objections = (rights.objection(action, e, reader.policy) for e in self._rights(reader))
+        return self.reaches(reader, action) and not (self.person and all(objections))
 
     def reaches(self, reader: Reader, action: Action) -> bool:
         """As `hears_of`, but a person reaches their own request too."""
@@ -30,18 +32,16 @@ class Audience(NamedTuple):
             holdings = permissions.with_inherited({self.role} & policy.file.roles.keys())
             if not permissions.allows(holdings, tool, "approve", labels):
                 return False
-        if self.person and self._objection(reader, action):
-            return is_within(labels, self.where) and permissions.may_approve(
-                self.person, tool, self.groups, labels
-            )
+        if self.person and not any(
+            rights.reaches(each, action, policy) for each in self._rights(reader)
+        ):
+            return False
         return is_within(labels, self.where)
 
-    def _objection(self, reader: Reader, action: Action) -> Forbidden | None:
-        return (
-            votes.objection(action, self.person, self.groups, reader.policy)
-            if self.person
-            else None
-        )
+    def _rights(self, reader: Reader) -> list[rights.Right]:
+        """The person's own, and those of whoever they stand in for."""
+        caller = Caller(reader.tenant, self.person or "", self.groups)
+        return rights.rights_of(reader.with_delegations(caller))
 
     def check(self, reader: Reader) -> None:
         """Raises `Invalid` for a name that the policy lacks, with which nothing would be heard."""

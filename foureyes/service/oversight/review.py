@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from approvals import votes
 from approvals.action import Action
-from approvals.approvers import approvers
 from approvals.rights import Right
 from authz.ids import person
 from authz.permissions import Roles
 from authz.policy import Policy
 from foureyes.engine.reader import Reader
 from foureyes.errors import Forbidden
+from foureyes.service.actions.approvers import who_may_approve
 from foureyes.service.actions.queries import list_events
 from foureyes.service.masks.lookup import mask_for
 from foureyes.service.oversight.neighbours import intents, neighbours
@@ -104,7 +104,7 @@ def review(reader: Reader, action_id: str) -> Review:
         {name: schemas.get(name) for name in tool.editable} if tool else {},
         _edits(reader, action),
         _as_proposed(reader, action).get("facts"),
-        _voters_left(reader.policy, action, now.action),
+        _voters_left(reader, action, now.action),
         intents(reader, action),
         *neighbours(reader, action),
     )
@@ -147,13 +147,13 @@ def _edits(reader: Reader, action: Action) -> list[Edit]:
     return [Edit(by, before, after) for (_, before), (by, after) in pairwise(steps)]
 
 
-def _voters_left(policy: Policy, action: Action, view: ActionView) -> list[str]:
+def _voters_left(reader: Reader, action: Action, view: ActionView) -> list[str]:
     barred = votes.barred_voters(action)
     return [
         each.member
-        for each in (approvers(action, policy) if view["status"] == "pending" else ())
+        for each in (who_may_approve(reader, action) if view["status"] == "pending" else ())
         if not (each.is_one_person and person(each.member) in barred)
-        and _would_count(policy, view, each.roles)
+        and _would_count(reader.policy, view, each.roles)
     ]
 
 

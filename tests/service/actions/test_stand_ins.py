@@ -8,6 +8,7 @@ from foureyes.service.access import delegations
 from foureyes.service.access.delegations import DelegationInput
 from foureyes.service.actions import queries
 from foureyes.service.actions.approvers import who_may_approve
+from foureyes.service.actions.audience import Audience
 from foureyes.service.audit.verification import verify_database
 from foureyes.service.oversight.changes import propose_change
 from projections.filters import QueueFilter
@@ -95,6 +96,9 @@ def test_a_stand_in_has_the_lenders_reach_and_none_of_their_grants(desk):
         lambda t: [who_may_approve(t, t.workspace.action(a["id"])) for a in (east, north)],
     )
     assert ["user:lin" in {each.member for each in people} for people in told] == [True, False]
+    with desk.service.read(desk.site.operator) as reader:
+        actions = [reader.workspace.action(each["id"]) for each in (east, north)]
+        assert [Audience(person="user:lin").hears_of(reader, e) for e in actions] == [True, False]
     assert desk.vote(east, "user:lin")["status"] == "approved"
 
 
