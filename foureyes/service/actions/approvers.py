@@ -8,11 +8,13 @@ from typing_extensions import TypedDict
 from approvals import approvers
 from approvals.action import Action
 from approvals.approvers import Approver as Approver
+from approvals.rights import Right, objection, spent
 from authz.ids import person
 from authz.labels import Labels, labels_in
 from foureyes.engine.reader import Reader
 from foureyes.service.views import Page
 from projections.action_rows import read_actions
+from projections.delegations import all_delegations
 from projections.filters import Paging, place_of
 from projections.queue import all_pending
 
@@ -36,11 +38,18 @@ class Stranded(TypedDict):
 
 
 def who_may_approve(reader: Reader, action: Action) -> list[Approver]:
-    """The members of the policy in force who reach the action and may vote on it.
+    """The members of the policy in force who may vote on the action, and then any stand-ins.
 
     Tell nobody else of the action. Those who have voted are among them.
     """
-    return approvers.approvers(action, reader.policy)
+    found = {each.member: each for each in approvers.approvers(action, reader.policy)}
+    for each in all_delegations(reader.workspace):
+        right = Right(each.to, each.groups, each.lender)
+        is_lent = each.holds_at(reader.now) and person(each.lender) not in spent(action.votes)
+        if is_lent and not objection(action, right, reader.policy):
+            own = found[each.to].roles if each.to in found else frozenset()
+            found[each.to] = Approver(each.to, own | right.roles(action, reader.policy))
+    return list(found.values())
 
 
 def nobody_can_approve(reader: Reader, action: Action) -> bool:
@@ -85,7 +94,7 @@ def _suspects(reader: Reader, after: int) -> list[str]:
 
 
 def _stranded(reader: Reader, action: Action) -> Stranded:
-    members = who_may_approve(reader, action)
+    members = approvers.approvers(action, reader.policy)
     unmet = [
         each
         for each in action.decision.requirements
