@@ -101,10 +101,15 @@ class Adapter:
         arguments: dict[str, Any],
         key: str,
         approved: Callable[[Action], Mapping[str, Any]] = lambda action: action.arguments or {},
+        context: object = None,
     ) -> Call:
-        """Prepare a call. `approved` reads an edited action's arguments for the `facts` lookup."""
+        """Prepare a call. `approved` reads an edited action's arguments for the `facts` lookup.
+
+        `context` is the object that the framework hands to tools besides their arguments.
+        """
         data = {name: values.exact(value, name) for name, value in arguments.items()}
         call = Call(request, tool, data, key, {}, self._no_effect)
+        call.hidden = () if context is None else (context,)
         if lookup := self._facts.get(tool):
 
             async def facts_now(action: Action) -> Any:

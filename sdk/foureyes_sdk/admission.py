@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from foureyes_sdk import wire
 from foureyes_sdk.action import Action
 from foureyes_sdk.call import Call
@@ -28,6 +30,10 @@ from foureyes_sdk.reports import never_started
 
 LONG_POLL_SECONDS = 55.0
 NOTES_FIRST_SECONDS = 1.0
+NOT_JOINED = (
+    "The call was denied, and did not run. One with equal arguments has yet to run, and may be "
+    "{}. Do not retry it. Tell the user. To tell such calls apart, the developer must give {}."
+)
 
 _unsure_claims = Memory()
 """The ids of claims that may have won without our hearing of it. The same call sends its again."""
@@ -90,7 +96,7 @@ async def propose(channel: Channel, call: Call, claim_id: str | None = None) -> 
             continue
         action = _accepted(answer)
         if answer.status == 201 or not _is_stale_read(action):
-            return await _joined(channel, action) if call.may_join else action
+            return await _joined(channel, call, action)
         # A read that people review needs a key that the next run can find again.
         reviewed = bool(action.votes) or action.status == "expired"
         if claim_id is None and not reviewed:
@@ -154,15 +160,28 @@ def _is_stale_read(action: Action) -> bool:
     return action.risk == "read" and not undecided
 
 
-async def _joined(channel: Channel, action: Action) -> Action:
-    """For a call that was denied only as the copy of a waiting one, that one's action."""
+async def _joined(channel: Channel, call: Call, action: Action) -> Action:
+    """For a call that was denied only as the copy of a waiting one, that one's action.
+
+    It must provably be the same person's call, on the same thing.
+    """
     if action.status != "denied":
         return action
     denials = {each["code"]: each for each in action.reasons if each["effect"] != "review"}
     if denials.keys() - {"flood"} != {"pending_copy"}:
         return action
     answer = await channel.ask(action_path(denials["pending_copy"]["action_id"]))
-    return action if answer.status == 404 else answer.action()  # 404: it is another agent's.
+    if answer.status == 404:  # It is another agent's.
+        return action
+    waiting = answer.action()
+    same_request = waiting.request_id == call.request.id
+    if call.unseen(action) and not (same_request and call.may_join):
+        doubt = "about something else", "the tool a `business_id`"
+    elif not same_request and call.request.on_behalf_of is None:
+        doubt = "another person's", "the request an `on_behalf_of`"
+    else:
+        return waiting if call.may_join else action
+    return replace(action, message=NOT_JOINED.format(*doubt))
 
 
 async def _claim(

@@ -29,6 +29,8 @@ class Call:
     """Looks the facts up again, for the arguments that are about to run."""
     may_join: bool = True
     """False for a call that is known to be wanted as well as its twin, and not in its place."""
+    hidden: tuple[Any, ...] = ()
+    """What the tool is given besides its arguments, such as `self`. foureyes never sees it."""
 
     @property
     def ids(self) -> tuple[Any, ...]:
@@ -39,6 +41,12 @@ class Call:
             details.get("business_id", request.business_id),
             *sorted({*map(str, request.related_ids), *details.get("related_ids", ())}),
         )
+
+    def unseen(self, action: Action | None = None) -> tuple[Any, ...]:
+        """`hidden`, unless an id from the tool or the policy says what the call acts on."""
+        has_own_id = action and action.business_id not in (None, self.request.business_id)
+        is_named = has_own_id or self.details.get("business_id") or self.details.get("related_ids")
+        return () if is_named else self.hidden
 
     def next_key(self) -> str:
         return wire.digest(self.key, self.ids)

@@ -25,7 +25,7 @@ from foureyes_sdk.channel import Channel
 from foureyes_sdk.errors import NoEffect, ResultLost, UsageError
 from foureyes_sdk.link import Link
 from foureyes_sdk.reports import Report
-from foureyes_sdk.request import RunningTool, Scope
+from foureyes_sdk.request import RunningTool, Scope, running_tools
 
 log = logging.getLogger("foureyes_sdk")
 
@@ -52,8 +52,8 @@ async def perform(
     link: Link, channel: Channel, call: Call, action: Action, run: Runner
 ) -> tuple[Ran, Action]:
     """Run a claimed action and report it. No trouble with the report ever reaches the caller."""
-    outer = Scope.innermost_tool()
-    tool = RunningTool(action, call.details.get("idempotency_key", call.key))
+    callers = Scope.callers()
+    tool = RunningTool(action, call.details.get("idempotency_key", call.key), call.request.id)
     scope, started = Scope(call.request, tool), time.monotonic()
 
     def report(record: Any, error: BaseException | None, finished: bool = True) -> Report:
@@ -61,21 +61,28 @@ async def perform(
             outcome = "succeeded" if finished else "unknown"
         else:
             # An error that has come out of a governed call inside this one speaks of that call.
-            is_own = vars(error).get(_PASSED_AT, -1) < started and not tool.wrote
+            is_own = vars(error).get(_PASSED_AT, -1) < started and not tool.writes
             harmless = is_own and isinstance(error, (NoEffect, *call.no_effect))
             outcome = "failed" if harmless or action.risk == "read" else "unknown"
             vars(error)[_PASSED_AT] = time.monotonic()
-        if outer is not None:
-            outer.wrote |= tool.wrote or (outcome != "failed" and action.risk != "read")
+        for caller in callers:
+            if outcome == "failed":
+                caller.writes.discard(action.id)
+            caller.writes |= tool.writes
         duration_ms = round((time.monotonic() - started) * 1000)
         return Report(action.id, action.claim_id, outcome, record, duration_ms)
 
+    if action.risk != "read":
+        for caller in callers:
+            caller.writes.add(action.id)
     link.heartbeats.start(action)
+    running_tools.add(tool)
     try:
         try:
             with scope:
                 ran = await run(action)
         finally:
+            running_tools.discard(tool)
             if not scope.was_forked:
                 link.heartbeats.stop(action)
         if scope.was_forked:  # The action is the parent's to report, and so are the connections.

@@ -145,7 +145,9 @@ class _Governed(WrapperToolset[Any]):
             request = adapter.request(ctx.conversation_id)
             place, asked = _place(ctx, name, taken.arguments)
             key = adapter.key(request, request.id, name, [*place, asked])
-            call = await adapter.call(channel, request, name, fields or tool_args, key, approved)
+            call = await adapter.call(
+                channel, request, name, fields or tool_args, key, approved, ctx.deps
+            )
             outcome = await adapter.govern(channel, call, run, place)
             value = outcome.ran.value if outcome.ran else _replayed(outcome.stored, outcome.action)
         except Pending as pending:

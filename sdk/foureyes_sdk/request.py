@@ -2,13 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from foureyes_sdk.action import Action
 from foureyes_sdk.errors import UsageError
+from foureyes_sdk.memory import Memory
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,6 +18,9 @@ T = TypeVar("T")
 MAX_ID_CHARS = 256
 
 open_requests: set["Request"] = set()
+running_tools: set["RunningTool"] = set()
+_unanswered = Memory()
+"""What foureyes cannot see of each call that has no answer yet, for later runs of its request."""
 _current: ContextVar["Scope | None"] = ContextVar("foureyes_scope", default=None)
 
 
@@ -43,30 +48,49 @@ class Request:
         self.spent_keys: set[str] = set()
         self._lock = threading.Lock()
         self._counts: dict[object, int] = {}
-        self._unfinished: dict[object, set[int]] = {}
+        self._unfinished: dict[object, dict[int, tuple[Any, ...]]] = {}
         self._scope: Scope | None = None
 
-    def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    @property
+    def run(self) -> Callable[Concatenate[Callable[P, T], P], T]:
         """Call a function as part of this request: `pool.submit(request.run, refund, "A1")`."""
-        with Scope(self):
-            return function(*args, **kwargs)
+        # A property, since only the thread that hands work over knows which tool it is for.
+        inside = Scope.callers()
+        thread = threading.get_ident() if _current.get() else None
 
-    def take_turn(self, call: object, turn: int | None = None) -> int:
+        def run(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+            at_work = (each for each in list(running_tools) if each.request_id == self.id)
+            callers = inside or {each for each in at_work if thread in (None, each.thread)}
+            with Scope(self, callers=callers):
+                return function(*args, **kwargs)
+
+        return run
+
+    def take_turn(self, call: object, turn: int | None = None, hidden: tuple[Any, ...] = ()) -> int:
         """Number a call among the same calls of this run, or take up a given number again."""
         with self._lock:
-            unfinished = self._unfinished.get(call)
-            if unfinished:
-                turn = min(unfinished) if turn is None else turn
-                unfinished.discard(turn)
-            elif turn is None:
+            unfinished = self._unfinished.get(call, {})
+            if turn is None and unfinished:
+                ours = (n for n, unseen in unfinished.items() if all(map(_alike, unseen, hidden)))
+                turn = min(ours, default=None)
+            while turn is None:
                 turn = self._counts.get(call, 0)
                 self._counts[call] = turn + 1
+                unseen = _unanswered.take((call, turn)) or ()
+                if not all(map(_alike, unseen, hidden)):  # An earlier run left another call here.
+                    _unanswered.put((call, turn), unseen)
+                    self._unfinished.setdefault(call, {})[turn] = unseen
+                    turn = None
+            unfinished.pop(turn, None)
+            _unanswered.take((call, turn))
             return turn
 
-    def give_back_turn(self, call: object, turn: int) -> None:
-        """The call has no answer yet, so the next one like it carries on with its action."""
+    def give_back_turn(self, call: object, turn: int, unseen: tuple[Any, ...]) -> None:
+        """The call has no answer yet. The next like it, even in what is `unseen`, carries on."""
         with self._lock:
-            self._unfinished.setdefault(call, set()).add(turn)
+            self._unfinished.setdefault(call, {})[turn] = unseen
+            if unseen:
+                _unanswered.put((call, turn), unseen)
 
     def __enter__(self) -> Self:
         if self._scope is not None:
@@ -91,10 +115,11 @@ class Request:
 class RunningTool:
     """A governed tool at work, as the code inside it sees it."""
 
-    def __init__(self, action: Action, key: str) -> None:
+    def __init__(self, action: Action, key: str, request_id: str) -> None:
         self.action, self.key = action, key
-        self.wrote = False
-        """Whether a governed call inside it may have changed something."""
+        self.request_id, self.thread = request_id, threading.get_ident()
+        self.writes: set[str] = set()
+        """The governed calls inside it that may have changed something, or yet may."""
 
 
 class Scope:
@@ -103,12 +128,19 @@ class Scope:
     Tasks and forked processes that start in the block inherit it, and may outlive it.
     """
 
-    def __init__(self, request: Request, tool: RunningTool | None = None) -> None:
+    def __init__(
+        self, request: Request, tool: RunningTool | None = None, callers: Iterable[RunningTool] = ()
+    ) -> None:
         self.request, self.tool = request, tool
+        self._callers = {tool} if tool else {*callers, *self.callers()}
+        self._enclosing: Scope | None = None
         self._pid, self._ended = os.getpid(), False
 
     def __enter__(self) -> Self:
         self.tool = self.tool or self.innermost_tool()
+        around = _current.get()
+        if around and around.request.id == self.request.id and not around._is_over:
+            self._enclosing = around
         self._token = _current.set(self)
         return self
 
@@ -120,6 +152,17 @@ class Scope:
     def was_forked(self) -> bool:
         """Whether this is a child of the process that entered the block."""
         return self._pid != os.getpid()
+
+    @property
+    def _is_over(self) -> bool:
+        """Whether this block has ended, and so has every block of its request around it."""
+        return self._ended and (self._enclosing is None or self._enclosing._is_over)
+
+    @staticmethod
+    def callers() -> set[RunningTool]:
+        """The governed tools that this code may be working for, in this thread or another."""
+        scope = _current.get()
+        return scope._callers if scope else set()
 
     @staticmethod
     def innermost_tool() -> RunningTool | None:
@@ -138,13 +181,21 @@ class Scope:
                 "This process was forked inside a request, and may now be working for another. "
                 "Open `with gate.request(...)` in the process."
             )
-        user = scope.request.on_behalf_of
-        if scope._ended and any(other.on_behalf_of != user for other in list(open_requests)):
+        if scope._is_over and scope.request not in open_requests:
             raise UsageError(
-                "This task outlived the request that started it, and another user's is open. "
-                "Open `with gate.request(...)` in the task."
+                "This task outlived the request that started it, and may now be working for "
+                "another. Await it in the request, or open `with gate.request(...)` in the task."
             )
         return scope
+
+
+def _alike(one: Any, other: Any) -> bool:
+    """Whether two values are equal, or are objects of one class with equal attributes."""
+    with suppress(Exception):  # Not every value can be compared, or has attributes.
+        if one is other or one == other:
+            return True
+        return type(one) is type(other) and bool(vars(one)) and vars(one) == vars(other)
+    return False
 
 
 def current_action() -> Action:

@@ -63,6 +63,17 @@ class Signature:
             kind in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.VAR_KEYWORD) for kind in kinds.values()
         )
 
+    def hidden(self, call: Snapshot) -> tuple[Any, ...]:
+        """The ignored arguments, and whatever the callable carries with it, such as its object."""
+        function = self._function
+        if inspect.isfunction(function):
+            function = inspect.unwrap(function)
+        if inspect.isfunction(function):
+            carried: tuple[Any, ...] = function.__closure__ or ()
+        else:
+            carried = (getattr(function, "__self__", function),)
+        return (*(call.given[name] for name in self.ignored), *carried)
+
     def takes(self, name: str) -> bool:
         return name in self._names or self._extra_named is not None
 

@@ -124,8 +124,9 @@ class Tool:
         if "facts" in details:
             call.facts_now = functools.partial(self._facts_now, snapshot)
         same_calls = (name, call.ids)
-        turn = request.take_turn(same_calls)
-        call.key, call.may_join = f"{name}-{turn}", turn == 0
+        call.hidden = self._signature.hidden(snapshot)
+        turn = request.take_turn(same_calls, hidden=call.hidden)
+        call.key, call.may_join = f"{name}-{turn}", turn == 0 and not (outer and call.unseen())
         return await self._attempt(call, snapshot, (same_calls, turn), self._wait, None)
 
     async def _attempt(
@@ -137,7 +138,8 @@ class Tool:
             action = await admission.admit(channel, call, wait, action_id)
         except BaseException as error:
             if isinstance(error, Pending | Running) or not isinstance(error, ActionError):
-                call.request.give_back_turn(*turn)
+                unseen = call.unseen(error.action if isinstance(error, ActionError) else None)
+                call.request.give_back_turn(*turn, unseen)
             if isinstance(error, Pending):
                 error.again = functools.partial(self._resume, call, snapshot, turn, error.action.id)
             raise

@@ -158,11 +158,12 @@ def test_a_call_made_again_after_another_in_its_place_is_reviewed(converse, gate
 
 
 def test_a_repeat_after_the_user_writes_again_joins_the_waiting_call(converse, gate, desk, rid):
-    assert gate.request(rid).run(converse, "Refund it", rid, 800) is None
-    assert gate.request(rid + "-2").run(converse, "Any news?", rid, 800) is None
+    first, second, third = (gate.request(rid + n, on_behalf_of="raj") for n in ("", "-2", "-3"))
+    assert first.run(converse, "Refund it", rid, 800) is None
+    assert second.run(converse, "Any news?", rid, 800) is None
     desk.approve(desk.pending(rid)[0]["id"])
 
-    [told] = gate.request(rid + "-3").run(converse, "And now?", rid, 800)
+    [told] = third.run(converse, "And now?", rid, 800)
 
     assert f"refund-{rid}" in told
     assert (desk.statuses(rid), bank.payments()) == (["succeeded"], [(rid, 800)])

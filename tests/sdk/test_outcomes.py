@@ -5,12 +5,14 @@ import functools
 import multiprocessing
 import sqlite3
 import subprocess
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 import foureyes_sdk as sdk
+from tests.sdk.desk import eventually
 
 
 def decorated(function):
@@ -52,6 +54,32 @@ def test_a_tool_whose_inner_write_succeeded_did_have_an_effect(gate, desk, rid, 
         refund()
 
     assert desk.statuses(rid) == [status, "succeeded"]
+
+
+@pytest.mark.parametrize("handed", ["by the tool", "beforehand", "in a function", "to a sibling"])
+def test_a_write_in_a_thread_counts_for_the_tool_that_may_have_started_it(gate, desk, rid, handed):
+    pay, started = gate.tool(lambda amount: None, name="echo"), threading.Event()
+
+    @gate.tool(name="echo")
+    def refund():
+        started.set()
+        if handed == "to a sibling":
+            eventually(lambda: "succeeded" in desk.statuses(rid))
+        else:
+            late = {"beforehand": run, "in a function": lambda *call: request.run(*call)}
+            pool.submit(late.get(handed) or request.run, pay, 80).result()
+        raise sdk.NoEffect
+
+    with gate.request(rid) as request, ThreadPoolExecutor() as pool, pytest.raises(sdk.NoEffect):
+        run = request.run
+        if handed == "to a sibling":
+            refunding = pool.submit(request.run, refund)
+            started.wait(20)
+            pool.submit(request.run, pay, 80)
+            refunding.result()
+        refund()
+
+    assert desk.statuses(rid) == ["failed" if handed == "to a sibling" else "unknown", "succeeded"]
 
 
 def generator():

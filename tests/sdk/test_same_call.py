@@ -1,6 +1,7 @@
 """An action answers for one call alone, and that call always finds it again."""
 
 import asyncio
+import functools
 import itertools
 
 import pytest
@@ -101,13 +102,54 @@ def test_a_repeat_in_the_users_next_request_joins_the_waiting_call(
     gate, desk, rid, order, paid, approved_first
 ):
     refund = order("A").refund
-    first = gate.request(rid).run(pending, refund, 800)
+    first = gate.request(rid, on_behalf_of="raj").run(pending, refund, 800)
+    second = gate.request(rid + "-2", on_behalf_of="raj")
     if not approved_first:
-        assert gate.request(rid + "-2").run(pending, refund, 800).action.id == first.action.id
+        assert second.run(pending, refund, 800).action.id == first.action.id
     desk.approve(first.action.id)
 
-    assert gate.request(rid + "-2").run(refund, 800) == first.resume() == "A"
+    assert gate.request(second.id, on_behalf_of="raj").run(refund, 800) == first.resume() == "A"
     assert paid == ["A"]
+
+
+@pytest.mark.parametrize("next_request", [None, "", "-2"], ids=["same run", "rerun", "next"])
+@pytest.mark.parametrize("hidden_in", ["self", "a bound method", "ignore", "a closure"])
+def test_an_approval_is_not_used_on_something_that_foureyes_cannot_see(
+    gate, desk, rid, paid, hidden_in, next_request
+):
+    class Order:
+        def __init__(self, id):
+            self.id = id
+
+        def refund(self, note):
+            paid.append(self.id)
+
+    transfer = functools.partial(gate.tool, name="transfer")
+    refund = {
+        "self": lambda id: transfer(Order.refund)(Order(id), rid),
+        "a bound method": lambda id: transfer(Order(id).refund)(rid),
+        "ignore": lambda id: transfer(lambda id, note: paid.append(id), ignore=["id"])(id, rid),
+        "a closure": lambda id: transfer(lambda note: paid.append(id))(rid),
+    }[hidden_in]
+    first = gate.request(rid, on_behalf_of="raj")
+    second = first if next_request is None else gate.request(rid + next_request, on_behalf_of="raj")
+    desk.approve(first.run(pending, refund, "A").action.id)
+
+    with pytest.raises(sdk.Denied, match="give the tool a `business_id`"):
+        second.run(refund, "B")
+    first.run(refund, "A")
+
+    assert paid == ["A"]
+
+
+def test_only_a_named_user_joins_a_call_of_another_request(gate, desk, rid):
+    transfer = gate.tool(lambda note: "paid", name="transfer")
+    for user in (None, "raj"):
+        desk.approve(gate.request(rid, on_behalf_of=user).run(pending, transfer, rid).action.id)
+
+    with pytest.raises(sdk.Denied, match="on_behalf_of"):
+        gate.request(rid + "-2").run(transfer, rid)
+    assert gate.request(rid + "-2", on_behalf_of="raj").run(transfer, rid) == "paid"
 
 
 def test_a_twin_in_the_same_run_is_not_passed_off_as_paid(gate, desk, rid):
@@ -132,13 +174,19 @@ def test_a_twin_in_the_same_run_is_not_passed_off_as_paid(gate, desk, rid):
 def test_an_approved_call_is_claimed_on_todays_facts(gate, desk, rid, paid, how, fact, error):
     facts = {"frozen": False, "odd": False}
     withdraw = gate.tool(
-        lambda who, amount: paid.append(amount), name="withdraw", facts=lambda: facts
+        lambda who, amount: paid.append(amount),
+        name="withdraw",
+        facts=lambda: facts,
+        business_id=lambda who: who,
     )
-    waiting = gate.request(rid).run(pending, withdraw, rid, 800)
+    waiting = gate.request(rid, on_behalf_of="raj").run(pending, withdraw, rid, 800)
     desk.approve(waiting.action.id, **({"amount": 700} if "edit" in how else {}))
     facts[fact] = True
 
-    with gate.request(rid + "-2" * (how == "next request")), pytest.raises(error):
+    with (
+        gate.request(rid + "-2" * (how == "next request"), on_behalf_of="raj"),
+        pytest.raises(error),
+    ):
         waiting.resume() if how == "resume" else withdraw(rid, 800)
 
     assert paid == []

@@ -81,18 +81,35 @@ def test_a_child_that_a_tool_forks_leaves_and_reports_nothing(desk, rid, agent_e
     assert len(desk.notes(rid, "step")) == 2
 
 
-def test_a_task_that_outlives_its_request_stops_when_another_users_opens(gate, rid):
+def test_a_task_that_outlives_its_request_makes_no_call_but_may_resume_one(gate, desk, rid):
     @gate.tool
-    async def echo():
+    async def transfer(order):
         return sdk.current_action().on_behalf_of
 
     async def run():
         with gate.request(rid, on_behalf_of="raj"):
-            late = asyncio.create_task(echo())
-        assert await late == "raj"
-        with gate.request(rid + "-2", on_behalf_of="raj"):
-            worker = asyncio.create_task(echo())
-        with gate.request(rid + "-3", on_behalf_of="ana"), pytest.raises(sdk.UsageError):
+            with pytest.raises(sdk.Pending) as waiting:
+                await transfer(rid)
+            desk.approve(waiting.value.action.id)
+            worker, resumed = map(asyncio.create_task, [transfer("?"), waiting.value.resume()])
+        with pytest.raises(sdk.UsageError, match="outlived"):
             await worker
+        assert await resumed == "raj"
 
     asyncio.run(run())
+
+
+def test_a_task_may_outlive_a_tool_while_the_request_is_open(gate, rid):
+    tasks = []
+
+    @gate.tool
+    async def echo(depth):
+        if depth:
+            tasks.append(asyncio.create_task(echo(depth - 1)))
+        return depth
+
+    async def run():
+        await echo(1)
+        return await tasks[0]
+
+    assert gate.request(rid).run(asyncio.run, run()) == 0

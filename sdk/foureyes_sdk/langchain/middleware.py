@@ -110,7 +110,9 @@ class FourEyes(AgentMiddleware[Any, Any]):
             place, twin = _place(request)
             parts = [*place, twin, asked["name"], asked["args"]]
             key = self._adapter.key(context, _thread_id() or context.id, parts)
-            call = await self._adapter.call(channel, context, asked["name"], arguments, key)
+            call = await self._adapter.call(
+                channel, context, asked["name"], arguments, key, context=request.runtime.context
+            )
             outcome = await self._adapter.govern(channel, call, run, place)
         except Pending as pending:
             # A resume value is only a wake-up. Use up those already given, then pause.

@@ -122,7 +122,7 @@ class _Governed:
         self.tool.on_invoke_tool = self._invoke
 
     async def call(
-        self, text: str, call_id: str, history: list[Any]
+        self, text: str, call_id: str, history: list[Any], context: object = None
     ) -> tuple[Call, Place, Action | None]:
         """The call, its place, and its action if `_needs_approval` has only just proposed it."""
         try:
@@ -143,7 +143,9 @@ class _Governed:
         call, action = self._just_decided.take((request, key)) or (None, None)
         if call is None:
             arguments = with_defaults(asked, self.original.params_json_schema)
-            call = await adapter.call(adapter.gate.link.on_loop(), request, name, arguments, key)
+            call = await adapter.call(
+                adapter.gate.link.on_loop(), request, name, arguments, key, context=context
+            )
         return call, place, action
 
     async def _needs_approval(
@@ -151,7 +153,9 @@ class _Governed:
     ) -> bool:
         channel, wait_seconds = self._adapter.gate.link.on_loop(), self._adapter.wait_seconds
         try:
-            call, _, _ = await self.call(json.dumps(arguments), call_id, context.turn_input)
+            call, _, _ = await self.call(
+                json.dumps(arguments), call_id, context.turn_input, context.context
+            )
             action = first = await admission.propose(channel, replace(call))
         except InvalidCall:
             return False  # _invoke meets the same error and tells the model.
@@ -181,7 +185,9 @@ class _Governed:
 
         try:
             history = context.turn_input
-            call, place, decided = await self.call(arguments, context.tool_call_id, history)
+            call, place, decided = await self.call(
+                arguments, context.tool_call_id, history, context.context
+            )
             if decided is not None and decided.status == "denied":
                 return decided.message
             channel = self._adapter.gate.link.on_loop()
