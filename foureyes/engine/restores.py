@@ -72,6 +72,17 @@ def require_nothing_lost(log: Log, signed: Sequence[Checkpoint]) -> None:
             raise Diverged(lost, last.seq)
 
 
+def require_accepted(log: Log) -> None:
+    """Until an admin accepts a restore, lost claims and legal holds may still be missing."""
+    if any(last.type == RestoreDetected.TYPE for last in _restore_events(log)[-1:]):
+        raise Conflict(
+            "restore_not_accepted",
+            "The database has lost events, and nobody has accepted that yet. Cancel the actions "
+            "that already ran, and place the lost legal holds again. Then have an admin run "
+            "`foureyes checkpoint --accept-restore REASON`.",
+        )
+
+
 def stops_before(log: Log, size: int) -> int:
     """The number of the last stop among the first `size` events, or 0."""
     stops = (each for each in _restore_events(log) if each.type == RestoreDetected.TYPE)
@@ -89,7 +100,7 @@ def stop_tenant(transaction: Transaction, diverged: Diverged, lost_stops: int = 
 
 
 def stop_tenant_once(transaction: Transaction, diverged: Diverged) -> None:
-    """Once for each origin, however many signers notice it, so that a person can lift the hold."""
+    """Once for each origin, however many signers notice it."""
     origins = {each.data["origin"] for each in _restore_events(transaction.log)}
     if diverged.signed.origin not in origins:
         stop_tenant(transaction, diverged)

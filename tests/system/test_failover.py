@@ -168,13 +168,13 @@ def test_each_restore_stops_once_and_every_server_carries_on(desk, elsewhere, to
 def test_a_second_restore_stops_although_the_first_was_never_accepted(desk):
     action = approved(desk)
 
-    for _ in range(2):
+    for number in (1, 2):
         backup = Moment(desk.site)
-        assert desk.claim(action)["execute"]
+        desk.cancel(action)
         backup.go_back()
 
         assert desk.claim(action).get("refused") == "held"
-        desk.lift(*stops(desk))
+        assert len(stops(desk)) == number
 
 
 @pytest.mark.parametrize("committed", [True, False])

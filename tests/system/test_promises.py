@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 )
 
 from authz.terms import CAPS, TIERS
+from foureyes.service.audit.checkpoints import Acceptance, accept_restore
 from foureyes.service.installation.rebuild import rebuild
 from tests.support.desk import Desk, derived_tables
 from tests.support.time_travel import Moment
@@ -219,6 +220,8 @@ class Promises(RuleBasedStateMachine):
         self.desk.site.write(lambda transaction: None)
         for hold in self.desk.holds():
             if hold["placed_by"] == "system:restore":
+                site = self.desk.site
+                accept_restore(site.service, site.operator, Acceptance(reason="A drill"))
                 self.desk.lift(hold)
         # The log has forgotten the newer actions, but the bundle still offers their ids.
         self.forgotten = self.forgotten | self.known

@@ -11,6 +11,7 @@ from pydantic import Field
 from approvals import commands
 from approvals.action import Action
 from authz.tokens import Caller
+from foureyes.engine.restores import require_accepted
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Unavailable
 from foureyes.service.actions.lifecycle import act
@@ -71,6 +72,7 @@ def erase_now(service: Service, caller: Caller, wanted: ErasureInput) -> Plan:
 
 def as_shown(transaction: Transaction, wanted: ErasureInput) -> Survey:
     """Raises `Conflict` if the erasure is blocked, or is no longer that of the caller's dry run."""
+    require_accepted(transaction.log)
     found = survey(transaction, wanted)
     found.require_unblocked()
     if wanted.digest not in (None, found.plan["digest"]):
@@ -115,6 +117,7 @@ def _erase(
     reason: str,
     change: Action | None = None,
 ) -> Plan:
+    require_accepted(transaction.log)
     found.require_unblocked()
     for action in found.to_cancel:
         act(transaction, action, commands.Cancel(transaction.caller))

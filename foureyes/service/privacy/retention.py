@@ -11,8 +11,9 @@ from sqlalchemy import func, select
 
 from approvals.action import OPEN
 from foureyes.engine.reader import Reader
+from foureyes.engine.restores import require_accepted
 from foureyes.engine.transaction import Transaction
-from foureyes.errors import Unavailable
+from foureyes.errors import Conflict, Unavailable
 from foureyes.service.audit.settings import EvidenceSettings
 from foureyes.service.privacy.erasure import MAX_SEQS_IN_EVENT, remove
 from foureyes.service.privacy.legal_holds import protected
@@ -52,7 +53,10 @@ async def retain(service: Service, tenant: str, age: timedelta) -> int:
         if not batch:
             return erased
         seqs = [seq for seq in batch if seq not in kept]
-        count = await service.submit(caller, partial(_erase_old, seqs=seqs, age=age, held=held))
+        try:
+            count = await service.submit(caller, partial(_erase_old, seqs=seqs, age=age, held=held))
+        except Conflict:  # A restore is not accepted yet. A later pass carries on.
+            return erased
         if count is None:
             held, kept = await service.query(caller, _protection)
             continue
@@ -77,6 +81,7 @@ def _erase_old(
     transaction: Transaction, seqs: list[int], age: timedelta, held: dict[str, int]
 ) -> int | None:
     """None if the legal holds are no longer `held`, so that the batch must be chosen again."""
+    require_accepted(transaction.log)
     if legal_holds(transaction.workspace) != held:
         return None
     finished = _finished(transaction, with_payloads(transaction.log, seqs), transaction.now - age)

@@ -9,6 +9,7 @@ from approvals.action import Action
 from approvals.commands import Lapse
 from authz.autonomy import Hold
 from authz.terms import BUILT_IN_PREFIX, TIERS, Cap, is_name
+from foureyes.engine import restores
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, suggestion
@@ -62,6 +63,8 @@ def lift_hold(transaction: Transaction, lifted_id: str) -> HoldView:
         raise Forbidden("not_a_person", "Only a person may lift a hold. Use a user's token.")
     for hold in transaction.in_force.holds:
         if hold.id == lifted_id:
+            if hold.placed_by == restores.ACTOR:
+                restores.require_accepted(transaction.log)
             late = approved_past_deadline(transaction.workspace, transaction.now)
             # First, so that a deadline that has only just passed is still judged under the hold.
             _apply_deadlines(transaction, late)

@@ -12,6 +12,7 @@ from foureyes.service.audit.checkpoints import Acceptance, accept_restore, check
 from foureyes.service.audit.signing_keys import retire_keys, rotate_key
 from foureyes.service.rollout.holds import lift_hold, list_holds
 from ledger.checkpoint import Checkpoint
+from tests.service.privacy.test_erasure import retained
 from tests.support.desk import Desk
 from tests.support.pages import shell, snippets
 from tests.support.postgres import binaries
@@ -91,6 +92,26 @@ def test_a_server_stops_a_restored_tenant_before_its_first_request(restored):
     assert ada.post("/v1/checkpoints").http == 201
 
 
+def test_nothing_is_lifted_or_erased_until_the_restore_is_accepted(restored):
+    site = restored.site
+    restored.note("kept", "intent", "Perhaps under a lost legal hold")
+    [hold] = restored.ask(list_holds)
+    site.clock.skip(days=40)
+
+    def lift():
+        site.write(lambda transaction: lift_hold(transaction, hold["id"]))
+
+    for step in (lift, lambda: restored.erase(request_id="kept")):
+        with pytest.raises(Conflict, match="--accept-restore"):
+            step()
+    assert retained(restored, 30) == 0
+
+    accept_restore(site.service, site.operator, Acceptance(reason="Disk"))
+    lift()
+    assert "Erased 1 payload" in site.cli("erase", "--request-id", "kept", "--reason", "t").stdout
+    assert retained(restored, 30)
+
+
 def test_a_forked_log_is_never_signed_and_is_stopped_once(restored, tmp_path):
     with closing(restored.site.elsewhere(tmp_path / "home")) as unaware:
         for number in range(3):
@@ -101,11 +122,10 @@ def test_a_forked_log_is_never_signed_and_is_stopped_once(restored, tmp_path):
 
     [hold] = restored.ask(list_holds)
     assert "does not hold the" in hold["reason"]
-    restored.site.write(lambda transaction: lift_hold(transaction, hold["id"]))
     for sign in (restored.checkpoint, restored.export):
         with pytest.raises(Conflict, match="No checkpoint is signed"):
             sign()
-    assert restored.ask(list_holds) == []
+    assert restored.ask(list_holds) == [hold]
     assert "server's home" in problem(restored.verify())[1]
 
 
