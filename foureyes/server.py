@@ -29,6 +29,7 @@ from foureyes.job_pipe import STALL_SECONDS
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.actions.sweeper import sweep_forever
 from foureyes.service.audit.checkpoints import check_for_restore, checkpoint_forever
+from foureyes.service.installation.identity import mark_as_served
 from foureyes.service.installation.key_check import check_keys
 from foureyes.service.privacy.retention import retain_forever
 from foureyes.service.service import Service
@@ -117,6 +118,8 @@ def _application(service: Service) -> ASGIApp:
         logging.shutdown()
 
     app = create_app(service, lifespan)
+    with explained():
+        app.state.identity = mark_as_served(service.settings)
     mount_dashboard(app, service)
     return Entrance(app)
 

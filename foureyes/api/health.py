@@ -15,9 +15,9 @@ router = APIRouter(tags=["health"])
 
 
 @router.get("/healthz", response_model=dict[str, str], openapi_extra={"security": []})
-async def healthz() -> Json:
+async def healthz(request: Request) -> Json:
     """The process is up."""
-    return Json({"status": "ok"})
+    return Json({"status": "ok"}, headers=request.app.state.identity)
 
 
 @router.get(

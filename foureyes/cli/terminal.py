@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 MAX_TEXT_FILE_BYTES = 16 << 20
 
-_THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)")
-
 Result = TypeVar("Result")
 Tenant = Annotated[str, typer.Option(envvar="FOUREYES_TENANT", help="The tenant to work on.")]
 Port = Annotated[
@@ -42,25 +40,30 @@ def connected(tenant: str) -> Iterator[tuple["Service", "Caller"]]:
     if url := os.environ.get("FOUREYES_URL"):
         _require_installation(settings, url)
     with closing(Service(settings)) as service:
+        if url:
+            tell(f"Working on {service.database.name}.")
         yield service, caller
 
 
 def _require_installation(settings: "Settings", url: str) -> None:
-    """Refuses to make a database for someone who names a server, and so expects to reach it."""
+    """Someone who names a server expects to reach its database, and no new or stray one."""
+    from foureyes.service.installation.identity import is_served_at
     from foureyes.service.storage import sqlite_file
 
     if (file := sqlite_file(settings)) is None:
         return
     if not file.exists():
-        raise Invalid(
-            "no_installation",
-            "Nothing was done. FOUREYES_URL is set, but this command does not call a server: it "
-            f"works on the database, and there is none at {file}. Run it on the server, set "
-            "FOUREYES_DATABASE_URL to the server's database, or use the HTTP API. To start a new "
-            "installation here, unset FOUREYES_URL.",
-        )
-    if not _THIS_MACHINE.match(url) and url.rstrip("/") != (settings.public_url or "").rstrip("/"):
-        tell(f"warning: this command works on {file}, and does not call FOUREYES_URL.")
+        cause = f"there is none at {file}"
+    elif settings.database_url or is_served_at(url, file, settings.public_url):
+        return
+    else:
+        cause = f"{file} is not known to be that server's"
+    raise Invalid(
+        "no_installation",
+        "Nothing was done. FOUREYES_URL is set, but this command works on the database, and "
+        f"{cause}. Run it on the server, set FOUREYES_DATABASE_URL to the server's database, or "
+        "use the HTTP API. To work on an installation here, unset FOUREYES_URL.",
+    )
 
 
 def write(tenant: str, command: Callable[["Transaction"], Result]) -> Result:

@@ -241,6 +241,26 @@ def test_a_server_address_is_not_answered_with_a_new_database(sqlite_tenant, tmp
     assert not (tmp_path / "ci").exists()
 
 
+def test_a_server_address_is_not_answered_with_a_stray_database(new_site):
+    with closing(new_site("sqlite")) as real, closing(new_site("sqlite")) as stray:
+        for site in (real, stray):
+            site.apply()
+        url = real.serve().url
+
+        def hold(site):
+            here = {"FOUREYES_URL": url, "FOUREYES_DATABASE_URL": ""}
+            return site.cli("hold", "place", "--reason", "drill", check=False, **here)
+
+        never_served = hold(stray)
+        stray.serve().kill()
+        for run in (never_served, hold(stray)):
+            assert run.returncode == 1 and "not known to be that server's" in run.stderr
+        while_up = hold(real)
+        real.servers[0].kill()
+        for run in (while_up, hold(real)):
+            assert run.returncode == 0 and str(real.home) in run.stderr
+
+
 def test_a_policy_is_not_applied_over_a_version_that_its_author_has_not_seen(sqlite_tenant):
     sqlite_tenant.apply(POLICY + "# A colleague's change.\n")
 
