@@ -8,12 +8,13 @@ from sqlalchemy import Select, Table, func, select, true
 from approvals.action import OPEN, Action
 from authz.ids import folded, person
 from authz.scope import Scope
+from ledger.bulk import json_list, listed
 from ledger.envelope import Envelope, decode_envelope, to_micros
 from ledger.schema import events
 from projections.action_rows import read_actions
 from projections.filters import ActionFilter, Criteria, EventFilter, Facets, QueueFilter, place_of
 from projections.planning import FEW, Search, has_link
-from projections.schema import actions
+from projections.schema import actions, links
 from projections.visibility import (
     ITS_ACTION,
     Condition,
@@ -36,6 +37,21 @@ def find_actions(workspace: Workspace, scope: Scope, wanted: ActionFilter) -> li
     rows = action_search(workspace, scope, wanted).page(*_paging(wanted))
     found = read_actions(workspace.log, [outline for _, outline in rows])
     return [Found(action, str(action.seq)) for action in found]
+
+
+def ids_used_by_others(workspace: Workspace, action: Action, ids: list[str]) -> list[str]:
+    """Those of the folded ids that another call of its tool names, found with one statement."""
+    wanted, tenant = listed(workspace.connection.dialect.name, "ids"), workspace.tenant
+    tool = select(actions.c.tool).where(actions.c.tenant == tenant, actions.c.seq == links.c.seq)
+    use = select(true()).where(
+        links.c.tenant == tenant,
+        links.c.kind == "id",
+        links.c.value == wanted.c.value,
+        links.c.seq != action.seq,
+        tool.correlate(links).scalar_subquery() == action.tool,
+    )
+    query = select(wanted.c.value).where(use.limit(1).correlate(wanted).scalar_subquery())
+    return list(workspace.connection.scalars(query, {"ids": json_list(ids)}))
 
 
 def find_uses(

@@ -91,6 +91,17 @@ def test_an_edit_stays_open_until_it_is_sent_or_discarded(people, desk, bot, the
     assert bot.read(action)["votes"] == []
 
 
+def test_an_action_with_an_unsent_edit_cannot_be_approved_among_several(people, desk, bot):
+    page = people.sign_in(desk, "mei", path(refund(bot, amount=900)))
+    begin_edit(page, "400")
+    page.goto("/")
+    page.get_by_label("Select all").check()
+    press(page, "Approve…")
+
+    expect(page.get_by_text("an edit of this action that you have not sent")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve 1 action")).to_be_disabled()
+
+
 def test_an_amount_that_rose_is_pointed_out_to_the_editor_and_the_next_voter(people, desk, bot):
     action = refund(bot, amount=900)
     mei = people.sign_in(desk, "mei", path(action))

@@ -9,6 +9,10 @@ from tests.dashboard.people import hidden_fields, path, refund, words
 from tests.support.site import POLICY
 
 CHANGES = {
+    "The user has written again": lambda site, action: site.client("agent:bot").post(
+        "/v1/events",
+        events=[{"id": "n", "type": "intent", "request_id": action["request_id"], "body": "STOP"}],
+    ),
     "A possible duplicate has": lambda site, _: refund(site.client("agent:bot"), "a1"),
     "Its arguments have changed": lambda site, action: site.client("user:mei").vote(
         action, arguments={"order_id": "A1", "amount": 9000}
@@ -137,7 +141,7 @@ def test_an_empty_list_does_not_say_that_nothing_waits_while_an_outcome_does(des
 def test_a_duplicate_on_any_of_a_list_of_orders_is_shown_behind_many_retries(desk, bot, session):
     tool = "tools:\n  ship: {risk: high, business_id: args.orders}\n"
     desk.apply(POLICY.replace("tools:\n", tool, 1))
-    first = bot.propose("ship", {"orders": ["A", "B"]})
+    first = bot.propose("ship", {"orders": [*(f"A{n}" for n in range(30)), "B"]})
     bot.propose("ship", {"orders": ["C", "b"]})
     retries = [bot.propose("ship", {"orders": ["C", "b"]}) for _ in range(MAX_NEIGHBOURS + 1)]
     assert {each["status"] for each in retries} == {"denied"}

@@ -11,7 +11,7 @@ const isTyped = (field) => field.value !== untouched(field);
   const fields = (within) => [...(within?.querySelectorAll("[data-draft]") ?? [])];
   const edit = () => document.querySelector("[data-edit]");
   const name = `${person} ${holder?.dataset.draftOf}`;
-  const kept = () => JSON.parse(sessionStorage.getItem(name) ?? "{}");
+  const kept = (under = name) => JSON.parse(sessionStorage.getItem(under) ?? "{}");
 
   function keep() {
     const draft = kept();
@@ -37,6 +37,16 @@ const isTyped = (field) => field.value !== untouched(field);
   });
 
   // Someone who has typed a smaller amount must not find the button that approves the old one.
+  addEventListener("pageshow", () => {
+    const warnings = [...document.querySelectorAll("[data-unsent-edit]")];
+    for (const warning of warnings) {
+      const typed = Object.keys(kept(`${person} ${warning.dataset.unsentEdit}`));
+      warning.hidden = !typed.some((key) => key.startsWith("field."));
+    }
+    const first = warnings.find((warning) => !warning.hidden);
+    if (warnings.length) holder.querySelector("button.good").disabled = Boolean(first);
+    first?.scrollIntoView({ block: "center" });
+  });
   holder?.addEventListener("toggle", ({ target }) => {
     if (!holder.querySelector(".choice[open]") && fields(edit()).some(isTyped)) edit().open = true;
     if (target !== edit() || !target.open) return;

@@ -11,12 +11,11 @@ from foureyes.errors import NotFound
 from foureyes.service.actions.queries import list_actions
 from foureyes.service.views import ActionView, EventView, action_view, event_page
 from projections.filters import ActionFilter
-from projections.search import find_uses
+from projections.search import find_uses, ids_used_by_others
 from projections.traces import find_intents
 
 MAX_NEIGHBOURS = 20
 MAX_INTENTS = 5
-MAX_IDS_SEARCHED = 20
 
 
 def intents(reader: Reader, action: Action) -> list[EventView]:
@@ -48,7 +47,7 @@ def duplicates(reader: Reader, action: Action) -> list[ActionView]:
 def _on_the_same_ids(reader: Reader, action: Action) -> Iterator[Action]:
     if action.decision.risk == "read" or action.tool in BUILT_IN_TOOLS:
         return
-    for any_id in business_ids(action)[:MAX_IDS_SEARCHED]:
+    for any_id in ids_used_by_others(reader.workspace, action, business_ids(action)):
         for other in find_uses(reader.workspace, reader.scope, action.tool, any_id, MAX_NEIGHBOURS):
             if reader.current(other).status != "expired" and any_id in business_ids(other):
                 yield other

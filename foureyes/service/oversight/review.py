@@ -10,7 +10,7 @@ from authz.ids import person
 from authz.policy import Policy
 from foureyes.engine.reader import Reader
 from foureyes.service.actions.queries import list_events
-from foureyes.service.oversight.neighbours import intents, neighbours
+from foureyes.service.oversight.neighbours import neighbours
 from foureyes.service.oversight.shown import Shown, shown
 from foureyes.service.views import ActionView, EventView, action_view
 from projections import search
@@ -43,7 +43,6 @@ class Review(NamedTuple):
     first_facts: dict[str, Any] | None
     voters_left: list[str]
     """The people and groups named in the policy whose vote would still count."""
-    intents: list[EventView]
     neighbours: list[ActionView]
     """Other actions on its business ids, newest first."""
     more_neighbours: bool
@@ -51,6 +50,10 @@ class Review(NamedTuple):
     @property
     def action(self) -> ActionView:
         return self.shown.action
+
+    @property
+    def intents(self) -> list[EventView]:
+        return self.shown.intents
 
 
 def count_queues(reader: Reader) -> dict[str, int]:
@@ -91,7 +94,6 @@ def review(reader: Reader, action_id: str) -> Review:
         _edits(reader, action),
         (reader.payload(action.seq) or {}).get("facts"),
         _voters_left(reader.policy, action, now.action),
-        intents(reader, action),
         *neighbours(reader, action),
     )
 

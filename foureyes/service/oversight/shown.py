@@ -17,8 +17,8 @@ from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Refusal
 from foureyes.service.oversight.changes import Decide
-from foureyes.service.oversight.neighbours import duplicates
-from foureyes.service.views import ActionView, action_view
+from foureyes.service.oversight.neighbours import duplicates, intents
+from foureyes.service.views import ActionView, EventView, action_view
 from ledger import codec
 
 Choice = commands.Vote | commands.Resolve | commands.Cancel
@@ -32,6 +32,7 @@ class Shown(NamedTuple):
     """
 
     action: ActionView
+    intents: list[EventView]
     duplicates: list[ActionView]
     held: bool
     """A hold would keep it from running, even if it were approved."""
@@ -64,6 +65,8 @@ class Shown(NamedTuple):
                 (each["id"], each["revision"], _COURSE.get(each["status"], "off"))
                 for each in self.duplicates
             ),
+            # Only for a vote: a user who writes "stop" must not delay a cancellation.
+            "intents": action["status"] == "pending" and [each["seq"] for each in self.intents],
             "hold": self.held,
             "policy": self.replaces,
             "result": action["result"],
@@ -85,7 +88,7 @@ def shown(reader: Reader, action: Action) -> Shown:
     pending, control = view["status"] == "pending", reader.in_force
     held = bool(holds_against(action, control.holds, reviewed=True)) if pending else view["held"]
     replaces = control.policy_version if pending and action.tool == APPLY_POLICY else None
-    return Shown(view, duplicates(reader, action), held, replaces)
+    return Shown(view, intents(reader, action), duplicates(reader, action), held, replaces)
 
 
 def require_unchanged(now: Shown, stamp: str) -> None:
