@@ -131,8 +131,8 @@ class _Rules:
         other_business = {entry for entry in request if entry.all_ids}.difference(leads)
         # Staff who serve this end user may serve others in the same request.
         is_shared = bool(wanted and not own and other_business)
-        # An agent with business of its own here may have the same request id only by accident.
-        strangers = {entry.owner for entry in other_business} - {entry.owner for entry in leads}
+        # Another agent may have the same request id only by accident.
+        agents = {entry.owner for entry in leads}
         for entry in request:
             if entry.user is not None and entry.user not in joined:
                 continue
@@ -144,7 +144,7 @@ class _Rules:
                 belongs |= self.every_note and not several
             if not belongs:
                 is_taken = "other_ids" in self.include
-            elif is_shared or (entry.user is None and (several or entry.owner in strangers)):
+            elif is_shared or (entry.user is None and (several or entry.owner not in agents)):
                 is_taken = "unnamed" in self.include
             else:
                 is_taken = True

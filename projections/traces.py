@@ -39,11 +39,19 @@ def find_intents(
     workspace: Workspace, scope: Scope, action: Action, most: int
 ) -> list[Found[Envelope]]:
     """What the action's end user asked for in its request, newest first."""
-    user = action.on_behalf_of or workspace.get(REQUESTS, folded(action.request_id)).only_user
+    user = action.on_behalf_of
+    only_user = workspace.get(REQUESTS, folded(action.request_id)).only_user
     search = event_search(workspace, scope, Criteria(request_id=action.request_id))
     search.equal(type="intent")
     named = events.c.on_behalf_of.concat("")
-    search.checks.append(named.is_(None) | (named == person(user)) if user else named.is_(None))
+    # Another agent may have the same request id only by accident, so both must name the user.
+    its_own = events.c.owner.concat("") == action.owner
+    theirs = its_own & named.is_(None)
+    if user:
+        theirs |= named == person(user)
+    elif only_user:
+        theirs |= its_own & (named == person(only_user))
+    search.checks.append(theirs)
     rows = search.page(most, descending=True)
     return [Found(decode_envelope(text), str(seq)) for seq, text in rows]
 

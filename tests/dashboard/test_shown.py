@@ -70,6 +70,17 @@ def test_the_bulk_confirmation_shows_the_request_the_reason_the_facts_and_the_vo
         assert said in page
 
 
+def test_another_agents_intent_is_her_request_only_if_it_names_her(desk, bot, session):
+    intent = {"type": "intent", "request_id": "r"}
+    guest = intent | {"id": "a", "body": "A guest's secret."}
+    hers = intent | {"id": "b", "body": "Ann's kettle.", "on_behalf_of": "ann"}
+    desk.client("agent:other").post("/v1/events", events=[guest, hers])
+
+    page = words(session(desk, "sam").get(path(refund(bot, request_id="r", on_behalf_of="ann"))))
+
+    assert "kettle" in page and "secret" not in page
+
+
 def test_the_outcome_of_several_names_what_still_waits_and_what_was_refused(desk, bot, session):
     omar = session(desk, "omar")
     large, taken = refund(bot, "A1", 800), refund(bot, "A2", 80)

@@ -56,6 +56,16 @@ def test_the_other_customers_of_a_nightly_request_keep_everything(story, target)
     assert kept(story, *lee, *max_, "for-all") == [*lee, *max_] and story.verify()["ok"]
 
 
+def test_another_agents_guest_in_a_shared_request_id_is_left_and_offered(story):
+    kim = serve(story, "kim", "K1", "1")
+    story.propose("get_order", {"email": "guest-found"}, "1", agent="agent:other")
+
+    assert left(story.erase(user="kim")) == {"unnamed": ["1"]}
+    assert kept(story, *kim, "guest-found") == ["guest-found"]
+    story.erase(user="kim", include=["unnamed"])
+    assert kept(story, "guest-found") == []
+
+
 def test_a_request_of_several_customers_goes_only_when_told(story):
     words = serve(story, "kim", "K1") + serve(story, "lee", "L1")
 
