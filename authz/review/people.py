@@ -27,6 +27,7 @@ def people_remarks(policy: Policy) -> Iterator[Remark]:
     headcounts = _headcounts(policy)
     yield from _admins(policy, headcounts)
     yield from _idle_roles(policy)
+    yield from _misspelt_members(policy)
     yield from _unreachable_quorums(policy, headcounts)
 
 
@@ -73,6 +74,20 @@ def _idle_roles(policy: Policy) -> Iterator[Remark]:
                 if not _matches_any(pattern, tools):
                     message = f"{pattern!r} matches no tool.{_closest(pattern, tools)}"
                     yield warning(("roles", name, key, index), message)
+
+
+def _misspelt_members(policy: Policy) -> Iterator[Remark]:
+    """A member that is there only to be denied, and is nearly the name of another."""
+    file = policy.file
+    for member, given in file.members.items():
+        kind, _, name = member.partition(":")
+        roles = [file.roles[each] for each in policy.permissions.with_inherited(given)]
+        if not any(role.deny for role in roles) or any(role.call for role in roles):
+            continue
+        known = [*file.members, *(f"agent:{each}" for each in file.rollout)]
+        others = {each.partition(":")[2] for each in known if each.startswith(f"{kind}:")}
+        if hint := suggestion(name, others - {name}, 0.75):
+            yield warning(("members", member), f"its `deny` binds only this exact name.{hint}")
 
 
 def _unreachable_quorums(policy: Policy, headcounts: Counter[Roles]) -> Iterator[Remark]:

@@ -115,6 +115,7 @@ def test_a_mistake_refuses_a_new_policy_and_is_a_warning_in_a_stored_one(old, ne
         ("grants: [admin]", "grants: []", "no person has the admin grant"),
         (": [caller]", ": [caller, admin]", "an agent never gets"),
         (": [caller]", ': []\n  "group:x": [caller]\n  "agent:*": [none]', "binds nobody"),
+        ("members:", '  shut: {deny: [look]}\nmembers:\n  "agent:support-bto": [shut]', "-bot'?"),
         ("business_id: args.order_id", "", "has no `business_id`"),
         ("editable: [amount]", "editable: [amout]", "Did you mean 'amount'?"),
         ("tools: {}", "tools: {cancel_order: {tier: read_only, percent: 10}}", "other 90%"),
