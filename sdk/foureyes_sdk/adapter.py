@@ -13,6 +13,7 @@ from foureyes_sdk.channel import Channel
 from foureyes_sdk.client import Client, NoteFields
 from foureyes_sdk.errors import ActionError, InvalidCall, Unknown, UsageError
 from foureyes_sdk.execution import Ran, Runner
+from foureyes_sdk.memory import MAX_REMEMBERED
 from foureyes_sdk.request import Request, Scope
 from foureyes_sdk.signatures import Lookup
 from foureyes_sdk.tools import error_types, seconds
@@ -89,7 +90,8 @@ class Adapter:
         key = self.gate.key(*parts)
         if outer := Scope.innermost_tool():  # Each run of a sub-agent may number its calls anew.
             key = self.gate.key(outer.key, key)
-        while key in request.spent_keys:
+        turns = self._turns(request)
+        while key in request.spent_keys or key in turns.spent_keys:
             key = self.gate.key(key)
         return key
 
@@ -127,7 +129,7 @@ class Adapter:
         request, key = call.request, call.key
         action = await admission.admit(channel, call, self.wait_seconds)
         if place is not None:
-            _note_answer(request, place, key)
+            self._turns(request).note_answer(request, place, key, is_new=action.execute)
         if not action.execute:
             return Outcome(action, None, execution.stored_result(action))
         # Governed calls inside the tool are counted from zero each time that it runs.
@@ -142,6 +144,9 @@ class Adapter:
             raise Unknown(action, f"{STOPPED_MIDWAY} {error}") from error
         return Outcome(action, ran)
 
+    def _turns(self, request: Request) -> "_Turns":
+        return _turns_of(self.gate.key(request.id, request.on_behalf_of))
+
     def record_model_call(
         self, request: Request, started: float, **fields: Unpack[NoteFields]
     ) -> None:
@@ -151,15 +156,31 @@ class Adapter:
         self.gate.note("model_call", request=request, **fields)
 
 
-def _note_answer(request: Request, place: Place, key: str) -> None:
-    """Spend the key of an earlier call whose place a later prompt's call has taken.
+class _Turns:
+    """What this process has seen of one end user's request id, however often it was opened."""
 
-    Where no history is kept, that is the only sign that the earlier call, made again, is wanted.
-    """
-    prompt, earlier = request.answered.get(place[1:], (place.prompt, key))
-    if prompt != place.prompt and earlier != key:
-        request.spent_keys.add(earlier)
-    request.answered[place[1:]] = (place.prompt, key)
+    def __init__(self) -> None:
+        self.spent_keys: set[str] = set()
+        self._answered: dict[object, tuple[str, str, Request]] = {}
+
+    def note_answer(self, request: Request, place: Place, key: str, *, is_new: bool) -> None:
+        """Spend the key of an earlier call whose place a later prompt's call has taken.
+
+        Where no history is kept, that is the only sign that the earlier call, made again, is
+        wanted. Turns within one opening spend it only there, so that a re-run finds them all.
+        """
+        prompt, earlier, opening = self._answered.get(place[1:], (place.prompt, key, request))
+        if prompt != place.prompt and earlier != key:
+            if opening is request:
+                request.spent_keys.add(earlier)
+            elif is_new:
+                self.spent_keys.add(earlier)
+        self._answered[place[1:]] = (place.prompt, key, request)
+
+
+@functools.lru_cache(maxsize=MAX_REMEMBERED)
+def _turns_of(request_and_user: str) -> _Turns:
+    return _Turns()
 
 
 def with_defaults(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:

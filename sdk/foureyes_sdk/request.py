@@ -43,8 +43,6 @@ class Request:
         self.related_ids = related_ids
         self.callback_url = callback_url
         self.notes_sent: Future[None] | None = None
-        self.answered: dict[object, tuple[str, str]] = {}
-        """For each id that a model gave a call: the prompt and key of the last call answered."""
         self.spent_keys: set[str] = set()
         self._lock = threading.Lock()
         self._counts: dict[object, int] = {}

@@ -157,6 +157,21 @@ def test_a_call_made_again_after_another_in_its_place_is_reviewed(converse, gate
     assert desk.statuses(rid) == ["succeeded", "succeeded", "pending"]
 
 
+def test_turns_that_each_open_the_request_are_told_apart_too(converse, gate, desk, rid):
+    for prompt in ("Open", "Close", "Open"):
+        gate.request(rid).run(converse, prompt, rid + prompt, 80)
+
+    assert desk.statuses(rid) == ["succeeded", "succeeded", "pending"]
+
+
+def test_a_rerun_of_two_turns_repeats_neither(converse, gate, desk, rid):
+    for _ in range(2):
+        with gate.request(rid):
+            assert converse("Open", rid + "a", 80) and converse("Close", rid + "b", 80)
+
+    assert desk.statuses(rid) == ["succeeded", "succeeded"]
+
+
 def test_a_repeat_after_the_user_writes_again_joins_the_waiting_call(converse, gate, desk, rid):
     first, second, third = (gate.request(rid + n, on_behalf_of="raj") for n in ("", "-2", "-3"))
     assert first.run(converse, "Refund it", rid, 800) is None

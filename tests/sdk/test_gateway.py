@@ -254,6 +254,20 @@ def test_a_stored_answer_does_not_outlast_another_write_and_users_are_apart(gate
     assert [requests.count(each) for each in requests] == [4, 4, 4, 1, 4]
 
 
+def test_a_stored_answer_does_not_outlast_a_write_past_the_gateway(gateway, gate, desk, rid):
+    async def run():
+        lock = ("door", {"name": rid, "locked": True})
+        async with gateway.over_stdio() as client:
+            desk.approve(action_id(await client.call_tool(*lock)))
+            await client.call_tool(*lock)
+            gate.tool(lambda: None, name="get_order")()
+            assert "did not run again" in text(await client.call_tool(*lock))
+            gate.tool(lambda: "unlocked", name="echo")()
+            assert status(await client.call_tool(*lock)) == "pending"
+
+    asyncio.run(run())
+
+
 def test_another_users_write_does_not_cost_a_host_the_result_it_gave_up_on(gateway, rid):
     async def run():
         async with gateway.over_stdio("--hold", "10") as client:

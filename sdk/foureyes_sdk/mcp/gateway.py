@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import mcp
 from mcp.server import Server, ServerRequestContext
@@ -119,7 +120,10 @@ class Gateway:
         reply = await asyncio.shield(task)
         try:
             earlier = reply.succeeded_earlier
-            if earlier and self._journal.is_outdated(entry, earlier.id, self._caller(user)):
+            if earlier and (
+                self._journal.is_outdated(entry, earlier.id, self._caller(user))
+                or await self._wrote_elsewhere_since(earlier)
+            ):
                 self._journal.close(entry)
                 return await self._call_tool(context, params)
             if reply.close_after_seconds is not None:
@@ -128,6 +132,22 @@ class Gateway:
         except sqlite3.Error as error:  # Left open, it costs a repeat this same answer.
             log.warning("Cannot use the journal: %s", error)
         return reply.result
+
+    async def _wrote_elsewhere_since(self, action: Action) -> bool:
+        """Whether the agent may have written past this journal, after an answered action ran."""
+        if self._journal.was_answered(action.id) is False:
+            return False
+        channel = self._gate.link.on_loop()
+        for risk in ("low", "medium", "high"):
+            query = urlencode({"type": "action.claimed", "risk": risk, "since": action.updated_at})
+            try:
+                page = (await channel.ask(f"/v1/events?{query}")).checked()
+            except FourEyesError:
+                return True
+            claimed = {event["action_id"] for event in page["items"]} - {action.id}
+            if page["next_cursor"] or None in map(self._journal.was_answered, claimed):
+                return True
+        return False
 
     async def _reply(
         self, context: Context, params: CallToolRequestParams, request: Request, entry: Entry

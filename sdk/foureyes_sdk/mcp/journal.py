@@ -81,6 +81,12 @@ class Journal:
                 (action_id, caller, entry.asked_at, now),
             )
 
+    def was_answered(self, action_id: str) -> bool | None:
+        """Whether the host has this write's answer. None if it did not go through here."""
+        query = "SELECT answered FROM writes WHERE action_id = ?"
+        row = self._db.execute(query, (action_id,)).fetchone()
+        return None if row is None else bool(row[0])
+
     def is_outdated(self, entry: Entry, action_id: str, caller: str) -> bool:
         """Whether a write that may have undone this action came between it and the entry's call.
 
