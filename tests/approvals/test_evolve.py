@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import asdict, replace
 
 from approvals import events
-from approvals.action import Ballot, Decision
+from approvals.action import Ballot, Decision, Taking
 from approvals.evolve import Unrecorded, begin, evolve
 from authz.assess import Call
 from authz.reasons import Reason
@@ -40,10 +40,13 @@ CHANGES = [
         events.Reassessed("pending", FIRST, ("user:mei",), LATER),
         {"decision_seq": 2, "expires_at": LATER},
     ),
+    (events.Taken(LATER), {"taken": Taking("user:sam", LATER), "updated_at": START}),
+    (events.Released(), {"updated_at": START}),
+    (events.Revealed(), {"updated_at": START}),
     (events.Held(), {"expires_at": None}),
     (
         events.Claimed("running", 1, "hash", 60_000),
-        {"status": "running", "expires_at": LATER, "claimed_at": NOW}
+        {"status": "running", "expires_at": LATER, "claimed_at": NOW, "claim_seq": 2}
         | {"claim_hash": "hash", "lease_ms": 60_000},
     ),
     (events.ClaimRefused("arguments_differ"), {"refused_claims": 1}),
@@ -88,7 +91,18 @@ def test_a_heartbeat_moves_only_the_deadline():
     assert after == replace(voted_on(), expires_at=LATER)
 
 
+def test_a_withdrawal_drops_only_its_actors_vote():
+    mei, sam = (
+        evolve(voted_on(), events.VoteWithdrawn(1), Unrecorded(NOW, actor, 2))
+        for actor in ("user:mei", "user:sam")
+    )
+
+    assert sam == replace(voted_on(), updated_at=NOW, seqs=(0, 1, 2))
+    assert mei == replace(sam, votes=())
+
+
 def test_every_event_of_an_action_has_a_case_here():
-    cases = {events.Proposed, events.LeaseRenewed, *(type(event) for event, _ in CHANGES)}
+    cases = {events.Proposed, events.LeaseRenewed, events.VoteWithdrawn}
+    cases.update(type(event) for event, _ in CHANGES)
 
     assert cases == set(events.ACTION_EVENTS.values())

@@ -9,6 +9,10 @@ from tests.dashboard.people import hidden_fields, path, refund, words
 from tests.support.site import POLICY
 
 CHANGES = {
+    "The user has written again": lambda site, action: site.client("agent:bot").post(
+        "/v1/events",
+        events=[{"id": "n", "type": "intent", "request_id": action["request_id"], "body": "STOP"}],
+    ),
     "A possible duplicate has": lambda site, _: refund(site.client("agent:bot"), "a1"),
     "Its arguments have changed": lambda site, action: site.client("user:mei").vote(
         action, arguments={"order_id": "A1", "amount": 9000}
@@ -64,6 +68,17 @@ def test_the_bulk_confirmation_shows_the_request_the_reason_the_facts_and_the_vo
 
     for said in ("My kettle is cracked.", "It broke.", "paid 812", "large", "Seen the photo."):
         assert said in page
+
+
+def test_another_agents_intent_is_her_request_only_if_it_names_her(desk, bot, session):
+    intent = {"type": "intent", "request_id": "r"}
+    guest = intent | {"id": "a", "body": "A guest's secret."}
+    hers = intent | {"id": "b", "body": "Ann's kettle.", "on_behalf_of": "ann"}
+    desk.client("agent:other").post("/v1/events", events=[guest, hers])
+
+    page = words(session(desk, "sam").get(path(refund(bot, request_id="r", on_behalf_of="ann"))))
+
+    assert "kettle" in page and "secret" not in page
 
 
 def test_the_outcome_of_several_names_what_still_waits_and_what_was_refused(desk, bot, session):
@@ -137,7 +152,7 @@ def test_an_empty_list_does_not_say_that_nothing_waits_while_an_outcome_does(des
 def test_a_duplicate_on_any_of_a_list_of_orders_is_shown_behind_many_retries(desk, bot, session):
     tool = "tools:\n  ship: {risk: high, business_id: args.orders}\n"
     desk.apply(POLICY.replace("tools:\n", tool, 1))
-    first = bot.propose("ship", {"orders": ["A", "B"]})
+    first = bot.propose("ship", {"orders": [*(f"A{n}" for n in range(30)), "B"]})
     bot.propose("ship", {"orders": ["C", "b"]})
     retries = [bot.propose("ship", {"orders": ["C", "b"]}) for _ in range(MAX_NEIGHBOURS + 1)]
     assert {each["status"] for each in retries} == {"denied"}

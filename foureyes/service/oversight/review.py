@@ -15,7 +15,7 @@ from foureyes.errors import Forbidden
 from foureyes.service.actions.approvers import who_may_approve
 from foureyes.service.actions.queries import list_events
 from foureyes.service.masks.lookup import mask_for
-from foureyes.service.oversight.neighbours import intents, neighbours
+from foureyes.service.oversight.neighbours import neighbours
 from foureyes.service.oversight.shown import Shown, shown
 from foureyes.service.views import ActionView, EventView, action_view
 from projections import queue
@@ -50,7 +50,6 @@ class Review(NamedTuple):
     first_facts: dict[str, Any] | None
     voters_left: list[str]
     """The people and groups named in the policy whose vote would still count."""
-    intents: list[EventView]
     neighbours: list[ActionView]
     """Other actions on its business ids, newest first."""
     more_neighbours: bool
@@ -58,6 +57,10 @@ class Review(NamedTuple):
     @property
     def action(self) -> ActionView:
         return self.shown.action
+
+    @property
+    def intents(self) -> list[EventView]:
+        return self.shown.intents
 
     @property
     def may_take(self) -> bool:
@@ -105,7 +108,6 @@ def review(reader: Reader, action_id: str) -> Review:
         _edits(reader, action),
         _as_proposed(reader, action).get("facts"),
         _voters_left(reader, action, now.action),
-        intents(reader, action),
         *neighbours(reader, action),
     )
 
