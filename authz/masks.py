@@ -11,15 +11,15 @@ PARTS = {"args": "arguments", "facts": "facts", "result": "result"}
 """The first word of a path, and the field of a payload that it means."""
 ANY_FIELD = "*"
 
-CREDENTIAL_HINT = (
-    "(?i)pass_?(w|phrase|code)|pwd|secret|token|(api|private|access).?key|credential|authorization"
-    "|密码|密钥|秘钥|口令|令牌|u5bc6|u79d8|u4ee4"
+CREDENTIAL_HINTS = (
+    *("passw", "pass_w", "passp", "passc", "pwd", "secret", "token", "key", "credential"),
+    *("authoriz", "密", "钥", "令", "u5bc6", "u94a5", "u4ee4"),
 )
-"""A regular expression that finds something in any JSON that has a field named as a credential."""
+"""In lower case, JSON that has a field named as a credential has one of these."""
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _CREDENTIAL = re.compile(
-    r"(password|passwd|passphrase|passcode|\bpwd|secret|token|credential|authorization"
+    r"(pass ?word|passwd|passphrase|passcode|\bpwd|secret|token|credential|authorization"
     r"|(api|private|access|secret) ?key|密码|密钥|秘钥|口令|令牌)s?"
     r"( ?(value|string|hash|header|pem|confirm|confirmation|again|old|new))?$"
 )

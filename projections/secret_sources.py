@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Select, bindparam, case, false, literal_column, select, true
+from sqlalchemy import Select, bindparam, case, false, literal_column, or_, select, true
 
 from approvals import events as action_events
 from authz.ids import folded, person
-from authz.masks import CREDENTIAL_HINT
+from authz.masks import CREDENTIAL_HINTS
 from ledger.bulk import among, json_list
 from ledger.envelope import Envelope, decode_envelope
 from ledger.log import Log
@@ -45,7 +45,7 @@ def find_sources(
     def read(request_ids: set[str]) -> None:
         values = {"requests": request_ids, "tools": masked_tools, "users": users - {None}}
         lists = {name: json_list(list(each)) for name, each in values.items()}
-        query = _in_requests(of_all_users=None in users)
+        query = _in_requests(log.connection.dialect.name, of_all_users=None in users)
         for text, is_source in fetch(log.connection, query, tenant=log.tenant, **lists):
             envelope = decode_envelope(text)
             turn = turn_of(envelope.request_id or "", envelope.on_behalf_of)
@@ -73,9 +73,14 @@ def find_sources(
 
 
 @cache
-def _in_requests(*, of_all_users: bool) -> Select[Any, Any]:
+def _in_requests(dialect: str, *, of_all_users: bool) -> Select[Any, Any]:
     """The envelopes that may hold a masked value or name a conversation, and which of the two."""
-    hinted = select(payloads.c.body.regexp_match(CREDENTIAL_HINT)).where(
+    # Each database's quickest way to search without regard to case.
+    if dialect == "sqlite":
+        has_hint = or_(*(payloads.c.body.like(f"%{each}%") for each in CREDENTIAL_HINTS))
+    else:
+        has_hint = payloads.c.body.regexp_match("|".join(CREDENTIAL_HINTS), "i")
+    hinted = select(has_hint).where(
         payloads.c.tenant == events.c.tenant, payloads.c.seq == events.c.seq
     )
     no, yes = false(), true()

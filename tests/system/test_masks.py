@@ -48,8 +48,8 @@ def conversation(site):
     return bot.read(waiting)
 
 
-def test_no_route_page_export_or_stream_shows_a_masked_value(tenant):
-    site = tenant
+def test_no_route_page_export_or_stream_shows_a_masked_value(sqlite_tenant):
+    site = sqlite_tenant
     ids = {"action_id": conversation(site)["id"], "business_id": "W1", **ABOUT}
 
     without = walk(site, "eve", ids)

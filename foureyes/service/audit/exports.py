@@ -18,7 +18,7 @@ from foureyes.service.audit import spreadsheet
 from foureyes.service.audit.checkpoints import signed_snapshot
 from foureyes.service.audit.proofs import span_hashes
 from foureyes.service.audit.signing_keys import keyring
-from foureyes.service.masks.lookup import want_masks
+from foureyes.service.masks.lookup import mask_for, want_masks
 from foureyes.service.service import Service, system
 from foureyes.service.views import masked_payload
 from ledger import bundle, codec
@@ -210,6 +210,8 @@ def _bundle_lines(
 
 
 def _holds_masked(reader: Reader, envelope: Envelope, text: str) -> bool:
+    if not ((mask := mask_for(reader, envelope)) and mask.may_change(text)):
+        return False
     payload = codec.loads(text)
     return masked_payload(reader, envelope, payload) is not payload
 

@@ -79,7 +79,9 @@ def cell(text: str | None) -> str:
 
 def _texts(body: str, mask: Mask | None) -> dict[str, str]:
     """Each field of a payload, and no more of it than a cell could hold."""
-    payload = mask.payload(codec.loads(body)) if mask else codec.loads(body)
+    payload = codec.loads(body)
+    if mask and mask.may_change(body):
+        payload = mask.payload(payload)
     return {
         name: (value if isinstance(value, str) else codec.dumps(value).decode())[
             : MAX_CELL_UNITS + 1

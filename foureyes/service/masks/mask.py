@@ -6,7 +6,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from authz.masks import ANY_FIELD, PARTS, MaskPath, is_credential
+from authz.masks import ANY_FIELD, CREDENTIAL_HINTS, PARTS, MaskPath, is_credential
 from foureyes.service.masks.recurrence import STARS, Secret, Secrets
 from ledger import codec
 
@@ -88,6 +88,13 @@ class Mask(NamedTuple):
 
     top: Place
     secrets: Secrets
+
+    def may_change(self, payload_text: str) -> bool:
+        """A quick look at a stored payload, which spares an export the parsing of most."""
+        if self.top.masked or self.secrets or self.secrets.has_unfindable:
+            return True
+        lower = payload_text.lower()
+        return any(hint in lower for hint in CREDENTIAL_HINTS)
 
     def payload(self, payload: dict[str, Any], *, of_tool_call: bool = False) -> dict[str, Any]:
         """An event's payload. A `tool_call` note has in its body what an action has at the top."""

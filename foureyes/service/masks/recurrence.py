@@ -79,6 +79,8 @@ class Secrets:
 
     def masked(self, text: str) -> str:
         """The same object, if no masked value occurs in it."""
+        if not self._by_form:
+            return text
         pieces, done = list[str](), 0
         for start, end, secret in self.find(text):
             pieces += (text[done:start], secret.masked)

@@ -118,6 +118,7 @@ def test_no_masked_value_survives_among_others_that_overlap_it():
 )
 def test_these_are_credentials(name):
     assert is_credential(name)
+    assert all(mask_of({}).may_change(json.dumps({name: 1}, ensure_ascii=e)) for e in (True, False))
 
 
 @pytest.mark.parametrize(
