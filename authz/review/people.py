@@ -83,7 +83,7 @@ def _misspelt_members(policy: Policy) -> Iterator[Remark]:
     file = policy.file
     for member, given in file.members.items():
         kind, _, name = member.partition(":")
-        roles = [file.roles[each] for each in policy.permissions.with_inherited(given)]
+        roles = [file.roles[each.role] for each in policy.permissions.with_inherited(given)]
         if not any(role.deny for role in roles) or any(role.call for role in roles):
             continue
         known = [*file.members, *(f"agent:{each}" for each in file.rollout)]
