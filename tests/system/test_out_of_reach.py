@@ -49,7 +49,8 @@ def test_nothing_tells_of_an_action_out_of_reach_or_changes_it(company):
     desk, (north, _), _ = company
     before = desk.events(request_id=north["request_id"])
 
-    answers = walk(desk.site, "eve", north)
+    # Exports are slow and take no id, so the next test's are the same.
+    answers = walk(desk.site, "eve", north, skip=("POST /v1/exports", "POST /audit/export"))
 
     assert telling(answers, "north-mark", "order-of-north", *hidden_ids(desk)) == []
     assert [told.url for told in answers if told.status >= 500] == []
