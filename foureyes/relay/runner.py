@@ -55,7 +55,7 @@ class _Scheduler:
         self._plan, self._group = plan, group
         self._running: set[tuple[str, str]] = set()
         self._followers = 0
-        self._turn_ended = False
+        self._look_soon = False
 
     async def run(self) -> None:
         """With no followers, it looks only when a log grows, as when a webhook is created."""
@@ -67,10 +67,10 @@ class _Scheduler:
             if not feed.connected:
                 continue
             sizes = dict(feed.sizes)
-            news = sizes != seen or self._turn_ended
+            news = sizes != seen or self._look_soon
             is_time = time.monotonic() - looked_at >= QUIET_SECONDS
             if (news or is_time) if self._followers else (news and is_time):
-                self._turn_ended, looked_at = False, time.monotonic()
+                self._look_soon, looked_at = False, time.monotonic()
                 with suppress(Unavailable):
                     await self._look(list(sizes))
                     seen = sizes
@@ -81,6 +81,8 @@ class _Scheduler:
         self._followers, now = len(found), store.now()
         for follower, standing in found:
             key = (follower.tenant, follower.name)
+            if standing and 0 < standing.cursor.held_until - now < QUIET_SECONDS * following.SECOND:
+                self._look_soon = True  # Its pause ends before the next look would come.
             is_ready = standing is None or (
                 standing.cursor.held_until <= now and follower.has_work(standing, now)
             )
@@ -104,7 +106,7 @@ class _Scheduler:
                 await follow(follower, self._plan.settings.relay_lease)
         finally:
             self._running.discard((follower.tenant, follower.name))
-            self._turn_ended = True
+            self._look_soon = True
 
 
 def _begin(follower: Follower, reader: Reader) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.desk import Desk
+from tests.support.messages import messages_to
 from tests.support.regions import WITH_HEAD_OFFICE, refund
 from tests.support.walk import telling, walk
 
@@ -70,3 +71,13 @@ def test_the_same_walk_shows_her_own_region_and_still_nothing_of_the_other(compa
         *("GET /v1/actions/{id}", "GET /v1/approvals", "GET /v1/events", "GET /v1/traces"),
         *("GET /v1/stream", "POST /v1/exports", "POST /v1/actions/{id}/reveal"),
     }
+
+
+def test_no_card_or_digest_tells_of_an_action_out_of_reach(company):
+    desk, _, (east, east_unknown) = company
+
+    sent = "".join(messages_to(desk.site, "eve"))
+
+    assert all(each in sent for each in ("east-mark", east["action_id"], east_unknown))
+    hidden = "north-mark", "order-of-north", *filter(None, hidden_ids(desk))
+    assert [each for each in hidden if each in sent] == []
