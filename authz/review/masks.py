@@ -1,4 +1,4 @@
-"""Masks that hide nothing, and masked values that would be kept for good as ids or labels."""
+"""Masks that hide nothing, and masked values that would be kept for good as ids, labels or sums."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def mask_remarks(policy: Policy) -> Iterator[Remark]:
                     "this changes nothing. It is only for a field that is named like a credential "
                     "and is under no `mask`.",
                 )
-        yield from _kept_for_good(("tools", name), tool, masked)
+        yield from _kept_for_good(policy, name, masked)
     yield from _blind_revealers(policy)
 
 
@@ -44,20 +44,22 @@ def _unknown_fields(where: Path, path: MaskPath, tool: Tool) -> Iterator[Remark]
         value = value.field(name)
 
 
-def _kept_for_good(where: Path, tool: Tool, masked: list[MaskPath]) -> Iterator[Remark]:
+def _kept_for_good(policy: Policy, name: str, masked: list[MaskPath]) -> Iterator[Remark]:
+    tool, at, limits = policy.tools[name], ("tools", name), enumerate(policy.file.limits)
     sources: list[tuple[Path, str | None]] = [
-        (("business_id",), tool.business_id),
-        *((("related_ids", index), source) for index, source in enumerate(tool.related_ids)),
-        *((("labels", name), source) for name, source in tool.labels.items()),
+        ((*at, "business_id"), tool.business_id),
+        *(((*at, "related_ids", index), source) for index, source in enumerate(tool.related_ids)),
+        *(((*at, "labels", label), source) for label, source in tool.labels.items()),
+        *((("limits", index, "sum"), each.sum) for index, each in limits if name in each.tools),
     ]
     unmasked = set(map(mask_path, tool.unmasked))
-    for key, source in sources:
+    for where, source in sources:
         for path in paths_read(expression(source, True).program.tree) if source else ():
             is_masked, text = any(is_within(path, each) for each in masked), ".".join(path)
             if is_masked or (is_credential(path[-1]) and path not in unmasked):
                 yield Remark(
-                    (*where, *key),
-                    f"{text} is masked, but ids and labels are permanent and never masked. "
+                    where,
+                    f"{text} is masked, but ids, labels and sums are permanent and never masked. "
                     "Take this from another field.",
                     # Something that is worked out from it, such as a country, may be meant.
                     is_mistake=is_masked and source in (text, f"string({text})"),

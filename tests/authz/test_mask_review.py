@@ -15,6 +15,12 @@ from tests.support.masked_shop import POLICY
         ("args.id_card", '"args.cards[0]"', "write only names"),
         ("args.id_card", "args.id_crad", "Did you mean 'id_card'?"),
         ("args.id_card", "args.order_id", "args.order_id is masked, but ids"),
+        (
+            "roles:",
+            "limits: [{name: a, tools: [refund_order], sum: facts.order.phone, per: user, max: 1, "
+            "then: deny}]\nroles:",
+            "facts.order.phone is masked",
+        ),
         ("result.card", "result", "result.refund_id is masked, but ids"),
     ],
 )
