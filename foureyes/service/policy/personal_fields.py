@@ -1,7 +1,7 @@
 """The fields of a tool that look like personal data, for a first policy to mask."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,12 +20,21 @@ _PERSONAL = re.compile(
 
 def personal_paths(root: str, schema: Any) -> list[str]:
     """As `mask` takes them. `root` is `args` or `result`."""
-    paths = []
-    for path in _fields(Described(schema), (root,)):
+    return _writable(_fields(Described(schema), (root,)))
+
+
+def personal_among(paths: Iterable[tuple[str, ...]]) -> list[str]:
+    """As `personal_paths`, for the fields that recorded calls had."""
+    return _writable(path for path in paths if _PERSONAL.search(words_of(path[-1])))
+
+
+def _writable(paths: Iterable[tuple[str, ...]]) -> list[str]:
+    texts = []
+    for path in paths:
         with suppress(ValueError):
             if mask_path(text := ".".join(path)) == path:
-                paths.append(text)
-    return paths
+                texts.append(text)
+    return texts
 
 
 def _fields(value: Described, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

@@ -169,6 +169,7 @@ def _entry(tool: _Definition, proposed: ToolProposals | None, warnings: list[str
         yield f"    # {visible(line)}"
     yield from _proposed_lines(proposed) if proposed else ["    risk: high"]
     masks = [*_masks("args", tool.schema), *_masks("result", tool.result_schema)]
+    masks = list(dict.fromkeys([*masks, *(proposed.masks if proposed else ())]))
     if masks:
         yield "    # People see these as 138****5678. Remove any that a reviewer must read whole."
         yield f"    mask: {flow(masks)}"

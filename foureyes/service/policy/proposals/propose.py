@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from authz.terms import BUILT_IN_PREFIX, Risk, is_name
 from foureyes.errors import Invalid
+from foureyes.service.policy.personal_fields import personal_among
 from foureyes.service.policy.proposals import names
 from foureyes.service.policy.proposals.facts import Argument, Source, count_held, find_sources
 from foureyes.service.policy.proposals.survey import Habits, Survey
@@ -27,6 +28,7 @@ class ToolProposals(NamedTuple):
     business_id: Proposed | None
     facts: dict[str, Proposed]
     grounded: list[Proposed]
+    masks: list[str]
 
 
 class Proposals(NamedTuple):
@@ -58,8 +60,10 @@ def propose(transcripts: Iterable[Transcript], defined: Collection[str] | None) 
     held = count_held(survey, sources, subjects, reads)
     proposals = {}
     for tool, habits in tools.items():
+        masks = personal_among(("args", *path.split(".")) for path in habits.origins)
+        masks += personal_among(("result", name) for name in sorted(habits.fields))
         business_id = None
-        if name := subjects.get(tool):
+        if (name := subjects.get(tool)) and f"args.{name}" not in masks:
             given = f"Given in {habits.ids[name]:,} of {habits.calls:,} calls."
             business_id = Proposed(_field("args", name), given)
         facts: dict[str, Proposed] = {}
@@ -68,7 +72,7 @@ def propose(transcripts: Iterable[Transcript], defined: Collection[str] | None) 
                 evidence = f"At hand for {held[tool, name]:,} of {habits.calls:,} calls."
                 facts[_fact_name(name, facts)] = Proposed(_fact(name, source), evidence)
         grounded = [] if tool in reads else list(_grounded(habits))
-        proposals[tool] = ToolProposals(risks[tool], business_id, facts, grounded)
+        proposals[tool] = ToolProposals(risks[tool], business_id, facts, grounded, masks)
     return Proposals(proposals, len(survey.chats), calls, left_out)
 
 
