@@ -16,16 +16,23 @@ from tests.support.masked_shop import (
     SECRETS,
     leaked,
 )
+from tests.support.messages import messages_to
 from tests.support.pages import ROOT, shell, snippets
 from tests.support.walk import telling, walk
 
 ABOUT = {"request_id": "turn-2", "conversation_id": "chat-1", "on_behalf_of": "ann"}
 EVERYTHING_BUT_REVEAL = '  "user:eve": [finance, admin]\n  "user:sam"'
+FROM_HISTORY = """\
+    facts: {wallet: {from: get_order}}
+    grounded: [id_card, {path: note, then: review}]
+"""
+PAN = "4111111111111111"
 
 
 def conversation(site):
     """Gives an action that waits. Each kind of payload around it holds a masked value."""
-    site.apply(POLICY.replace('  "user:sam"', EVERYTHING_BUT_REVEAL))
+    policy = POLICY.replace('  "user:sam"', EVERYTHING_BUT_REVEAL)
+    site.apply(policy.replace("    mask: [", f"{FROM_HISTORY}    mask: [facts.wallet.pan, "))
     bot, mei = site.client("agent:bot"), site.client("user:mei")
     notes = [
         {"type": "intent", "body": {"text": f"I am {ID_CARD}"}, "request_id": "turn-1"},
@@ -35,7 +42,8 @@ def conversation(site):
     ]
     bot.post("/v1/events", events=[ABOUT | {"id": str(n)} | e for n, e in enumerate(notes)])
     bot.report(
-        bot.propose("get_order", {"order_id": "W1"}, claim=True, **ABOUT), result={PHONE: CARD}
+        bot.propose("get_order", {"order_id": "W0"}, claim=True, **ABOUT),
+        result={PHONE: CARD, "pan": PAN},
     )
     bot.propose("refund_order", REFUND | {"note": ID_CARD * 5}, **ABOUT)
     paid = bot.propose("refund_order", REFUND, facts=FACTS, **ABOUT)
@@ -52,10 +60,12 @@ def test_no_route_page_export_or_stream_shows_a_masked_value(sqlite_tenant):
     site = sqlite_tenant
     ids = {"action_id": conversation(site)["id"], "business_id": "W1", **ABOUT}
 
+    messages = "".join(messages_to(site, "eve"))
     without = walk(site, "eve", ids)
     with_the_grant = walk(site, "pia", ids)
 
-    assert telling(without, *SECRETS) == []
+    assert "138****5678" in messages and not leaked(messages) and PAN not in messages
+    assert telling(without, *SECRETS, PAN) == []
     assert len(telling(without, "138****5678")) >= 12
     assert telling(with_the_grant, *SECRETS) == [
         *("POST /actions/{id}/reveal", "POST /audit/export"),
