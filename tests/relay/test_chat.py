@@ -18,6 +18,7 @@ from foureyes.errors import Conflict, Invalid
 from foureyes.relay.cards.presses import Presses
 from foureyes.relay.runner import check_relay_settings
 from foureyes.service.access.chat_accounts import tie_account
+from foureyes.service.access.delegations import DelegationInput, end_delegation, lend
 from foureyes.service.access.tokens import revoke_token
 from foureyes.service.actions.lifecycle import Act
 from foureyes.service.actions.queries import all_events, get_action
@@ -277,6 +278,23 @@ def test_each_channel_hears_of_its_own_in_its_language_and_zone(office):
     office.tie("li", groups=("east-desk",))
     assert office.press(card, "li") == "已记录：已批准。"
     assert "Decided by li." in office.cards(mei)[0].text
+
+
+def test_a_stand_in_decides_in_chat_until_the_delegation_ends(slack_office):
+    office, until = slack_office, (slack_office.desk.clock() + timedelta(1)).isoformat()
+    wanted = DelegationInput(to="user:nils", until=until)
+    lent = office.desk.run("user:mei", lambda _: lambda t: lend(t, wanted))
+    office.open({"to": "U0NILS", "person": "user:nils"})
+    office.refund("A1"), office.refund("A2")
+    first, second = office.cards()
+    ticket = second.ticket
+
+    assert office.press(first, "nils") == "Recorded: Approved."
+    assert "nils, standing in for mei" in office.cards()[0].text
+    office.desk.run("user:mei", lambda _: lambda t: end_delegation(t, lent["id"]))
+
+    assert "out of your reach" in office.press(second, "nils", ticket=ticket)
+    assert "no longer for this channel" in office.cards()[1].text
 
 
 def test_a_duplicate_out_of_reach_is_warned_of_and_not_named(slack_office):

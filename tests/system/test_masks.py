@@ -116,3 +116,11 @@ def test_the_page_of_the_manual_holds_and_an_edit_on_a_page_keeps_the_real_value
     assert "The bank asked us" in words(page) and "Reveal" not in words(page)
     assert not leaked(page.text + checked.text)
     assert bot.read(action)["arguments"] == REFUND | {"note": f"do not call {PHONE}"}
+
+
+def test_no_card_or_digest_shows_a_masked_value(sqlite_tenant):
+    conversation(sqlite_tenant)
+
+    sent = "".join(messages_to(sqlite_tenant, "eve"))
+
+    assert "138****5678" in sent and not leaked(sent)

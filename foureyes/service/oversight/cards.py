@@ -12,7 +12,13 @@ from foureyes.errors import Conflict, Forbidden
 from foureyes.service.actions.audience import Audience
 from foureyes.service.oversight.shown import Shown, decide_as_shown, needs_its_own_look, shown
 from foureyes.service.views import ActionView
-from projections.events import HoldLifted, HoldPlaced, PayloadsErased, PolicyApplied
+from projections.events import (
+    DelegationEnded,
+    HoldLifted,
+    HoldPlaced,
+    PayloadsErased,
+    PolicyApplied,
+)
 
 CHANGES_TO_ONE = [
     kind.TYPE
@@ -22,7 +28,9 @@ CHANGES_TO_ONE = [
     )
 ]
 """The events after which an action's card may look different. Its last vote decides it."""
-CHANGES_TO_ALL = [kind.TYPE for kind in (HoldPlaced, HoldLifted, PolicyApplied, PayloadsErased)]
+CHANGES_TO_ALL = [
+    kind.TYPE for kind in (HoldPlaced, HoldLifted, PolicyApplied, PayloadsErased, DelegationEnded)
+]
 
 
 def actions_by_id(reader: Reader, action_ids: Iterable[str]) -> list[Action]:
