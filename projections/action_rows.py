@@ -55,6 +55,7 @@ def action_row(tenant: str, action: Action) -> Row:
         _encode(outline).decode(),
         request_as_sent,
         labels_text(action.labels) if action.labels else None,
+        action.conversation_id,
     )
 
 

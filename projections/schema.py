@@ -35,6 +35,8 @@ actions = Table(
     Column("request_as_sent", Name, **_FIXED),
     # As `authz.labels.labels_text` writes them, if it has any.
     Column("labels", Name, **_FIXED),
+    # As it was sent: another spelling may be another customer's.
+    Column("conversation_id", Name, **_FIXED),
     Index("actions_by_status", "tenant", "status", "seq"),
     Index("actions_by_owner", "tenant", "owner", "seq"),
     Index("actions_by_tool", "tenant", "tool", "seq"),
@@ -43,6 +45,9 @@ actions = Table(
     Index("actions_by_request", "tenant", "request_id", "seq"),
     partial_index(
         "actions_by_user", "tenant", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL"
+    ),
+    partial_index(
+        "actions_by_conversation", "tenant", "conversation_id", where="conversation_id IS NOT NULL"
     ),
     partial_index("actions_by_due", "tenant", "status", "due", "seq", where="due IS NOT NULL"),
     # Only what waits for a person.

@@ -48,7 +48,7 @@ def approvable(scope: Scope, table: Any = actions) -> Condition:
 
 
 def visible_actions(scope: Scope) -> Condition:
-    """Your own; those that you may approve or audit, and the reads of their requests."""
+    """Your own; those that you may approve or audit, and the reads that led to them."""
     if scope.sees_everything:
         return true()
     own = actions.c.owner == scope.principal
@@ -57,12 +57,16 @@ def visible_actions(scope: Scope) -> Condition:
     is_read = actions.c.risk == "read"
     seen = [own]
     if approves_everywhere(scope):
-        context = is_read & _request_is_approvable(scope, actions)
+        in_chat = _conversation_has(_approvable_everywhere(scope, _neighbour))
+        context = is_read & (_request_is_approvable(scope, actions) | in_chat)
         seen += [_approvable_everywhere(scope, actions), context]
     if scope.wheres_seen:
         has_no_labels = actions.c.labels.is_(None)
         context = _request_is_in_reach(scope, actions) & ~_request_leaves_reach(scope, actions)
-        read_in_reach = _within_any(scope, actions) & _request_is_in_reach(scope, actions)
+        in_chat = _conversation_has(_in_reach(scope, _neighbour))
+        read_in_reach = _within_any(scope, actions) & (
+            _request_is_in_reach(scope, actions) | in_chat
+        )
         seen += [_in_reach(scope, actions), is_read & (has_no_labels & context | read_in_reach)]
     return or_(*seen)
 
@@ -197,6 +201,19 @@ def _request_has(table: Any, *conditions: Condition) -> Condition:
     row, other = table.c, _neighbour.c
     same_request = (other.tenant == row.tenant, other.request_id == row.request_id)
     return exists().where(*same_request, *conditions).correlate_except(_neighbour)
+
+
+def _conversation_has(condition: Condition) -> Condition:
+    """Whether an action of the same agent, end user and conversation meets the condition."""
+    row, other = actions.c, _neighbour.c
+    same_chat = (
+        other.tenant == row.tenant,
+        other.conversation_id == row.conversation_id,
+        other.owner.concat("") == row.owner,
+        other.on_behalf_of.concat("").is_not_distinct_from(row.on_behalf_of),
+    )
+    found = exists().where(*same_chat, condition).correlate_except(_neighbour)
+    return row.conversation_id.is_not(None) & found
 
 
 def _line(name: str, value: str) -> str:

@@ -57,6 +57,7 @@ def _create_actions() -> None:
         sa.Column("outline", sa.Text, nullable=False),
         sa.Column("request_as_sent", NAME),
         sa.Column("labels", NAME),
+        sa.Column("conversation_id", NAME),
     )
     op.create_index("actions_by_id", "actions", ["tenant", "id"], unique=True)
     _index("actions_by_status", "status", "seq")
@@ -66,6 +67,7 @@ def _create_actions() -> None:
     _index("actions_by_policy", "policy_version", "seq")
     _index("actions_by_request", "request_id", "seq")
     _index("actions_by_user", "on_behalf_of", "seq", where="on_behalf_of IS NOT NULL")
+    _index("actions_by_conversation", "conversation_id", where="conversation_id IS NOT NULL")
     _index("actions_by_due", "status", "due", "seq", where="due IS NOT NULL")
     waiting = "barred IS NOT NULL AND due IS NOT NULL AND labels IS NOT NULL"
     _index("actions_by_labels", "status", "labels", "due", "seq", where=waiting)

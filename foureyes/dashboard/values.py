@@ -1,6 +1,7 @@
 """Users' JSON values as readable HTML: every digit kept, nothing hidden, and each fold marked."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from markupsafe import Markup, escape
@@ -19,8 +20,12 @@ BRIEF_CHARACTERS = 48
 # Text that could be taken for another type, or whose ends could not be seen, is shown in quotes.
 _AMBIGUOUS = re.compile(r'|true|false|null|\[\]|\{\}|[-+]?[0-9][0-9.eE+-]*|[\s"].*|.*\s', re.DOTALL)
 _BOX = Markup('<div class="value %s">%s</div>')
+_REMARKED = Markup('<div class="remarked">%s %s</div>')
 _ITEMS, _ITEM = Markup('<ol class="items">%s</ol>'), Markup("<li>%s</li>")
 _FIELDS, _FIELD = Markup('<dl class="fields">%s</dl>'), Markup("<div><dt>%s</dt><dd>%s</dd></div>")
+
+Path = tuple[str | int, ...]
+Beside = Callable[[Path], Markup]
 
 
 def as_json(value: Any) -> str:
@@ -51,7 +56,15 @@ class Values:
     def __init__(self, language: Language) -> None:
         self._language = language
 
-    def fields(self, value: Any, depth: int = 0) -> Markup:
+    def fields(
+        self, value: Any, depth: int = 0, beside: Beside | None = None, path: Path = ()
+    ) -> Markup:
+        """`beside` gives what to show next to the text or the number at a path, if anything."""
+        shown = self._fields(value, depth, beside, path)
+        remark = beside and not isinstance(value, dict | list) and beside(path)
+        return _REMARKED % (shown, remark) if remark else shown
+
+    def _fields(self, value: Any, depth: int, beside: Beside | None, path: Path) -> Markup:
         if isinstance(value, str):
             return self.text(f'"{value}"' if _AMBIGUOUS.fullmatch(value) else value)
         if not value or not isinstance(value, dict | list):
@@ -61,10 +74,13 @@ class Values:
         if depth and len(text := as_json(value)) > MAX_NESTED_BYTES:
             return self.text(text, "json")
         if isinstance(value, list):
-            items = (_ITEM % self.fields(each, depth + 1) for each in value)
+            items = (
+                _ITEM % self.fields(each, depth + 1, beside, (*path, n))
+                for n, each in enumerate(value)
+            )
             return _ITEMS % Markup().join(items)
         rows = (
-            _FIELD % (marked(name or '""'), self.fields(each, depth + 1))
+            _FIELD % (marked(name or '""'), self.fields(each, depth + 1, beside, (*path, name)))
             for name, each in value.items()
         )
         return _FIELDS % Markup().join(rows)

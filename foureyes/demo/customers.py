@@ -20,7 +20,10 @@ ITEMS = {
 DEAR_ITEM = ("Espresso machine", "749.00")
 STREETS = ("14 Harbour Row, Leith", "Lindenweg 8, Graz", "杭州市西湖区桂花路 27 号")
 COMPLAINTS = (
-    ("The {item} arrived damaged. I would like a refund, please.", "Damaged in transit"),
+    (
+        "The {item} from order {order} arrived damaged. I would like a refund, please.",
+        "Damaged in transit",
+    ),
     ("The {item} never came, and the tracking stopped a week ago.", "Lost by the carrier"),
     ("You sent the wrong {item}. I have posted it back.", "Wrong item, returned"),
     ("订单 {order} 的商品收到时已经坏了，请帮我退款。", "Faulty on arrival"),
@@ -75,7 +78,7 @@ def _script(
             return "How do I send the {item} back?", "send_return_label", named, None
         case "address":
             moved = named | {"address": random.choice(STREETS)}
-            words = "I have moved. Can you send the {item} to my new address?"
+            words = "I have moved. Can you send the {item} to " + moved["address"] + "?"
             return words, "change_address", moved, "The order has not shipped yet."
         case "closure":
             words = "Please close my account. I will not be ordering again."

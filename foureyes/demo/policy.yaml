@@ -6,6 +6,7 @@ tools:
     risk: low
     description: Email the customer a prepaid return label.
     business_id: args.order_id
+    grounded: [order_id]
   change_address:
     risk: medium
     description: Send an order that has not shipped to another address.
@@ -21,11 +22,14 @@ tools:
         order_id: {type: string}
         amount: {type: number, exclusiveMinimum: 0}
     business_id: args.order_id
-    related_ids: [facts.owner, result.refund_id]
+    facts:
+      order: {from: get_order, where: result.order_id == args.order_id}
+    grounded: [order_id]
+    related_ids: [facts.order.owner, result.refund_id]
     editable: [amount, note]
     rules:
       - name: own-orders
-        when: facts.owner != user
+        when: facts.order.owner != user
         then: deny
         message: That order belongs to another customer.
       - name: large

@@ -59,7 +59,12 @@ class Shop:
 
     def run(self, tool: str, arguments: dict[str, Any], order: Order) -> dict[str, Any]:
         if tool == "get_order":
-            return {"owner": order.owner, "item": order.item, "total": order.total}
+            return {
+                "order_id": order.id,
+                "owner": order.owner,
+                "item": order.item,
+                "total": order.total,
+            }
         if tool == "refund_order":
             self.refunds.append(arguments["amount"])
             return {"refund_id": f"RF-{7000 + len(self.refunds)}", "paid": arguments["amount"]}
@@ -74,7 +79,7 @@ class Conversation:
         self.id = f"chat-{next(shop.numbers)}"
         self._agent = shop.caller(f"agent:{agent}")
         self._steps = count(1)
-        self.note("intent", body=words)
+        self.note("intent", body={"text": words})
 
     def note(self, kind: str, **fields: Any) -> None:
         where = {"id": f"{self.id}/{next(self._steps)}", "type": kind, "request_id": self.id}
@@ -87,21 +92,17 @@ class Conversation:
         tool: str,
         arguments: dict[str, Any],
         *,
-        about: Order | None = None,
         key: str | None = None,
         reason: str | None = None,
         outcome: Outcome = "succeeded",
     ) -> ActionView:
         """Propose a call, and run it if that is granted at once."""
-        order = about or self.order
-        facts = {"owner": order.owner, "item": order.item, "order_total": order.total}
         proposal = Proposal(
             tool=tool,
             arguments=arguments,
             request_id=self.id,
             idempotency_key=key or f"{self.id}/{next(self._steps)}",
             on_behalf_of=self.order.owner,
-            facts=None if tool == "get_order" else facts,
             reason=reason,
             claim=True,
         )

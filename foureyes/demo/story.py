@@ -6,7 +6,7 @@ from decimal import Decimal
 from foureyes.demo.shop import Conversation, Order, Shop
 
 KETTLE = Order("A-1001", "noor", "Glass kettle", Decimal("89.90"))
-NEIGHBOURS = Order("A-1000", "felix", "Desk lamp", Decimal("45.00"))
+INVENTED_ID = "A-1010"
 
 
 def story(shop: Shop) -> Iterator[str]:
@@ -22,15 +22,16 @@ def story(shop: Shop) -> Iterator[str]:
     yield "\n2. It sends a return label. That is low risk, which this agent may do alone."
     yield f"   send_return_label: {action['status']}"
 
-    wrong = {"order_id": NEIGHBOURS.id, "amount": KETTLE.total}
-    action = chat.call("refund_order", wrong, about=NEIGHBOURS)
-    yield "\n3. The model gets a digit wrong, and tries to refund someone else's order."
+    action = chat.call("refund_order", {"order_id": INVENTED_ID, "amount": KETTLE.total})
+    yield f"\n3. The model invents an id, and tries to refund order {INVENTED_ID}."
     yield f"   refund_order: {action['status']}"
     yield f'   The model is told: "{action["message"]}"'
 
+    chat.call("get_order", {"order_id": KETTLE.id})
     refund, key = {"order_id": KETTLE.id, "amount": KETTLE.total}, f"{chat.id}/refund"
     action = chat.call("refund_order", refund, key=key, reason="The kettle arrived cracked.")
-    yield f"\n4. It turns to the right order. A refund of {KETTLE.total} needs a person."
+    yield f"\n4. It corrects itself: it looks up {KETTLE.id}, the id that the customer gave."
+    yield f"   A refund of {KETTLE.total} needs a person, who sees where each value came from."
     yield f"   refund_order: {action['status']}"
     action = shop.vote("mei", action, comment="The photo shows the crack.")
     yield f"   mei votes: {action['status']}"

@@ -69,6 +69,7 @@ def test_in_a_script_it_tells_its_story_ends_and_leaves_nothing(tmp_path, flags)
         ("The agent claims it and pays", "succeeded"),
         ("Refunds paid", "1"),
     ]
+    assert re.search(r'The model is told: .*Not found for order_id: "A-1010"', done.stdout)
     assert "voted by user:mei" in done.stdout
     assert "--stay" in done.stdout
     assert list(tmp_path.iterdir()) == []

@@ -16,8 +16,9 @@ from foureyes.service.actions.approvers import who_may_approve
 from foureyes.service.actions.queries import list_events
 from foureyes.service.masks.lookup import mask_for
 from foureyes.service.oversight.neighbours import neighbours
+from foureyes.service.oversight.origins import Origins, origins
 from foureyes.service.oversight.shown import Shown, shown
-from foureyes.service.views import ActionView, EventView, action_view
+from foureyes.service.views import ActionView, action_view
 from projections import queue
 from projections.filters import EventFilter
 
@@ -50,6 +51,7 @@ class Review(NamedTuple):
     first_facts: dict[str, Any] | None
     voters_left: list[str]
     """The people and groups named in the policy whose vote would still count."""
+    origins: Origins
     neighbours: list[ActionView]
     """Other actions on its business ids, newest first."""
     more_neighbours: bool
@@ -57,10 +59,6 @@ class Review(NamedTuple):
     @property
     def action(self) -> ActionView:
         return self.shown.action
-
-    @property
-    def intents(self) -> list[EventView]:
-        return self.shown.intents
 
     @property
     def may_take(self) -> bool:
@@ -108,6 +106,7 @@ def review(reader: Reader, action_id: str) -> Review:
         _edits(reader, action),
         _as_proposed(reader, action).get("facts"),
         _voters_left(reader, action, now.action),
+        origins(reader, action, now.intents),
         *neighbours(reader, action),
     )
 

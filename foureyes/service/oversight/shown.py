@@ -56,7 +56,7 @@ class Shown(NamedTuple):
             "status": action["status"],
             "revision": action["revision"],
             "arguments": action["arguments"],
-            "facts": action["facts"],
+            "facts": [action["facts"], action["read"]],
             "reasons": action["reasons"],
             "requirements": [
                 (each["name"], each["role"], each["quorum"]) for each in action["requirements"]
