@@ -6,7 +6,8 @@
         --reviewer "$(foureyes token create user:omar)"
 
 Each line of the file is {"id", "messages"}, in OpenAI chat form. To "run" a tool is to take its
-recorded result. Run it twice: the second time, nothing is executed.
+recorded result. It sends no facts: the policy takes them from those results. Run it twice: the
+second time, nothing is executed.
 """
 
 import argparse
@@ -14,44 +15,12 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
 Json = dict[str, Any]
-
-
-class Facts:
-    """What the shop's own systems have said in one conversation. The model supplies none of it."""
-
-    def __init__(self) -> None:
-        self.customer: str | None = None
-        self._records: dict[str, Json] = {}
-
-    def learn(self, tool: str, result: Any) -> None:
-        if tool.startswith("find_user_id"):
-            self.customer = self.customer or result
-        elif isinstance(result, dict) and (key := result.get("order_id") or result.get("user_id")):
-            self._records[key] = result
-
-    def about(self, arguments: Json) -> Json:
-        order = self._records.get(arguments.get("order_id", ""))
-        if order is None:
-            return {}
-        chosen = arguments.get("item_ids")
-        items = [item for item in order["items"] if chosen is None or item["item_id"] in chosen]
-        return {
-            "owner": order["user_id"],
-            "status": order["status"],
-            "item_ids": [item["item_id"] for item in order["items"]],
-            "refund": float(sum(Decimal(str(item["price"])) for item in items)),
-            "paid_with": [payment["payment_method_id"] for payment in order["payment_history"]],
-            "payment_methods": list(
-                self._records.get(order["user_id"], {}).get("payment_methods", ())
-            ),
-        }
 
 
 def post(client: httpx2.Client, path: str, **body: Any) -> Json:
@@ -62,12 +31,19 @@ def post(client: httpx2.Client, path: str, **body: Any) -> Json:
     return answer
 
 
-def recorded_calls(messages: list[Json]) -> Iterator[tuple[str, Json, str]]:
-    """Results pair with calls by order: models leave call ids empty, and reuse them."""
-    calls = [call["function"] for each in messages for call in each.get("tool_calls") or ()]
-    results = [each["content"] for each in messages if each["role"] == "tool"]
-    for call, result in zip(calls, results, strict=True):
-        yield call["name"], json.loads(call["arguments"]), result
+def recorded_calls(conversation: Json, agent: httpx2.Client) -> Iterator[tuple[str, Json, str]]:
+    """Each call with its result. What the user said before it is recorded first."""
+    request_id, messages = conversation["id"], conversation["messages"]
+    # Results pair with calls by order: models leave call ids empty, and reuse them.
+    results = (each["content"] for each in messages if each["role"] == "tool")
+    kind = {"type": "intent"}
+    for turn, message in enumerate(messages):
+        if message["role"] == "user":
+            note = {"id": f"{request_id}/{turn}", "request_id": request_id, **kind}
+            post(agent, "/events", events=[note | {"body": {"text": message["content"]}}])
+            kind = {"type": "message", "name": "user"}
+        for call in message.get("tool_calls") or ():
+            yield call["function"]["name"], json.loads(call["function"]["arguments"]), next(results)
 
 
 def review(action: Json, reviewers: list[httpx2.Client]) -> Json:
@@ -88,13 +64,8 @@ def review(action: Json, reviewers: list[httpx2.Client]) -> Json:
 def replay(
     conversation: Json, agent: httpx2.Client, reviewers: list[httpx2.Client]
 ) -> Counter[str]:
-    request_id, messages = conversation["id"], conversation["messages"]
-    asked = next(each["content"] for each in messages if each["role"] == "user")
-    intent = {"id": request_id, "type": "intent", "request_id": request_id, "body": {"text": asked}}
-    post(agent, "/events", events=[intent])
-
-    facts, counts = Facts(), Counter({"requests": 1})
-    for step, (tool, arguments, text) in enumerate(recorded_calls(messages)):
+    request_id, customer, counts = conversation["id"], None, Counter({"requests": 1})
+    for step, (tool, arguments, text) in enumerate(recorded_calls(conversation, agent)):
         action = post(
             agent,
             "/actions",
@@ -102,8 +73,7 @@ def replay(
             arguments=arguments,
             request_id=request_id,
             idempotency_key=f"{request_id}/{step}",
-            on_behalf_of=facts.customer,
-            facts=facts.about(arguments),
+            on_behalf_of=customer,
             claim=True,
         )
         if action["status"] == "pending":
@@ -120,8 +90,8 @@ def replay(
                 outcome="failed" if text.startswith("Error") else "succeeded",
                 result=json.loads(text) if text.startswith("{") else text,
             )
-        if action["status"] == "succeeded":
-            facts.learn(tool, action["result"])
+        if action["status"] == "succeeded" and tool.startswith("find_user_id"):
+            customer = customer or action["result"]  # The shop's way of signing in.
         counts.update(["actions", action["status"]])
     return counts
 

@@ -1,5 +1,13 @@
 # A shop's after-sales agent, written for the retail domain of Sierra's tau2-bench.
-# examples/replay.py supplies the facts, from what the agent had read earlier in the conversation.
+# Every fact comes from what the agent read earlier in the conversation. The runtime supplies none.
+
+expressions:
+  # Whoever is signed in, or else the first customer whom the agent identified.
+  customer: 'user != "" || size(facts.identified) == 0 ? user : facts.identified[0].result'
+  refund: >-
+    sum(facts.order.items
+      .filter(item, !has(args.item_ids) || item.item_id in args.item_ids)
+      .map(item, item.price))
 
 tools:
   calculate: {risk: read}
@@ -15,35 +23,51 @@ tools:
   modify_user_address:
     risk: low
     business_id: args.user_id
+    facts:
+      identified: &identified {from: "find_user_id_*", all: true}
     rules:
-      - {name: own-profile, when: args.user_id != user, then: deny, message: That is another customer.}
+      - {name: own-profile, when: args.user_id != customer, then: deny, message: That is another customer.}
 
   modify_pending_order_address:
     risk: low
     business_id: args.order_id
-    related_ids: [facts.owner]
+    related_ids: [facts.order.user_id]
+    facts: &order-facts
+      identified: *identified
+      order: &order
+        from: [get_order_details, "*_order", "*_order_address", "*_order_items", "*_order_payment"]
+        where: result.order_id == args.order_id
+    grounded: [order_id]
     rules:
       - &own-order
         name: own-order
-        when: facts.owner != user
+        when: facts.order.user_id != customer
         then: deny
         message: That is not this customer's order.
       - &still-pending
         name: still-pending
-        when: "!facts.status.startsWith('pending')"
+        when: "!facts.order.status.startsWith('pending')"
         then: deny
         message: Only a pending order can be changed.
 
   modify_pending_order_payment:
     risk: medium
     business_id: args.order_id
-    related_ids: [facts.owner]
+    related_ids: [facts.order.user_id]
+    facts: &payment-facts
+      identified: *identified
+      order: *order
+      profile:
+        from: [get_user_details, modify_user_address]
+        where: result.user_id == facts.order.user_id
+        optional: true
+    grounded: [order_id, payment_method_id]
     rules:
       - *own-order
       - *still-pending
       - &own-payment-method
         name: own-payment-method
-        when: "!(args.payment_method_id in facts.payment_methods)"
+        when: "!has(facts.profile) || !(args.payment_method_id in facts.profile.payment_methods)"
         then: review
         message: The payment method is not on the customer's profile.
 
@@ -58,14 +82,16 @@ tools:
         new_item_ids: *item-ids
         payment_method_id: {type: string}
     business_id: args.order_id
-    related_ids: [facts.owner]
+    related_ids: [facts.order.user_id]
+    facts: *payment-facts
+    grounded: [order_id, new_item_ids, payment_method_id]
     rules:
       - *own-order
       - *still-pending
       - *own-payment-method
       - &items-of-the-order
         name: items-of-the-order
-        when: args.item_ids.exists(id, !(id in facts.item_ids))
+        when: args.item_ids.exists(id, !facts.order.items.exists(item, item.item_id == id))
         then: deny
         message: An item is not in this order.
 
@@ -73,14 +99,16 @@ tools:
     risk: medium
     schema: *swap
     business_id: args.order_id
-    related_ids: [facts.owner]
+    related_ids: [facts.order.user_id]
+    facts: *payment-facts
+    grounded: [order_id, new_item_ids, payment_method_id]
     rules:
       - *own-order
       - *own-payment-method
       - *items-of-the-order
       - &delivered
         name: delivered
-        when: facts.status != 'delivered'
+        when: facts.order.status != 'delivered'
         then: deny
         message: Only a delivered order can be returned or exchanged, and only once.
 
@@ -91,7 +119,9 @@ tools:
       required: [order_id, item_ids, payment_method_id]
       properties: {order_id: *order-id, item_ids: *item-ids, payment_method_id: {type: string}}
     business_id: args.order_id
-    related_ids: [facts.owner]
+    related_ids: [facts.order.user_id]
+    facts: *order-facts
+    grounded: [order_id, payment_method_id]
     editable: [item_ids, payment_method_id]
     rules:
       - *own-order
@@ -99,13 +129,13 @@ tools:
       - *items-of-the-order
       - name: refund-destination
         when: >-
-          !(args.payment_method_id in facts.paid_with)
+          !facts.order.payment_history.exists(p, p.payment_method_id == args.payment_method_id)
           && !args.payment_method_id.startsWith('gift_card')
         then: deny
         message: A refund goes to the original payment method or to a gift card.
       - &large-refund
         name: large-refund
-        when: facts.refund > 1000
+        when: refund > 1000
         then: review
         approvers: finance
         quorum: 2
@@ -115,15 +145,20 @@ tools:
     schema:
       type: object
       required: [order_id, reason]
-      properties: {order_id: *order-id, reason: {enum: [no longer needed, ordered by mistake]}}
+      properties:
+        order_id: *order-id
+        reason: {enum: [no longer needed, ordered by mistake]}
+        item_ids: false  # An order is cancelled whole, so `refund` is its total.
     business_id: args.order_id
-    related_ids: [facts.owner]
+    related_ids: [facts.order.user_id]
+    facts: *order-facts
+    grounded: [order_id]
     rules: [*own-order, *still-pending, *large-refund]
 
 limits:
   - name: daily-refunds
     tools: [cancel_pending_order, return_delivered_order_items]
-    sum: facts.refund
+    sum: refund
     per: user
     window: 24h
     max: 5000
