@@ -354,3 +354,35 @@ def test_the_upstream_s_address_reaches_neither_model_nor_ledger(gateway, shop_u
     recorded = desk.http.get(f"/actions/{action_id(result)}").text
     assert "Redirect" in recorded
     assert "secret-path" not in text(result) + recorded + gateway.log
+
+
+READS_HISTORY = """
+tools:
+  echo: {risk: read}
+  refund_order:
+    risk: low
+    facts: {receipt: {from: echo, where: arguments.order_id == args.order_id}}
+    rules: [{name: too-much, when: args.amount > facts.receipt.paid, then: deny}]
+roles: {bot: {call: ["*"]}}
+members: {"agent:bot": [bot], "user:*": [bot]}
+rollout: {bot: {tier: low_risk}}
+"""
+
+
+def test_the_policy_takes_facts_from_the_same_users_earlier_calls(sqlite_tenant, tmp_path):
+    sqlite_tenant.apply(READS_HISTORY)
+    sqlite_tenant.client("agent:bot")
+    url, token = sqlite_tenant.servers[0].url, sqlite_tenant.token("agent:bot")
+    environment = {**os.environ, "FOUREYES_URL": url, "FOUREYES_TOKEN": token}
+    raj, kim = ({"foureyes/on_behalf_of": name} for name in ("raj", "kim"))
+
+    async def run():
+        async with Gateway(environment, tmp_path / "state").over_stdio() as client:
+            await client.call_tool("echo", {"order_id": "A1"}, meta=raj)
+            tries = ((1, kim), (2, raj), (1, raj))
+            return [await refund(client, "A1", amount, meta=user) for amount, user in tries]
+
+    answers = asyncio.run(run())
+
+    assert list(map(status, answers)) == ["denied", "denied", "succeeded"]
+    assert "Call echo first" in answers[0].content[0].text

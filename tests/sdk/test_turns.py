@@ -174,6 +174,31 @@ def test_nothing_runs_on_an_older_turn_when_the_newest_was_refused(
         assert far_order("A1") == {"order_id": "A1"}
 
 
+READS_HISTORY = """
+tools:
+  get_order:
+    risk: read
+    grounded: [order_id]
+    rules: [{name: refused, when: "size(said) > 0 && said[size(said) - 1] == 'no'", then: deny}]
+roles: {bot: {call: ["*"]}}
+members: {"agent:bot": [bot]}
+"""
+
+
+@every_framework
+def test_rules_read_the_turns_that_the_adapter_recorded(framework, sqlite_tenant):
+    sqlite_tenant.apply(READS_HISTORY)
+    bot, chat = sqlite_tenant.client("agent:bot"), framework("chat")
+
+    with sdk.Client(sqlite_tenant.servers[0].url, sqlite_tenant.token("agent:bot")) as gate:
+        for number, text in enumerate(["Hello", "It is A1", "no", "yes", "no"]):
+            with gate.request(f"turn-{number}", conversation_id="chat"):
+                chat.say(gate, text)
+
+    reasons = [[each["name"] for each in action["reasons"]] for action in bot.all("/v1/actions")]
+    assert reasons == [["order_id"], [], ["refused"], [], ["refused"]]
+
+
 def test_a_sitting_at_the_gateway_ends_when_it_is_long_or_idle(monkeypatch):
     monkeypatch.setattr(sittings, "MAX_CALLS", 2)
     kept = sittings.Sittings()
