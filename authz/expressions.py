@@ -145,6 +145,8 @@ class Prices:
         self._of_shapes = lru_cache(maxsize=256)(self._work_out)
 
     def __call__(self, variables: Variables) -> list[int]:
+        if not self._reads:
+            return self._of_shapes()
         return self._of_shapes(*[shape_of(variables[read].value) for read in self._reads])
 
     def _work_out(self, *shapes: Shape) -> list[int]:

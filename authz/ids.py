@@ -47,6 +47,7 @@ def folded_text(text: str) -> str:
     return nfkc(nfkc(text.translate(hidden)).casefold()).strip()
 
 
+@lru_cache(maxsize=4096)
 def folded(any_id: str) -> str:
     """The one form of all the spellings of an id: `W123` and `w123 ` both give `w123`."""
     text = folded_text(any_id)

@@ -1,7 +1,6 @@
 """Extending one tenant's log from its head."""
 
 import os
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from ledger import bulk
 from ledger.envelope import Envelope, encode_envelope, from_micros, payload_hash, to_micros
 from ledger.merkle import Frontier, split_hashes
 from ledger.schema import events, heads, payloads
-from ledger.statements import Statement, bound, send
+from ledger.statements import fetch
 
 SALT_BYTES = 16
 
@@ -44,15 +43,11 @@ class Payload(NamedTuple):
     fingerprint: str | None = None
 
 
-def lock_head(connection: Connection, tenant: str, first: Sequence[Statement] = ()) -> Head:
-    """Lock the tenant's head until the transaction ends, creating it if need be.
-
-    `first` is sent before the lock, in the same round trip.
-    """
-    lock = bound(connection, _LOCK_HEAD, tenant=tenant)
-    if not (rows := send(connection, [*first, lock])):
-        create = bulk.statements(connection, [(heads, "ignore", [tuple(Head(tenant))])])
-        rows = send(connection, [*create, lock])
+def lock_head(connection: Connection, tenant: str) -> Head:
+    """Held until the connection's transaction ends."""
+    if not (rows := fetch(connection, _LOCK_HEAD, tenant=tenant)):
+        bulk.write(connection, [(heads, "ignore", [tuple(Head(tenant))])])
+        rows = fetch(connection, _LOCK_HEAD, tenant=tenant)
     return Head(*rows[0])
 
 
@@ -72,6 +67,7 @@ class Appender:
         """The head as the last `drain` left it. Buffered events are not in it."""
         self.now = from_micros(head.time)
         self.advance(now)
+        self._salts = b""
         self._events: list[bulk.Row] = []
         self._payloads: list[bulk.Row] = []
 
@@ -83,13 +79,19 @@ class Appender:
     def append(self, envelope: Envelope, payload: Payload | None, keys: SearchKeys) -> None:
         """Add an envelope whose seq is `tree.size` and whose time is `now`."""
         if payload is not None:
-            salt = os.urandom(SALT_BYTES)
+            # Many at a time, because each call for them lets other threads in, mid-batch.
+            self._salts = self._salts or os.urandom(SALT_BYTES * 64)
+            salt, self._salts = self._salts[:SALT_BYTES], self._salts[SALT_BYTES:]
             envelope.payload_hash = payload_hash(salt, payload.body)
             self._payloads.append(
                 (self.tenant, envelope.seq, salt.hex(), payload.body.decode(), payload.fingerprint)
             )
         leaf = encode_envelope(envelope)
         self._events.append(event_row(envelope, leaf, self.tree.append(leaf), self._micros, keys))
+
+    @property
+    def buffered(self) -> int:
+        return len(self._events)
 
     def drain(self) -> list[bulk.Write]:
         """Hand over what is buffered, to be stored under the head's lock."""

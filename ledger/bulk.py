@@ -39,26 +39,32 @@ _encode = msgspec.json.Encoder().encode
 
 
 def write(connection: Connection, writes: Iterable[Write]) -> None:
-    if found := statements(connection, writes):
-        send(connection, found)
-
-
-def statements(connection: Connection, writes: Iterable[Write]) -> list[Statement]:
     """One statement on PostgreSQL, and one a table on SQLite. The rows travel as JSON."""
     writes = [each for each in writes if each[2]]
     if connection.dialect.name == "sqlite":
-        return [Statement(_sqlite(table, mode), [_encode(rows)]) for table, mode, rows in writes]
-    if not writes:
-        return []
-    text = _postgresql(tuple([(table, mode) for table, mode, _ in writes]))
-    return [Statement(text, [json_list(rows) for _, _, rows in writes])]
+        for table, mode, rows in writes:
+            send(connection, Statement(_sqlite(table, mode), [_encode(rows)]))
+    elif writes:
+        text = _postgresql(tuple([(table, mode) for table, mode, _ in writes]))
+        send(connection, Statement(text, [json_list(rows) for _, _, rows in writes]))
+
+
+def one(query: Query, column: Column[Any], value: Any) -> Query:
+    """`query` for the row whose unique `column` has a value, read through that column's index.
+
+    Every index starts with the tenant, so while a table is small PostgreSQL finds them all alike,
+    and it keeps that plan. Only the right index gives this order.
+    """
+    only = query.where(column >= value, column <= value)
+    return only.order_by(column).limit(literal_column("1"))
 
 
 def lookup(dialect: str, query: Query, column: Column[Any], parameter: str) -> Query:
     """The row, if any, whose unique `column` has each value of a `json_list` parameter."""
     wanted = listed(dialect, parameter)
     value = cast(wanted.c.value, BigInteger) if _cast(column) else wanted.c.value
-    return _for_each(dialect, wanted, query.where(column == value), column)
+    found = query.where(column == value) if dialect == "sqlite" else one(query, column, value)
+    return _for_each(dialect, wanted, found, column)
 
 
 def lookup_beginnings(dialect: str, query: Query, column: Column[Any], parameter: str) -> Query:

@@ -17,7 +17,6 @@ LOCK_WAIT_SECONDS = 10
 # Shorter than the lock's wait, so that a frozen process loses its lock before others give up.
 IDLE_TRANSACTION_SECONDS = 8
 MAX_CONNECTIONS = 32
-COMMIT = Statement("COMMIT")
 MAX_WAL_BYTES = 32 << 20
 _WAL_HEADERS_BYTES = 32 + 24
 """Of the file, and of one page in it."""
@@ -103,29 +102,11 @@ class Database:
     @contextmanager
     def transaction(self, lock_wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[Connection]:
         """A write transaction. It is durable when the block ends without an exception."""
-        with self.turn(lock_wait_seconds) as (connection, begin):
-            send(connection, begin)
+        turn = self.sqlite_turn if self.is_sqlite else self._postgresql_turn
+        with turn(lock_wait_seconds) as begin, self.connect() as connection:
+            send(connection, Statement(begin))
             yield connection
-            send(connection, [COMMIT])
-
-    @contextmanager
-    def turn(self, lock_wait_seconds: float) -> Iterator[tuple[Connection, list[Statement]]]:
-        """A connection to write on, and the statements that begin its transaction.
-
-        The caller sends those and `COMMIT`, and so can send statements of its own with them.
-        """
-        if self.is_sqlite:
-            with self.sqlite_turn(lock_wait_seconds), self.connect() as connection:
-                yield connection, [Statement("BEGIN IMMEDIATE")]
-            return
-        timeout = Statement(f"SET LOCAL lock_timeout = {round(lock_wait_seconds * 1000)}")
-        try:
-            with self.connect() as connection:
-                yield connection, [Statement("BEGIN"), timeout]
-        except Locked:
-            with self.connect() as connection:
-                connection.exec_driver_sql(_END_FROZEN_WRITERS)
-            raise
+            commit(connection)
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -165,11 +146,11 @@ class Database:
         self._probe.dispose()
 
     @contextmanager
-    def sqlite_turn(self, seconds: float) -> Iterator[None]:
+    def sqlite_turn(self, seconds: float) -> Iterator[str]:
         """Wait to be this process's only writer to SQLite. Afterwards, checkpoint a large WAL."""
         # SQLite's own waiters sleep and poll, so a busy tenant would starve the others.
         with _held(self._sqlite_writer, seconds):
-            yield
+            yield "BEGIN IMMEDIATE"
             # The write has committed, so no error may escape. The next write tries again.
             with suppress(OSError, DatabaseUnavailable, exc.DBAPIError):
                 if os.stat(self._wal).st_size > MAX_WAL_BYTES:
@@ -210,6 +191,15 @@ class Database:
                     break
                 time.sleep(wait_seconds / 10)
 
+    @contextmanager
+    def _postgresql_turn(self, seconds: float) -> Iterator[str]:
+        try:
+            yield f"BEGIN; SET LOCAL lock_timeout = {round(seconds * 1000)}"
+        except Locked:
+            with self.connect() as connection:
+                connection.exec_driver_sql(_END_FROZEN_WRITERS)
+            raise
+
     def _new_engine(self, kept_connections: int) -> Engine:
         options = {k: v for k, v in _POSTGRESQL_OPTIONS.items() if k not in self.url.query}
         # Transactions are begun by hand above, so that a plain read costs one round trip.
@@ -243,6 +233,11 @@ class Database:
             duplicate.close()
 
 
+def commit(connection: Connection) -> None:
+    """Make a `transaction` durable before its block ends."""
+    connection.connection.commit()
+
+
 @contextmanager
 def _held(lock: threading.Lock, seconds: float) -> Iterator[None]:
     if not lock.acquire(timeout=seconds):
@@ -258,7 +253,13 @@ def _connected(engine: Engine) -> Iterator[Connection]:
     driver = engine.dialect.loaded_dbapi
     try:
         with engine.connect() as connection:
-            yield connection
+            try:
+                yield connection
+            except driver.Error:
+                # SQLAlchemy has not seen what was sent to the driver itself.
+                if getattr(connection.connection.driver_connection, "closed", False):
+                    connection.invalidate()
+                raise
     except exc.TimeoutError as error:
         raise DatabaseUnavailable("every connection is in use") from error
     except (exc.DBAPIError, driver.Error) as error:

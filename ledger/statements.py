@@ -4,6 +4,7 @@ They go to the driver itself, because SQLAlchemy's cursors and results cost more
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,39 +20,41 @@ class Statement(NamedTuple):
     values: Sequence[Any] | Mapping[str, Any] = ()
 
 
-def bound(connection: Connection, query: ClauseElement, **values: Any) -> Statement:
-    """`query` is compiled once, so build it once."""
+def fetch(connection: Connection, query: ClauseElement, **values: Any) -> list[Row]:
+    """All the rows of a query. It is compiled once, so build it once."""
     text, defaults, order = _compiled(query, connection.dialect)
     values = defaults | values
-    return Statement(text, values if order is None else [values[name] for name in order])
+    statement = Statement(text, values if order is None else [values[name] for name in order])
+    return send(connection, statement).fetchall()  # type: ignore[no-any-return]
 
 
-def fetch(connection: Connection, query: ClauseElement, **values: Any) -> list[Row]:
-    return send(connection, [bound(connection, query, **values)])
-
-
-def send(connection: Connection, statements: Sequence[Statement]) -> list[Row]:
-    """Run the statements in order, in one round trip. Gives the rows of the last."""
+def send(connection: Connection, statement: Statement) -> Any:
+    """Gives the driver's cursor."""
     driver: Any = connection.connection.driver_connection
     if connection.dialect.name == "sqlite":
-        cursors = [driver.execute(*statement) for statement in statements]
-        return cursors[-1].fetchall()  # type: ignore[no-any-return]
-    try:
-        if len(statements) == 1:
-            cursor = _execute(driver, statements[0])
-        else:
-            with driver.pipeline():
-                for statement in statements:
-                    cursor = _execute(driver, statement)
-    except Exception:
-        if driver.closed:
-            connection.invalidate()
-        raise
-    return cursor.fetchall() if cursor.rownumber is not None else []
-
-
-def _execute(driver: Any, statement: Statement) -> Any:
+        return driver.execute(*statement)
     return driver.execute(statement.text, statement.values or None, prepare=bool(statement.values))
+
+
+class Backlog:
+    """Lets PostgreSQL work through statements while Python goes on. SQLite runs each at once."""
+
+    def __init__(self) -> None:
+        self._pipeline: AbstractContextManager[Any] | None = None
+
+    def allow(self, connection: Connection) -> None:
+        """Until `wait`, `send` does not wait for answers, and SQLAlchemy may run no query."""
+        if self._pipeline is None and connection.dialect.name != "sqlite":
+            driver: Any = connection.connection.driver_connection
+            pipeline = driver.pipeline()
+            pipeline.__enter__()
+            self._pipeline = pipeline
+
+    def wait(self) -> None:
+        """Raises the error of the first statement that failed."""
+        pipeline, self._pipeline = self._pipeline, None
+        if pipeline is not None:
+            pipeline.__exit__(None, None, None)
 
 
 @lru_cache(maxsize=128)

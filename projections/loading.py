@@ -56,16 +56,16 @@ def load_statement(dialect: str) -> ClauseElement:
 
 
 def _calls() -> Select[Any, Any, Any]:
-    its_action = select(events.c.action_id).where(_mine(events), events.c.seq == payloads.c.seq)
+    event = bulk.one(select(events.c.action_id).where(_mine(events)), events.c.seq, payloads.c.seq)
     # Scalar subqueries, not joins, so that no planner can start anywhere but at the fingerprint.
     live = select(actions.c.outline).where(
         _mine(actions),
-        actions.c.id == its_action.correlate(payloads).scalar_subquery(),
         actions.c.status.in_([literal_column(f"'{each}'") for each in sorted(OPEN)])
         | (actions.c.succeeded_at > bindparam("since"))
         | actions.c.failed_by.is_not(None),
     )
-    outline = live.correlate(payloads).scalar_subquery()
+    action_id = event.correlate(payloads).scalar_subquery()
+    outline = bulk.one(live, actions.c.id, action_id).correlate(payloads).scalar_subquery()
     return _rows(Found.CALL, payloads.c.fingerprint, outline).where(_mine(payloads))
 
 

@@ -16,9 +16,9 @@ from projections.filters import ActionFilter, Criteria, EventFilter, Facets, Que
 from projections.planning import FEW, Search, has_link
 from projections.schema import actions, links
 from projections.visibility import (
-    ITS_ACTION,
     Condition,
     approvable,
+    of_its_action,
     visible_actions,
     visible_events,
 )
@@ -96,8 +96,7 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
     of_actions = Search(workspace, actions)
     _narrow_actions(of_actions, wanted)
     if of_actions.conditions():
-        its_action = select(true()).where(ITS_ACTION)
-        search.checks.append(its_action.where(*of_actions.conditions()).scalar_subquery())
+        search.checks.append(of_its_action(select(true()).where(*of_actions.conditions())))
         of_actions.equal(**_facets(wanted))
         of_actions.within(0, search.end)
         first = of_actions.page(FEW + 1)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, and_, exists, false, or_, select, true
 from approvals.action import Action
 from authz.scope import Scope
 from authz.terms import BUILT_IN_TOOLS
-from ledger.bulk import json_list, lookup
+from ledger.bulk import Query, json_list, lookup, one
 from ledger.schema import events
 from projections.events import NOTE_TYPES
 from projections.requests import SEVERAL_USERS
@@ -17,7 +17,6 @@ from projections.workspace import Workspace
 
 Condition = ColumnElement[bool]
 
-ITS_ACTION = (actions.c.tenant == events.c.tenant) & (actions.c.id == events.c.action_id)
 _neighbour = actions.alias("neighbour")
 
 
@@ -42,6 +41,12 @@ def visible_actions(scope: Scope) -> Condition:
     return or_(own, approvable(scope), context)
 
 
+def of_its_action(query: Query) -> Condition:
+    """The value of a query on `actions`, for the action of each row of `events`."""
+    mine = query.where(actions.c.tenant == events.c.tenant)
+    return one(mine, actions.c.id, events.c.action_id).correlate(events).scalar_subquery()
+
+
 def visible_events(scope: Scope) -> Condition:
     """The events of visible actions, your own notes, and those of requests you may approve in."""
     if scope.sees_everything:
@@ -49,9 +54,8 @@ def visible_events(scope: Scope) -> Condition:
     own = events.c.owner == scope.principal
     if not scope.may_vote:
         return own
-    of_action = select(visible_actions(scope)).where(ITS_ACTION)
     note = events.c.type.in_(NOTE_TYPES) & _request_is_approvable(scope, events)
-    return or_(own, of_action.correlate(events).scalar_subquery(), note)
+    return or_(own, of_its_action(select(visible_actions(scope))), note)
 
 
 def sees(workspace: Workspace, scope: Scope, found: Sequence[Action]) -> bool:

@@ -16,7 +16,7 @@ from approvals.same_call import beginnings
 from ledger import bulk
 from ledger.envelope import EPOCH, to_micros
 from ledger.log import Log
-from ledger.statements import Row, fetch
+from ledger.statements import Backlog, Row, fetch
 from projections.action_rows import action_row, read_actions
 from projections.loading import Found, load_statement, moment
 from projections.schema import actions, links, spends, summaries
@@ -53,6 +53,7 @@ class Workspace:
         self._changed_summaries: set[tuple[Kind[Any], str]] = set()
         self._changed_actions: dict[str, Action] = {}
         self._new_actions: set[str] = set()
+        self.backlog = Backlog()
         self.resume(connection, log)
 
     def resume(
@@ -217,6 +218,15 @@ class Workspace:
 
     def store(self) -> None:
         """Write the changes, and the events that made them."""
+        self._write()
+        self.backlog.wait()
+
+    def store_ahead(self) -> None:
+        """As `store`, but the database works on it while Python goes on."""
+        self.backlog.allow(self._connection)
+        self._write()
+
+    def _write(self) -> None:
         events = self._unstored_events()
         if events or self._changed_summaries or self._changed_actions or self.links or self.counts:
             bulk.write(self._connection, [*events, *self.drain()])

@@ -1,11 +1,16 @@
 """Commands, and running a batch of them: load what all of them need, then decide each in turn."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from authz.tokens import Caller
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Refusal
+
+MAX_BATCH_PAYLOAD_BYTES = 32 << 20
+STORE_AHEAD_EVENTS = 12
+"""Events are sent in parts of this size, so that the database works while the rest is decided."""
 
 Result = TypeVar("Result")
 
@@ -32,9 +37,27 @@ class Job(NamedTuple):
 
 
 def run_batch(transaction: Transaction, jobs: list[Job]) -> list[Any]:
-    """Gives each job's result or `Refusal`."""
+    """Load, decide and store. Gives each job's result or `Refusal`.
+
+    It stops early once it has read many large payloads.
+    """
     _load(transaction, jobs)
-    return [_decide(transaction, job) for job in jobs]
+    outcomes, workspace = [], transaction.workspace
+    most_bytes = transaction.cache.payload_bytes + MAX_BATCH_PAYLOAD_BYTES
+    try:
+        for job in jobs:
+            if transaction.head.buffered >= STORE_AHEAD_EVENTS:
+                workspace.store_ahead()
+            outcomes.append(_decide(transaction, job))
+            if transaction.cache.payload_bytes > most_bytes:
+                break
+        workspace.store()
+    except Exception:
+        # What follows a failure fails too, and would hide its cause.
+        with suppress(Exception):
+            workspace.backlog.wait()
+        raise
+    return outcomes
 
 
 def _load(transaction: Transaction, jobs: list[Job]) -> None:

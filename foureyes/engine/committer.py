@@ -7,6 +7,7 @@ loading and storing.
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -18,12 +19,10 @@ from foureyes.engine.reader import Cache
 from foureyes.engine.transaction import Transaction
 from foureyes.engine.witness import Witness
 from foureyes.errors import Conflict, Unavailable
-from ledger import bulk
 from ledger.appender import Appender, Head, lock_head
-from ledger.database import COMMIT, Database, DatabaseUnavailable, Locked
+from ledger.database import Database, DatabaseUnavailable, Locked, commit
 from ledger.envelope import decode_envelope
 from ledger.log import DamagedLog, Log
-from ledger.statements import send
 from projections.events import NOTE_TYPES
 
 MAX_CACHED_ROWS = 30_000
@@ -75,13 +74,16 @@ class Committer:
         self._witness, self._observers = witness, observers
         self._kept: tuple[Head, Cache] | None = None
 
-    def commit(self, jobs: list[Job]) -> list[Any]:
-        """Blocks until the batch is durable. Gives each job's result or exception.
+    def commit(self, jobs: list[Job], latecomers: Callable[[], list[Job]] = list) -> list[Any]:
+        """Blocks until the batch is durable. Gives the result or exception of each job that ran.
 
-        Raises `Locked`, having done nothing, if the tenant's lock was not to be had.
+        `latecomers` gives more jobs for the batch once the lock is won. The last jobs do not run if
+        those before them read too much. Raises `Locked`, having done nothing, if the lock was not
+        to be had.
         """
+        jobs = list(jobs)
         try:
-            return self._commit(jobs)
+            return self._commit(jobs, latecomers)
         except Locked:
             raise
         except DatabaseUnavailable as error:
@@ -91,23 +93,22 @@ class Committer:
                 return [damaged(error) if isinstance(error, DamagedLog) else error]
         # Nothing was committed. Halve the batch until the command that failed stands alone.
         outcomes = self.commit(jobs[: len(jobs) // 2])
-        try:
-            return outcomes + self.commit(jobs[len(outcomes) :])
-        except Locked as error:
-            return outcomes + [unavailable(error)] * (len(jobs) - len(outcomes))
+        with suppress(Locked):
+            outcomes += self.commit(jobs[len(outcomes) :])
+        return outcomes
 
-    def _commit(self, jobs: list[Job]) -> list[Any]:
+    def _commit(self, jobs: list[Job], latecomers: Callable[[], list[Job]]) -> list[Any]:
         started = time.monotonic()
-        with self._database.turn(LOCK_TURN_SECONDS) as (connection, begin):
-            head = lock_head(connection, self._tenant, begin)
+        with self._database.transaction(LOCK_TURN_SECONDS) as connection:
+            head = lock_head(connection, self._tenant)
             cache = self._catch_up(connection, head) or Cache(connection, self._tenant)
             appender = Appender(head, self._clock())
             transaction = Transaction(connection, jobs[0].caller, appender, cache)
             self._witness.guard(transaction)
+            jobs += latecomers()
             outcomes = run_batch(transaction, jobs)
-            writes = [*appender.drain(), *cache.workspace.drain()]
-            send(connection, [*bulk.statements(connection, writes), COMMIT])
-            self._announce(head, Committed(len(jobs), time.monotonic() - started, transaction))
+            commit(connection)
+            self._announce(head, Committed(len(outcomes), time.monotonic() - started, transaction))
         rows = cache.workspace.cached + len(cache.payloads)
         if rows < MAX_CACHED_ROWS and cache.payload_bytes < MAX_CACHED_PAYLOAD_BYTES:
             self._kept = appender.head, cache

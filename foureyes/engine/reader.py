@@ -41,7 +41,7 @@ class Reader:
         self.cache = cache
         self.workspace = cache.workspace
         self.tenant = cache.workspace.tenant
-        self._wanted_payloads: set[int] = set()
+        self._wanted_payloads: set[int | None] = set()
 
     @property
     def connection(self) -> Connection:
@@ -120,8 +120,7 @@ class Reader:
         return found
 
     def want_payloads(self, seqs: Iterable[int | None]) -> None:
-        known = self.cache.payloads
-        self._wanted_payloads.update([seq for seq in seqs if seq is not None and seq not in known])
+        self._wanted_payloads.update(seqs)
 
     def payload(self, seq: int | None) -> Any:
         """An event's payload, or None if it has none or was erased. It must not be changed."""
@@ -142,7 +141,8 @@ class Reader:
 
     def _load_payloads(self) -> None:
         """A long payload is not read ahead: it is fetched alone, if its turn comes."""
-        if wanted := {seq for seq in self._wanted_payloads if seq not in self.cache.payloads}:
+        known = self.cache.payloads
+        if wanted := {s for s in self._wanted_payloads if s is not None and s not in known}:
             rows = self.log.short_payloads(wanted)
             long = {seq for seq, body in rows if body is None}
             self._keep_payloads(wanted - long, [row for row in rows if row[0] not in long])

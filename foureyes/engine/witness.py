@@ -3,7 +3,8 @@
 import os
 import threading
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,14 +103,15 @@ class Witness:
                 text = "{} {} {}".format(*mark).encode()
                 # In place and without fsync: it outlives a killed process and costs a commit
                 # little. The commit stands even if this fails, and the signed anchor follows.
-                with suppress(OSError), open(self._file, "wb", 0, opener=_without_emptying) as file:
-                    file.write(b"%d %s\n" % (zlib.crc32(text), text))
+                with suppress(OSError), _opened(self._file, os.O_WRONLY | os.O_CREAT) as file:
+                    os.write(file, b"%d %s\n" % (zlib.crc32(text), text))
 
     def _read(self) -> Mark | None:
         """None also if another process is in the middle of writing it."""
-        with suppress(OSError, ValueError):
-            line = self._file.read_bytes().partition(b"\n")[0] if self._file else b""
-            checksum, _, text = line.partition(b" ")
+        if self._file is None:
+            return None
+        with suppress(OSError, ValueError), _opened(self._file, os.O_RDONLY) as file:
+            checksum, _, text = os.read(file, 8192).partition(b"\n")[0].partition(b" ")
             if int(checksum) == zlib.crc32(text):
                 stops, size, peaks = text.split()
                 return Mark(int(stops), int(size), peaks.decode())
@@ -133,5 +135,11 @@ class Witnesses(dict[str, Witness]):
         return self.setdefault(tenant, Witness(self._home, tenant))
 
 
-def _without_emptying(path: str, flags: int) -> int:
-    return os.open(path, flags & ~os.O_TRUNC, 0o600)
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    """A bare descriptor, which takes half the system calls of a file object."""
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -85,36 +85,40 @@ class Writer:
 
     def _work(self) -> None:
         turn_ends = time.monotonic() + THREAD_TURN_SECONDS
-        while batch := self._take():
+        while jobs := self._take():
             try:
-                outcomes = self.committer.commit([each.job for each in batch])
+                outcomes = self.committer.commit(jobs, self._take)
             except Locked:
-                self._put_back()
-                self._fail_overdue()
+                outcomes = []
             except BaseException as error:
-                _answer(batch, [error] * len(batch))
-            else:
-                _answer(batch, outcomes)
+                outcomes = [error] * len(self._batch)
+            _answer(self._end_batch(len(outcomes)), outcomes)
+            if not outcomes:
+                self._fail_overdue()
             if time.monotonic() > turn_ends:
                 with suppress(RuntimeError):  # The process is stopping, so finish here.
                     self._threads.submit(self._work)
                     return
 
-    def _take(self) -> list[_Waiting]:
-        batch: list[_Waiting] = []
+    def _take(self) -> list[Job]:
+        """Move what waits into the batch, as far as it has room. Gives the jobs that were added."""
         with self._lock:
-            least_bytes = self._queued_bytes - MAX_BATCH_BYTES
-            while self._queue and len(batch) < MAX_BATCH_JOBS and self._queued_bytes > least_bytes:
-                batch.append(self._queue.popleft())
-                self._queued_bytes -= batch[-1].size_bytes
-            self._batch, self._has_thread = batch, bool(batch)
-        return batch
+            batch, queue, before = self._batch, self._queue, len(self._batch)
+            room_bytes = MAX_BATCH_BYTES - sum([each.size_bytes for each in batch])
+            while queue and len(batch) < MAX_BATCH_JOBS and room_bytes > 0:
+                batch.append(waiting := queue.popleft())
+                room_bytes -= waiting.size_bytes
+                self._queued_bytes -= waiting.size_bytes
+            self._has_thread = bool(batch)
+            return [each.job for each in batch[before:]]
 
-    def _put_back(self) -> None:
+    def _end_batch(self, ran: int) -> list[_Waiting]:
+        """Gives the jobs that ran. The rest go back to the front of the queue."""
         with self._lock:
-            self._queue.extendleft(reversed(self._batch))
-            self._queued_bytes += sum(each.size_bytes for each in self._batch)
-            self._batch = []
+            batch, self._batch = self._batch, []
+            self._queue.extendleft(reversed(batch[ran:]))
+            self._queued_bytes += sum([each.size_bytes for each in batch[ran:]])
+        return batch[:ran]
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """One timer for all the jobs: a timer each would cost more than queueing them does."""

@@ -48,7 +48,7 @@ def impatient(monkeypatch):
 
 
 def test_a_write_that_never_gets_the_lock_is_given_up(impatient):
-    def commit(_jobs):
+    def commit(_jobs, _latecomers):
         raise Locked
 
     with ThreadPoolExecutor() as threads, pytest.raises(Unavailable):
@@ -58,7 +58,7 @@ def test_a_write_that_never_gets_the_lock_is_given_up(impatient):
 def test_while_a_commit_hangs_all_are_answered_and_those_behind_it_never_run(impatient):
     began, disk, committed = threading.Event(), threading.Event(), []
 
-    def commit(jobs):
+    def commit(jobs, _latecomers):
         began.set()
         disk.wait(60)
         committed.extend(jobs)

@@ -6,6 +6,7 @@ import weakref
 from contextlib import closing
 
 import pytest
+from sqlalchemy import func, select
 
 from approvals import commands
 from foureyes.engine import batch, committer
@@ -18,6 +19,7 @@ from foureyes.service.oversight.changes import Decide
 from ledger import bulk, log
 from ledger.appender import lock_head
 from projections import workspace
+from projections.schema import actions
 from tests.support.desk import Desk, codes
 from tests.support.site import POLICY, Site
 
@@ -186,3 +188,30 @@ def test_a_batch_is_not_run_again_because_announcing_it_failed(desk):
     desk.hold("stopped")
 
     assert len(desk.holds()) == 1
+
+
+def test_a_command_that_fails_after_rows_were_sent_ahead_fails_alone(desk):
+    def query_then_clash(transaction):
+        count = select(func.count()).select_from(actions)
+        assert transaction.connection.scalar(count) >= 20
+        transaction.workspace.put_action(transaction.workspace.action(first["id"]), new=True)
+
+    first = desk.propose("get_order", {})
+    calls = [desk.proposal("add_tag", {"n": n}, claim=True) for n in range(40)]
+
+    outcomes = desk.in_one_batch(*calls[:20], query_then_clash, *calls[20:])
+
+    assert "unique" in str(outcomes.pop(20)).lower()
+    assert [codes(action) for action, _ in outcomes] == [["running"]] * 40
+
+
+def test_commands_behind_many_large_payloads_wait_for_the_next_batch(desk, monkeypatch):
+    monkeypatch.setattr(batch, "MAX_BATCH_PAYLOAD_BYTES", 100_000)
+    sizes = []
+    desk.caller("agent:bot")
+    desk.service.observers.append(lambda done: sizes.append(done.commands))
+
+    async def scenario(propose):
+        return await asyncio.gather(*(propose("add_tag", {"n": str(n) * 60_000}) for n in range(6)))
+
+    assert (run(desk, scenario), sizes) == (["running"] * 6, [2, 2, 2])

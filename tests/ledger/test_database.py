@@ -12,9 +12,9 @@ import psycopg
 import pytest
 
 from ledger import database as databases
-from ledger.database import COMMIT, Database, DatabaseUnavailable
+from ledger.database import Database, DatabaseUnavailable
 from ledger.erasure import scrub
-from ledger.statements import Statement, send
+from ledger.statements import Backlog, Statement, send
 
 
 @pytest.fixture
@@ -25,26 +25,28 @@ def database(postgres):
         yield database
 
 
-def test_a_statement_that_fails_takes_the_commit_behind_it_with_it(database):
-    insert = Statement("INSERT INTO t VALUES (%s)", [1])
+def test_a_statement_that_was_sent_ahead_and_fails_undoes_its_transaction(database):
+    backlog = Backlog()
 
-    with pytest.raises(psycopg.Error), database.turn(1) as (connection, begin):
-        send(connection, [*begin, insert, Statement("SELECT nonsense"), COMMIT])
-    with pytest.raises(psycopg.IntegrityError), database.turn(1) as (connection, begin):
-        send(connection, [*begin, insert, insert, COMMIT])
-
-    with database.connect() as connection:
-        assert send(connection, [Statement("SELECT count(*) FROM t")]) == [(0,)]
-
-
-def test_a_lost_connection_fails_its_statements_and_is_replaced(database):
-    ending = Statement("SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(5)")
-
-    with pytest.raises(DatabaseUnavailable), database.turn(1) as (connection, begin):
-        send(connection, [*begin, ending, COMMIT])
+    with pytest.raises(psycopg.errors.UndefinedColumn), database.transaction() as connection:
+        backlog.allow(connection)
+        try:
+            send(connection, Statement("INSERT INTO t VALUES (%s)", [1]))
+            send(connection, Statement("SELECT nonsense"))
+        finally:
+            backlog.wait()
 
     with database.connect() as connection:
-        assert send(connection, [Statement("SELECT 2")]) == [(2,)]
+        assert connection.exec_driver_sql("SELECT count(*) FROM t").scalar() == 0
+
+
+def test_a_lost_connection_fails_its_transaction_and_is_replaced(database, caplog):
+    with pytest.raises(DatabaseUnavailable), database.transaction() as connection:
+        send(connection, Statement("SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(5)"))
+
+    with database.connect() as connection:
+        assert connection.exec_driver_sql("SELECT 2").scalar() == 2
+    assert not caplog.records
 
 
 def test_sqlite_makes_no_checkpoint_of_its_own_and_ours_keep_its_wal_small(tmp_path, monkeypatch):

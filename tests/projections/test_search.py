@@ -215,14 +215,16 @@ def test_an_end_user_is_found_in_any_spelling(story, name):
 
 
 @pytest.mark.parametrize("analysed", [False, True])
-def test_what_a_write_loads_costs_the_same_however_long_the_log(story, analysed):
+def test_what_a_write_loads_costs_the_same_however_long_the_log(site, analysed):
+    """PostgreSQL keeps the plans that it made while the tables were small."""
+    story = Story(site).tell()
     bot = story.caller("agent:bot")
 
     def load(reader, _):
         workspace = Workspace(reader.connection, reader.log)
         workspace.want_action(story.refund["id"])
         workspace.want(REQUESTS, "r1")
-        workspace.want_calls(["0123456789abcdef"])
+        workspace.want_calls(workspace.fingerprints([seq])[seq][:16] for seq in [6])
         workspace.want_spent("key", 1)
         workspace.load()
 
@@ -231,7 +233,7 @@ def test_what_a_write_loads_costs_the_same_however_long_the_log(story, analysed)
             ids = dict.fromkeys(["idempotency_key", "request_id"], str(number))
             Propose(bot, Proposal(tool="add_tag", arguments={"n": number}, **ids))(transaction)
 
-    if analysed:
+    if analysed and not story.service.database.is_sqlite:
         with story.service.database.connect() as connection:
             connection.exec_driver_sql("ANALYZE")
     before = work_done(story, load, None)

@@ -6,8 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from foureyes.service.audit.checkpoints import Acceptance, accept_restore
-from ledger.database import DatabaseUnavailable
-from ledger.statements import send
+from ledger.database import DatabaseUnavailable, commit
 from tests.support.desk import Desk
 from tests.support.postgres import Postgres
 from tests.support.site import Site, wait_until
@@ -179,12 +178,13 @@ def test_a_second_restore_stops_although_the_first_was_never_accepted(desk):
 
 @pytest.mark.parametrize("committed", [True, False])
 def test_a_commit_whose_answer_was_lost_raises_no_alarm(desk, monkeypatch, committed):
-    def cut_off(connection, statements):
-        send(connection, statements if committed else statements[:-1])
+    def cut_off(connection):
+        if committed:
+            commit(connection)
         raise DatabaseUnavailable("the connection broke")
 
     with monkeypatch.context() as patch:
-        patch.setattr("foureyes.engine.committer.send", cut_off)
+        patch.setattr("foureyes.engine.committer.commit", cut_off)
         assert desk.propose("add_tag", {"n": 1})["refused"] == "database_unavailable"
 
     assert desk.call("add_tag", {"n": 2})["status"] == "succeeded" and not stops(desk)

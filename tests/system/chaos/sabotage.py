@@ -24,12 +24,9 @@ def limit():
 
 def durability():
     from foureyes.engine import committer
-    from ledger.statements import Statement
 
-    send, turns = committer.send, itertools.cycle([False] * 9 + [True])
-    committer.send = lambda connection, statements: send(
-        connection, [Statement("ROLLBACK")] if next(turns) else statements
-    )
+    commit, turns = committer.commit, itertools.cycle([False] * 9 + [True])
+    committer.commit = lambda link: link.connection.rollback() if next(turns) else commit(link)
     committer.Witness.guard = lambda *given: None
 
 
