@@ -44,6 +44,7 @@ class Run:
         self._start = time.monotonic() + WARM_UP_SECONDS
         self._end = self._start + given.seconds
         self._latencies: list[float] = []
+        self._finished: list[None] = []
 
     async def tasks(self, step: Callable[[int], Awaitable[float | None]]) -> None:
         async def client(number: int) -> None:
@@ -63,6 +64,7 @@ class Run:
         self._print()
 
     def _count(self, began: float, latency: float | None) -> None:
+        self._finished.append(None)
         if self._start <= (now := time.monotonic()) < self._end:
             self._latencies.append(now - began if latency is None else latency)
 
@@ -70,6 +72,7 @@ class Run:
         ordered = sorted(self._latencies)
         figures = {
             "rate": len(ordered) * self._units / self._seconds,
+            "steps": len(self._finished),
             "median_ms": ordered[len(ordered) // 2] * 1000,
             "p99_ms": ordered[len(ordered) * 99 // 100] * 1000,
         }
