@@ -8,7 +8,7 @@ from projections.events import PayloadsErased
 from projections.linking import CONVERSATION
 from projections.planning import Search, has_link
 from projections.schema import actions, links
-from projections.visibility import ITS_ACTION
+from projections.visibility import of_its_action
 from projections.workspace import Workspace
 
 
@@ -25,11 +25,11 @@ def narrow_to_conversation(workspace: Workspace, search: Search, conversation_id
         search.in_requests(found)
     else:
         search.within(0, 0)
-    of_action = select(has_link(actions, CONVERSATION, key)).where(ITS_ACTION)
+    of_action = of_its_action(select(has_link(actions, CONVERSATION, key)))
     search.checks.append(
         or_(
             has_link(events, CONVERSATION, key),
-            of_action.correlate(events).scalar_subquery(),
+            of_action,
             and_(events.c.type.concat("") == PayloadsErased.TYPE, has_link(events, "id", key)),
         )
     )

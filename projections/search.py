@@ -20,9 +20,9 @@ from projections.linking import CONVERSATION
 from projections.planning import FEW, Search
 from projections.schema import actions, links
 from projections.visibility import (
-    ITS_ACTION,
     Condition,
     is_bounded,
+    of_its_action,
     sees_only_its_own,
     visible_actions,
     visible_events,
@@ -105,8 +105,7 @@ def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search
     of_actions = Search(workspace, actions)
     _narrow_actions(of_actions, wanted)
     if of_actions.conditions():
-        its_action = select(true()).where(ITS_ACTION)
-        search.checks.append(its_action.where(*of_actions.conditions()).scalar_subquery())
+        search.checks.append(of_its_action(select(true()).where(*of_actions.conditions())))
         of_actions.equal(**facet_columns(wanted))
         of_actions.within(0, search.end)
         first = of_actions.page(FEW + 1)
@@ -150,11 +149,7 @@ def _search(
         search.checks.append(visible)
     if asked := label_filter(wanted.label):
         labelled = within(asked)
-        search.checks.append(
-            labelled
-            if table is actions
-            else select(labelled).where(ITS_ACTION).correlate(events).scalar_subquery()
-        )
+        search.checks.append(labelled if table is actions else of_its_action(select(labelled)))
         _through_labels(search, [asked])
     if is_bounded(scope):
         _through_labels(search, scope.wheres_seen, scope.principal)

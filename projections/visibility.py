@@ -10,7 +10,7 @@ from authz.ids import person
 from authz.labels import Where, pair
 from authz.scope import Scope
 from authz.terms import BUILT_IN_TOOLS
-from ledger.bulk import json_list, lookup
+from ledger.bulk import Query, json_list, lookup, one
 from ledger.schema import events
 from projections.events import NOTE_TYPES
 from projections.requests import SEVERAL_USERS
@@ -19,7 +19,6 @@ from projections.workspace import Workspace
 
 Condition = ColumnElement[bool]
 
-ITS_ACTION = (actions.c.tenant == events.c.tenant) & (actions.c.id == events.c.action_id)
 _neighbour = actions.alias("neighbour")
 
 
@@ -71,6 +70,12 @@ def visible_actions(scope: Scope) -> Condition:
     return or_(*seen)
 
 
+def of_its_action(query: Query) -> Condition:
+    """The value of a query on `actions`, for the action of each row of `events`."""
+    mine = query.where(actions.c.tenant == events.c.tenant)
+    return one(mine, actions.c.id, events.c.action_id).correlate(events).scalar_subquery()
+
+
 def visible_events(scope: Scope) -> Condition:
     """The events of visible actions, your own notes, and those of their requests.
 
@@ -81,9 +86,8 @@ def visible_events(scope: Scope) -> Condition:
     own = events.c.owner == scope.principal
     if sees_only_its_own(scope):
         return own
-    of_action = select(visible_actions(scope)).where(ITS_ACTION)
     is_note = events.c.type.in_(NOTE_TYPES)
-    seen = [own, of_action.correlate(events).scalar_subquery()]
+    seen = [own, of_its_action(select(visible_actions(scope)))]
     if approves_everywhere(scope):
         seen.append(is_note & _request_is_approvable(scope, events))
     if scope.wheres_seen:
