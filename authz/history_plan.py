@@ -1,6 +1,6 @@
 """What a tool's policy takes from history, compiled, and what one call got from it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -61,15 +61,10 @@ class FactSource:
         self.chosen_by = [field for variable, field in inputs if variable == "args" and field]
         self._equalities = list(_equalities(self.where.program.tree)) if self.where else []
 
-    def quick_test(self, given: dict[str, Any]) -> Callable[[dict[str, Any]], bool]:
-        """Spares `where` the earlier calls in which a text differs that it requires to be equal."""
-        pairs = ((theirs, _value_at(ours, given)) for theirs, ours in self._equalities)
-        required = [(path, text) for path, text in pairs if type(text) is str]
-
-        def may_fit(earlier: dict[str, Any]) -> bool:
-            return all(_value_at(path, earlier) == text for path, text in required)
-
-        return may_fit
+    def required_texts(self, given: dict[str, Any]) -> list[tuple[_Path, str]]:
+        """What `where` requires an earlier call to hold, so that it need not be run on the rest."""
+        pairs = ((theirs, value_at(ours, given)) for theirs, ours in self._equalities)
+        return [(path, text) for path, text in pairs if type(text) is str]
 
 
 class Grounding:
@@ -141,7 +136,7 @@ def _equalities(condition: Node) -> Iterator[tuple[_Path, _Path]]:
                 yield (left, right) if left[0] in _OF_EARLIER_CALL else (right, left)
 
 
-def _value_at(path: _Path, value: Any) -> Any:
+def value_at(path: _Path, value: Any) -> Any:
     for name in path:
         value = value.get(name) if type(value) is dict else None
     return value

@@ -5,9 +5,11 @@ from the log when a rule first needs it, and kept up in memory from then on. Not
 it, so a tool that reads no history pays nothing.
 """
 
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from sqlalchemy import ClauseElement, Integer, Text, bindparam, case, literal_column, select
 
 from approvals.events import Proposed
@@ -27,98 +29,118 @@ IMPORTED_PREFIX = "import_"
 _TYPES = (Proposed.TYPE, "intent", "message")
 
 
-class Entry(NamedTuple):
+_Key = tuple[str | None, bool, str | None, str | None]
+"""The agent, whether it is a conversation, its id, and perhaps the one end user that it is for.
+
+Ids are as they were sent, since another spelling may be another customer's.
+"""
+
+
+class Entry(msgspec.Struct, gc=False):
     seq: int
-    user: str | None
+    user: str | None = None
     action_id: str | None = None
     is_users_words: bool = False
 
 
-class _Key(NamedTuple):
-    """Ids are as they were sent: another spelling may be another customer's."""
+class Thread:
+    """Entries in order, with what every decision asks of them."""
 
-    owner: str | None
-    is_conversation: bool
-    id: str | None
-    user: str | None = None
-    """Set for one end user's part of a thread that is too long as a whole."""
+    def __init__(self, entries: Iterable[Entry] = (), end: int | None = None) -> None:
+        self.entries: list[Entry] = []
+        self.users: set[str] = set()
+        self.action_ids: list[str] = []
+        self.messages: list[int] = []
+        """The seqs of the end user's messages."""
+        self.end = end
+        """If it is too long, the first event past the limit. No later one is kept."""
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if entry.user:
+            self.users.add(entry.user)
+        if entry.action_id:
+            self.action_ids.append(entry.action_id)
+        elif entry.is_users_words:
+            self.messages.append(entry.seq)
+        if len(self.entries) > MAX_HISTORY_ENTRIES:
+            self.end = entry.seq
+
+    def before(self, seq: int) -> "Thread":
+        end = self.end if self.end is not None and self.end < seq else None
+        return Thread([entry for entry in self.entries if entry.seq < seq], end)
 
 
 class Threads:
     """The threads that have been read, and the contents that decisions have read of them."""
 
     def __init__(self) -> None:
-        self._entries: dict[_Key, list[Entry]] = {}
+        self._threads: dict[_Key, Thread] = {}
         self.contents: dict[int, Content | None] = {}
         self.cached = 0
         """How many entries it holds."""
 
     def follow(self, envelope: Envelope) -> bool:
         """Takes in a new event. Returns whether it belongs to a thread that has been read."""
-        if not self._entries or envelope.type not in _TYPES:
+        if not self._threads or envelope.type not in _TYPES:
             return False
         followed = False
         for is_conversation in (False, True):
-            whole = _Key(envelope.owner, is_conversation, _id_in(envelope, is_conversation))
-            for key in {whole, whole._replace(user=envelope.on_behalf_of)}:
-                entries = self._entries.get(key)
-                if entries is not None and len(entries) <= MAX_HISTORY_ENTRIES:
-                    entries.append(_entry(envelope, key))
+            whole = envelope.owner, is_conversation, _id_in(envelope, is_conversation)
+            for user in {None, envelope.on_behalf_of}:
+                thread = self._threads.get((*whole, user))
+                if thread is not None and thread.end is None:
+                    thread.add(_entry(envelope))
                     self.cached, followed = self.cached + 1, True
         return followed
 
-    def of(self, workspace: Workspace, call: Call) -> tuple[list[Entry], int | None]:
-        """The entries that the call may read and, if there are too many, where they stop."""
+    def of(self, workspace: Workspace, call: Call, before: int | None = None) -> Thread:
+        """What the call may read, now or before an event."""
         user, conversation = call.on_behalf_of, call.conversation_id
-        key = _Key(call.owner, bool(conversation), conversation or call.request_id)
-        entries = self._read(workspace, key)
-        users = {entry.user for entry in entries}.union([user]).difference([None])
-        if len(users) > 1:
-            # Among several end users, nobody can say whose the events that name none are.
-            if user and len(entries) > MAX_HISTORY_ENTRIES:
-                entries = self._read(workspace, key._replace(user=user))
-            return [entry for entry in entries if entry.user == user], _end(entries)
-        return entries, _end(entries)
+        whole = call.owner, bool(conversation), conversation or call.request_id
+        thread = self._read(workspace, (*whole, None), before)
+        if len(thread.users.union([user] if user else [])) < 2:
+            return thread
+        # Among several end users, nobody can say whose the events that name none are.
+        if user and thread.end is not None:
+            thread = self._read(workspace, (*whole, user), before)
+        return Thread([entry for entry in thread.entries if entry.user == user], thread.end)
 
-    def _read(self, workspace: Workspace, key: _Key) -> list[Entry]:
-        if key not in self._entries:
-            values = {"owner": key.owner, "id": folded(key.id or "")}
-            if key.user:
-                values["user"] = person(key.user)
-            connection = workspace.connection
-            statement = _statement(
-                connection.dialect.name, key.is_conversation, of_user=bool(key.user)
-            )
-            rows = fetch(connection, statement, tenant=workspace.tenant, **values)
-            entries = self._entries[key] = []
-            for seq, action_id, leaf in rows:
-                # A proposal's envelope is not decoded when its action is at hand.
-                action = workspace.want_action(action_id) if action_id else None
-                if action is None:
-                    entries.append(_entry(decode_envelope(leaf), key))
-                elif key.id == (
-                    action.conversation_id if key.is_conversation else action.request_id
-                ):
-                    entries.append(Entry(seq, action.on_behalf_of, action_id))
-                else:
-                    entries.append(Entry(seq, None))
-            self.cached += 1 + len(rows)
-        return self._entries[key]
+    def _read(self, workspace: Workspace, key: _Key, before: int | None) -> Thread:
+        if key not in self._threads:
+            self._threads[key] = thread = Thread(_stored_entries(workspace, key))
+            self.cached += 1 + len(thread.entries)
+        return self._threads[key] if before is None else self._threads[key].before(before)
 
 
-def _end(entries: list[Entry]) -> int | None:
-    return entries[-1].seq if len(entries) > MAX_HISTORY_ENTRIES else None
+def _stored_entries(workspace: Workspace, key: _Key) -> Iterator[Entry]:
+    """One under another spelling of the id is blank, and only counts toward the limit."""
+    owner, is_conversation, own_id, user = key
+    values = {"owner": owner, "id": folded(own_id or "")} | ({"user": person(user)} if user else {})
+    connection = workspace.connection
+    statement = _statement(connection.dialect.name, is_conversation, of_user=bool(user))
+    rows = fetch(connection, statement, tenant=workspace.tenant, **values)
+    for _, action_id, _ in rows:
+        if action_id:
+            workspace.want_action(action_id)
+    for seq, action_id, leaf in rows:
+        if action := action_id and workspace.action(action_id):
+            its_id = action.conversation_id if is_conversation else action.request_id
+            entry = Entry(seq, action.on_behalf_of, action_id)
+        else:
+            note = decode_envelope(leaf)
+            its_id, entry = _id_in(note, is_conversation), _entry(note)
+        yield entry if its_id == own_id else Entry(seq)
 
 
-def _entry(envelope: Envelope, key: _Key) -> Entry:
-    """One that is no part of the history still counts toward its limit."""
+def _entry(envelope: Envelope) -> Entry:
     seq, user = envelope.seq, envelope.on_behalf_of
-    if _id_in(envelope, key.is_conversation) != key.id:
-        return Entry(seq, None)
     if envelope.action_id:
         return Entry(seq, user, envelope.action_id)
     if is_imported(envelope):
-        return Entry(seq, None)
+        return Entry(seq)
     return Entry(seq, user, None, is_from_user(envelope) and envelope.payload_hash is not None)
 
 
@@ -148,7 +170,8 @@ def _statement(dialect: str, is_conversation: bool, *, of_user: bool) -> ClauseE
     wanted = of_type & (events.c.owner == bindparam("owner"))
     if of_user:
         wanted &= events.c.on_behalf_of == bindparam("user")
-    query = select(events.c.seq, events.c.action_id, events.c.envelope).where(
+    of_note = case((events.c.action_id.is_(None), events.c.envelope)).label("leaf")
+    query = select(events.c.seq, events.c.action_id, of_note).where(
         events.c.tenant == tenant, case((wanted, one)) == one
     )
     if is_conversation:

@@ -78,11 +78,11 @@ class _Wanted:
         self._number = None if isinstance(value, str) else Decimal(value)
         if self._number is None:
             self._text = searchable(value)
-            self._word = max(_PLAIN_WORD.findall(self._text[:200]), key=len, default="")
+            self._word = max(_PLAIN_WORD.findall(self._text[:200]), key=len, default="").encode()
         else:
             # However it is written, the digits after its last comma stay together.
             is_short = self._number.adjusted() < MAX_DIGITS
-            self._word = str(abs(int(self._number)))[-3:] if is_short else ""
+            self._word = str(abs(int(self._number)))[-3:].encode() if is_short else b""
 
     def is_in(self, content: Content | None) -> bool:
         if content is None:

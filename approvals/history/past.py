@@ -30,9 +30,9 @@ class Content:
 
     def __init__(self, value: Any, spelled: bytes) -> None:
         self.value, self.size_bytes = value, len(spelled)
-        self._spelled = spelled.lower().decode() if spelled.isascii() else None
+        self._spelled = spelled.lower() if spelled.isascii() else None
 
-    def may_hold(self, word: str) -> bool:
+    def may_hold(self, word: bytes) -> bool:
         """A quick test, for a `searchable` run of letters and digits. It errs toward True."""
         return self._spelled is None or word in self._spelled
 

@@ -9,7 +9,7 @@ from approvals.action import Action
 from approvals.history.past import Past
 from approvals.same_call import business_ids
 from authz.expressions import Unevaluable, Variables
-from authz.history_plan import FactSource
+from authz.history_plan import FactSource, value_at
 from authz.ids import folded
 from authz.values import canonical
 
@@ -80,7 +80,7 @@ def _every(fact: FactSource, search: Search) -> Found:
 def _matches(fact: FactSource, search: Search) -> Iterator[tuple[Action, Any]]:
     """Latest first, each call that fits with its result, and each erased one with None."""
     past, tools = search.past, fact.tools
-    may_fit = fact.quick_test(search.given)
+    required = fact.required_texts(search.given)
     for action in past.succeeded:
         if action.tool not in tools:
             continue
@@ -90,8 +90,12 @@ def _matches(fact: FactSource, search: Search) -> Iterator[tuple[Action, Any]]:
             yield action, None
         elif content.value is not None:
             earlier = {"result": content.value, "arguments": arguments, "tool": action.tool}
-            if may_fit(earlier) and _fits(fact, earlier, search):
-                yield action, content.value
+            for path, text in required:
+                if value_at(path, earlier) != text:
+                    break
+            else:
+                if _fits(fact, earlier, search):
+                    yield action, content.value
 
 
 def _fits(fact: FactSource, earlier: dict[str, Any], search: Search) -> bool:

@@ -29,8 +29,8 @@ def load_history(
     Returns the facts as they seem to be, from which the call's ids can be foreseen.
     """
     workspace = reader.workspace
-    entries, _ = reader.cache.threads.of(workspace, call)
-    cached = [workspace.want_action(each.action_id) for each in entries if each.action_id]
+    thread = reader.cache.threads.of(workspace, call)
+    cached = [*map(workspace.want_action, thread.action_ids)]
     if not all(cached):
         yield
     records = _Records(reader, only_wants=True)
@@ -51,17 +51,13 @@ def load_history(
 
 def _past(reader: Reader, call: Call, before: int | None, records: "_Records") -> Past:
     workspace = reader.workspace
-    entries, end = reader.cache.threads.of(workspace, call)
-    if before is not None:
-        entries = [each for each in entries if each.seq < before]
-    if end is not None and (before is None or end < before):
+    thread = reader.cache.threads.of(workspace, call, before)
+    if thread.end is not None:
         return Past((), (), records, before, is_too_long=True)
-    ids = [each.action_id for each in entries if each.action_id]
-    calls = [*map(workspace.want_action, ids)]
+    calls = [*map(workspace.want_action, thread.action_ids)]
     if not all(calls):
-        calls = [*map(workspace.action, ids)]
-    messages = [each.seq for each in entries if each.is_users_words]
-    return Past([*filter(None, calls)], messages, records, before)
+        calls = [*map(workspace.action, thread.action_ids)]
+    return Past([*filter(None, calls)], [*thread.messages], records, before)
 
 
 def _want_contents(reader: Reader, plan: HistoryPlan, past: Past) -> bool:
