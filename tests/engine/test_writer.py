@@ -18,6 +18,7 @@ from foureyes.service.oversight.changes import Decide
 from ledger import bulk, log
 from ledger.appender import lock_head
 from projections import workspace
+from tests.service.actions import test_history
 from tests.support.desk import Desk, codes
 from tests.support.site import POLICY, Site
 
@@ -91,6 +92,17 @@ def test_a_server_that_is_behind_keeps_its_cache_and_catches_up_from_the_log(des
         undo["id"],
     )
     assert cache_of(desk) is cache
+
+
+def test_a_history_follows_what_another_server_records(desk, other):
+    desk.site.apply(test_history.POLICY)
+    here, there = (test_history.Chat(each) for each in (desk, other))
+    here.says("no")
+    assert codes(here.asks("refund", id="A")) == ["denied", "fact"]
+    there.reads("A")
+    there.says("yes")
+
+    assert codes(here.asks("refund", id="A")) == codes(here.asks("confirm")) == ["approved"]
 
 
 def test_a_hold_that_another_server_placed_binds_the_next_write(desk, other):
