@@ -111,7 +111,8 @@ def _fits(fact: FactSource, earlier: dict[str, Any], search: Search) -> bool:
 
 def _fault(fact: FactSource, source: Action, search: Search) -> Found | None:
     if write := _later_write(source, search):
-        return Found(gap="outdated", outdated_by=write)
+        # Someone else's write may be out of the caller's reach, so it is not named.
+        return Found(gap="outdated", outdated_by=write if write in search.past.writes else None)
     return Found(gap="too_old") if _is_too_old(fact, source, search) else None
 
 

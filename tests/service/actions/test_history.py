@@ -181,7 +181,8 @@ def test_a_fact_ages_and_anyones_later_write_outdates_it(chat):
     stranger.runs("ship", "ok", id="B")
     assert codes(chat.asks("refund", id="A")) == ["approved"]
     stranger.runs("ship", "ok", id="a")
-    assert "may have changed" in chat.asks("refund", id="A")["message"]
+    [outdated] = chat.asks("refund", id="A")["reasons"]
+    assert "may have changed" in outdated["message"] and outdated["action_id"] is None
 
     chat.runs("change_order", order("A"), id="A")
     assert codes(chat.asks("refund", id="A")) == ["approved"]
