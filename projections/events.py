@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from approvals.events import EVENT_TYPES as EVENT_TYPES
 from approvals.events import Event
+from authz.labels import Labels
 from authz.policy import Meter
 from authz.terms import Cap
 from authz.tokens import TokenKind
@@ -94,6 +95,50 @@ class DelegationEnded(Event, frozen=True):
     id: str
     lender: str
     to: str
+
+
+FindingKind = Literal["unexpected_result", "splitting", "probing", "rubber_stamp"]
+
+
+class FindingRaised(Event, frozen=True):
+    """Some actions deserve a second look. It cannot be erased, so it quotes no value of theirs."""
+
+    TYPE = "finding.raised"
+    id: str
+    kind: FindingKind
+    subject: str
+    """A digest of what it is about. A subject has one open finding at a time."""
+    actions: tuple[str, ...]
+    through: int
+    """The seq of the last event that it counts."""
+    labels: Labels = {}
+    """Those that all its actions share."""
+    agent: str | None = None
+    tool: str | None = None
+    reviewer: str | None = None
+    rule: str | None = None
+    """The name of the rule that was passed in pieces, or the expectation that was broken."""
+    path: str | None = None
+    threshold: str | None = None
+    """What that rule compares, such as `args.amount`, and with what."""
+
+
+class FindingExtended(Event, frozen=True):
+    """More of the same happened while the finding was open."""
+
+    TYPE = "finding.extended"
+    id: str
+    actions: tuple[str, ...]
+    through: int
+    labels: Labels = {}
+    """Those that all its actions now share."""
+
+
+class FindingClosed(Event, frozen=True):
+    """The payload has its actor's comment."""
+
+    TYPE = "finding.closed"
+    id: str
 
 
 class PayloadsErased(Event, frozen=True):

@@ -26,6 +26,9 @@ UNRELEASED_TYPES = {
     "action.revealed",
     "delegation.started",
     "delegation.ended",
+    "finding.raised",
+    "finding.extended",
+    "finding.closed",
     "action.taken",
     "action.vote_withdrawn",
 }
