@@ -181,6 +181,40 @@ class KeyRetired(Event, frozen=True):
     key: str
 
 
+class GrantKeyRotated(Event, frozen=True):
+    """A new key signs grants. It follows from `id` and a secret that the log does not hold."""
+
+    TYPE = "grant_key.rotated"
+    id: str
+    retires: bool = False
+    """The older keys left the key set at once."""
+
+
+class Reconciled(Event, frozen=True):
+    """Another system's statement was compared with one tool's actions. No row of it is kept."""
+
+    TYPE = "statement.reconciled"
+    tool: str
+    sha256: str
+    """Of the file."""
+    rows: int
+    matched: int
+    unapproved: int
+    missing: int
+    doubled: int
+    differs: int
+    unknown: int
+    """Actions of the period whose outcome was still unknown."""
+    skipped: int
+    """Rows that were taken for totals or remarks, or that a filter left out."""
+    match: tuple[str, ...]
+    compare: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    where: tuple[dict[str, list[str]], ...] = ()
+    """The reach of an auditor who does not see the whole tenant."""
+
+
 class RestoreDetected(Event, frozen=True):
     """`size` and `root` are those of the head that the log does not extend."""
 

@@ -22,6 +22,8 @@ VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite")
 UNRELEASED_TYPES = {
     "action.facts_changed",
     "action.held",
+    "grant_key.rotated",
+    "statement.reconciled",
     "action.released",
     "action.revealed",
     "delegation.started",
