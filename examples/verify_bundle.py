@@ -8,6 +8,7 @@ It follows docs/ledger-format.md, and needs only the `cryptography` package.
 import json
 import sys
 from base64 import b64decode
+from datetime import datetime
 from hashlib import sha256
 
 from cryptography.exceptions import InvalidSignature
@@ -37,8 +38,15 @@ def open_checkpoint(note, key):
     sys.exit("FAILED: the key did not sign this checkpoint")
 
 
+def is_before(time, bound):
+    return datetime.fromisoformat(time) < datetime.fromisoformat(bound)
+
+
 def verify(lines, key):
-    signed_size, signed_root = open_checkpoint(json.loads(next(lines))["checkpoint"], key)
+    header = json.loads(next(lines))
+    signed_size, signed_root = open_checkpoint(header["checkpoint"], key)
+    since, until = ((header["selection"] or {}).get(name) for name in ("since", "until"))
+    promised = ended = gap = hole = False
     stack, size, events, withheld = [], 0, 0, 0
     for entry in map(json.loads, lines):
         level, node = entry.get("level", 0), bytes.fromhex(entry["hash"])
@@ -54,6 +62,12 @@ def verify(lines, key):
                 require(right, f"the payload of event {size} was changed")
             events += 1
             withheld += entry.get("withheld", False)
+            if envelope["type"] == "log.exported" and envelope["data"].get("whole_period"):
+                promised |= envelope["data"]["selection"] == header["selection"]
+            hole |= gap and not (since and is_before(envelope["time"], since))
+            gap, ended = False, bool(until) and not is_before(envelope["time"], until)
+        else:
+            gap = not ended
         size += 2**level
         while stack and stack[-1][0] == level:
             level, node = level + 1, sha256(b"\x01" + stack.pop()[1] + node).digest()
@@ -63,7 +77,10 @@ def verify(lines, key):
     while stack:
         root = sha256(b"\x01" + stack.pop()[1] + root).digest()
     require(root == signed_root, "the events do not give the signed root")
+    require(not (promised and (gap or hole)), "events that may be of the period are left out")
     print(f"OK: {events} events of a signed log of {size}")
+    if promised:
+        print(f"Complete from {since or 'the start'} up to {until if ended else 'the end'}")
     if withheld:
         print(f"Payloads withheld for their masked values, and not checked: {withheld}")
 

@@ -169,6 +169,8 @@ class Exported(Event, frozen=True):
     selection: dict[str, Any] | None = None
     revealed: bool = False
     """The bundle has the payloads that hold masked values too."""
+    whole_period: bool = False
+    """The selection is by time alone, and its bundle proves that none of that time is left out."""
 
 
 class KeyRotated(Event, frozen=True):

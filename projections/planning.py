@@ -69,6 +69,12 @@ class Search:
             bare = column + 0 if isinstance(value, int) else column.concat("")
             self._filters.append(_Filter(bare == value, _ranges(column, value)))
 
+    def one_of(self, name: str, values: Sequence[str]) -> None:
+        if values:
+            column = self._table.c[name]
+            ranges = [each for value in values for each in _ranges(column, value)]
+            self._filters.append(_Filter(column.concat("").in_(values), ranges))
+
     def linked(self, kind: str, value: str | None) -> None:
         if value is not None:
             index = _Range(links.c.value, value, [links.c.kind == kind])

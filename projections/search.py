@@ -80,7 +80,7 @@ def find_events(workspace: Workspace, scope: Scope, wanted: EventFilter) -> list
 
 def action_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
     search = _search(workspace, actions, scope, visible_actions(scope), wanted)
-    search.equal(owner=wanted.actor)
+    search.one_of("owner", _principals(wanted.actor))
     search.linked(CONVERSATION, wanted.conversation_id and folded(wanted.conversation_id))
     _narrow_actions(search, wanted)
     if wanted.action_id:
@@ -89,9 +89,31 @@ def action_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Searc
     return search
 
 
+def actions_with_events_by(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
+    """As `action_search`, but the `actor` may have done anything to an action, such as vote."""
+    search = action_search(workspace, scope, wanted.model_copy(update={"actor": None}))
+    if names := _principals(wanted.actor):
+        did = select(true()).where(
+            events.c.tenant == actions.c.tenant,
+            events.c.request_id == actions.c.request_id,
+            events.c.action_id == actions.c.id,
+            events.c.actor.concat("").in_(names),
+        )
+        search.checks.append(did.limit(1).correlate(actions).scalar_subquery())
+    return search
+
+
+def _principals(actor: str | None) -> list[str]:
+    """Pages show a name without its kind, so a bare name may be of any."""
+    kinds = ("user:", "agent:", "cli:", "system:")
+    if not actor:
+        return []
+    return [actor] if actor.startswith(kinds) else [kind + actor for kind in kinds]
+
+
 def event_search(workspace: Workspace, scope: Scope, wanted: Criteria) -> Search:
     search = _search(workspace, events, scope, visible_events(scope), wanted)
-    search.equal(actor=wanted.actor)
+    search.one_of("actor", _principals(wanted.actor))
     if wanted.conversation_id:
         narrow_to_conversation(workspace, search, wanted.conversation_id)
     if wanted.action_id:

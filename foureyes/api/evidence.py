@@ -19,6 +19,7 @@ from foureyes.api.routing import (
 from foureyes.service.audit import checkpoints, jobs, proofs, signing_keys
 from foureyes.service.audit.checkpoints import Acceptance, CheckpointView
 from foureyes.service.audit.exports import ExportRequest
+from foureyes.service.audit.report import ReportRequest
 from foureyes.service.audit.signing_keys import KeyView
 from foureyes.service.inputs import Input
 from foureyes.service.oversight.changes import propose_erasure
@@ -29,6 +30,7 @@ from foureyes.service.privacy.legal_holds import LegalHoldInput, LegalHoldView
 from foureyes.service.terms import Paging
 from foureyes.service.views import ActionView, Page
 from foureyes.verifier.report import Report
+from foureyes.words.report import report_archive
 
 router = v1_router("evidence")
 
@@ -109,7 +111,21 @@ async def prove_consistency(
 )
 async def export(service: TheService, caller: TheCaller, body: ExportRequest) -> StreamingResponse:
     """Stream a bundle or a CSV file, of the whole log or a selection. This is itself an event."""
-    filename, media_type, chunks = await jobs.export(service, caller, body)
+    return _streamed(await jobs.export(service, caller, body))
+
+
+@router.post(
+    "/reports",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/zip": {}}}},
+)
+async def report(service: TheService, caller: TheCaller, body: ReportRequest) -> StreamingResponse:
+    """Stream a period's report as a ZIP file: a page, a CSV file and a bundle. It is an event."""
+    return _streamed(await jobs.report(service, caller, body, report_archive))
+
+
+def _streamed(download: jobs.Download) -> StreamingResponse:
+    filename, media_type, chunks = download
     headers = {
         "content-disposition": f'attachment; filename="{filename}"',
         "cache-control": "no-store",

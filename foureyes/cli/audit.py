@@ -89,8 +89,7 @@ def audit(
         unmatched = {} if rows else unmatched_filters(reader, wanted)
     say_list(page, rows, as_json, "Nothing matches.")
     for name, value in unmatched.items():
-        form = ", and its agent: or user:" if name == "actor" else ""
-        tell(f"warning: no event at all has {_option(name)} {value!r}. Check its spelling{form}.")
+        tell(f"warning: no event at all has {_option(name)} {value!r}. Check its spelling.")
     if wanted.since and wanted.until and wanted.until <= wanted.since:
         tell("warning: that period is empty. --until is not included, so give a later one.")
     if page["next_cursor"] and not as_json:

@@ -17,6 +17,7 @@ from foureyes.cli import (
     importing,
     policy,
     relay,
+    report,
     serve,
     tokens,
     trace,
@@ -37,7 +38,7 @@ for part in (demo, serve, tokens):
     app.add_typer(part.app)
 app.add_typer(policy.app, name="policy")
 app.add_typer(holds.app, name="hold")
-for part in (importing, trace, audit, checkpoints, verify, erase, relay):
+for part in (importing, trace, audit, report, checkpoints, verify, erase, relay):
     app.add_typer(part.app)
 refuse_repeated_options(app)
 

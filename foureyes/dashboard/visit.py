@@ -5,18 +5,19 @@ import hmac
 import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from datetime import UTC, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
 from foureyes.dashboard.rendering import environment, url
 from foureyes.dashboard.settings import DashboardSettings
 from foureyes.errors import Invalid, Unauthenticated
+from foureyes.service.audit.jobs import Download
 from foureyes.service.oversight.review import count_queues
 from foureyes.service.rollout.holds import HoldView, list_holds
 from foureyes.service.service import Reader, Service, Transaction
@@ -120,6 +121,13 @@ class Visit:
         page = environment(self.language).get_template(f"{template}.html")
         return HTMLResponse(page.render({"visit": self, "frame": None, **context}), status)
 
+    def download(self, file: Download) -> Response:
+        headers = {"content-disposition": f'attachment; filename="{file.filename}"'}
+        response = StreamingResponse(file.chunks, headers=headers, media_type=file.media_type)
+        # The page's script cannot see a download, so it learns from this that one has begun.
+        response.set_cookie("foureyes_download", "begun", 60, secure=self.secure, samesite="lax")
+        return response
+
     def cookie(self, name: str) -> str | None:
         return self.request.cookies.get(self._cookie_name(name))
 
@@ -148,6 +156,18 @@ def local_path(path: str | None) -> str:
     if path and path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable():
         return path
     return "/"
+
+
+def day_in(text: str, zone: tzinfo) -> datetime | None:
+    """The midnight at which a form's date begins. None if the field is empty."""
+    if not text:
+        return None
+    try:
+        if 1970 < (day := datetime.strptime(text, "%Y-%m-%d").replace(tzinfo=zone)).year < 9000:
+            return day
+    except ValueError:
+        pass
+    raise Invalid("invalid_input", "Write a date as 2030-01-31.")
 
 
 def whole_number(text: str | None, name: str) -> int:

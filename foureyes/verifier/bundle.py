@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import IO
 
 from foureyes.verifier.log import Verifier
+from foureyes.verifier.period import Period
 from foureyes.verifier.report import Fault, Report
 from ledger import bundle
 from ledger.merkle import HASH_BYTES, leaf_hash
@@ -37,6 +38,8 @@ def verify_bundle(
     return {
         **report,
         "ok": False,
+        "complete": report["complete"] and not report["period"],
+        "period": None,
         "summary": "NOT VERIFIED. The bundle agrees with itself, but anyone could have made it.",
         "problems": [{"seq": None, "message": NO_KEY}],
         "proved": [],
@@ -59,7 +62,8 @@ def _follow(
     signed = verifier.expect(header.checkpoint, "the bundle's checkpoint")
     verifier.tenant = signed.name.rpartition("/")[2]
     verifier.complete = on_record = header.selection is None
-    may_withhold = False
+    verifier.period = Period.of(header.selection)
+    may_withhold = promises_period = False
     kept_size = None if kept is None else verifier.expect(kept, KEPT).size
 
     for count, entry in enumerate(entries):
@@ -76,6 +80,7 @@ def _follow(
         if envelope.type == "log.exported" and isinstance(envelope.data, dict):
             is_this = envelope.data.get("selection") == header.selection
             on_record |= is_this
+            promises_period |= is_this and bool(envelope.data.get("whole_period"))
             may_withhold |= is_this and not envelope.data.get("revealed")
         if not count % PROGRESS_EVERY:
             progress(seq, signed.size)
@@ -83,6 +88,12 @@ def _follow(
         raise Fault(None, "The bundle calls itself a selection that the log has no record of.")
     if verifier.withheld and not may_withhold and verifier.tree.size == signed.size:
         raise Fault(None, "The bundle withholds payloads, and the log records no export that did.")
+    if not promises_period:
+        verifier.period = None
+    elif verifier.period and (seq_left_out := verifier.period.first_missing) is not None:
+        raise Fault(
+            seq_left_out, "It is left out, and nothing shows that it is outside the period."
+        )
     _explain(verifier, signed.size, kept_size)
 
 
@@ -102,11 +113,20 @@ def _explain(verifier: Verifier, size: int, kept_size: int | None) -> None:
     proved.append(f"Your key signed a log of {size:,} events.")
     if verifier.complete:
         proved.append("Every event of that log is here, unchanged and in order.")
+    elif period := verifier.period:
+        proved.append(f"Every event of that log {period} is here, unchanged and in order.")
+        if period.until and not period.has_ended:
+            not_proved.append("The rest of the period, which had not ended when this was made.")
+        not_proved.append(
+            "Anything about the rest of the log, such as that its times never go back. "
+            "The events here from outside the period are proved to be in the log, and no more."
+        )
     else:
         proved.append("Each event here is in that log, unchanged and in its place.")
         not_proved.append(
             "Completeness. A selection proves inclusion only: matching events, and events that "
-            "break the process, may have been left out. Only the whole log shows that none was."
+            "break the process, may have been left out. Only the whole log, or a whole period, "
+            "shows that none was."
         )
     if kept_size is None:
         not_proved.append(

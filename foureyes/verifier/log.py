@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from authz.terms import APPLY_POLICY, ERASE
+from foureyes.verifier.period import Period
 from foureyes.verifier.process import Process
 from foureyes.verifier.proposals import Proposals
 from foureyes.verifier.report import Fault, Finding, Report, counted
@@ -31,6 +32,8 @@ class Verifier:
         self.tenant: str | None = None
         self.keys: Sequence[VerifierKey] = ()
         self.complete = True
+        self.period: Period | None = None
+        """The one that a selection is of, if it is by time alone."""
         self.time = EPOCH
         self.proved: list[str] = []
         self.not_proved: list[str] = []
@@ -77,6 +80,8 @@ class Verifier:
         seq, envelope = self.tree.size, self._decode(leaf)
         nodes = self.tree.append(leaf)
         self._events += 1
+        if self.period:
+            self.period.event(envelope.time)
         if payload is not None or salt is not None:
             self._check_payload(envelope, salt or "", payload or "")
         elif envelope.payload_hash is not None and withheld:
@@ -106,6 +111,8 @@ class Verifier:
         tree, start = self.tree, self.tree.size
         if self.complete or start % (1 << level):
             raise Fault(start, "It is missing: a hash stands in its place.")
+        if self.period:
+            self.period.left_out(start)
         carry = start >> level
         while carry & 1:
             node, carry = node_hash(tree.peaks.pop(), node), carry >> 1
@@ -126,6 +133,12 @@ class Verifier:
         events, size = counted(self._events, "event"), self.tree.size
         part = events if self.complete else f"a selection of {events} out of {size:,}"
         summary = f"Verified {part} in the tenant {self.tenant}."
+        period = None if faults else self.period
+        if period:
+            summary = (
+                f"Verified the period {period} in the tenant {self.tenant}. "
+                f"It is complete, with {counted(period.events, 'event')}."
+            )
         if self.withheld:
             summary += f" Payloads withheld for their masked values: {self.withheld:,}."
         if faults:
@@ -151,7 +164,8 @@ class Verifier:
             "tenant": self.tenant,
             "events": self._events,
             "log_size": size,
-            "complete": self.complete,
+            "complete": self.complete or period is not None,
+            "period": period.view() if period else None,
             "withheld": self.withheld,
             "problems": problems,
             "proved": [] if faults else proved,
@@ -202,7 +216,7 @@ class Verifier:
                 self.faults.setdefault("erasure", fault)
         holds_keys = envelope.actor.startswith(("cli:", "system:"))
         if (
-            self.complete
+            (self.complete or (self.period and self.period.holds(envelope.time)))
             and not (holds_keys and "approved_in" not in envelope.data)
             and not self._process.is_running(action_id, _CHANGES[envelope.type])
         ):

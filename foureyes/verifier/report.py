@@ -1,5 +1,7 @@
 """What a verification found."""
 
+from datetime import datetime
+
 from typing_extensions import TypedDict
 
 
@@ -17,8 +19,19 @@ class Finding(TypedDict):
     message: str
 
 
+class PeriodView(TypedDict):
+    """A null `since` is the log's start, and a null `until` its end."""
+
+    since: datetime | None
+    until: datetime | None
+    events: int
+
+
 class Report(TypedDict):
-    """`problems` start with the first bad event. `proved` is empty unless all holds."""
+    """`problems` start with the first bad event. `proved` is empty unless all holds.
+
+    `complete` says that no event is left out: of the `period` if there is one, else of the log.
+    """
 
     ok: bool
     summary: str
@@ -26,6 +39,7 @@ class Report(TypedDict):
     events: int
     log_size: int
     complete: bool
+    period: PeriodView | None
     withheld: int
     problems: list[Finding]
     proved: list[str]

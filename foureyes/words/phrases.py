@@ -17,10 +17,16 @@ def phrase(tag: str, name: str, *arguments: Any) -> str:
 
 @cache
 def _macros(tag: str) -> Any:
+    return plain_templates(tag).get_template("words.html").module
+
+
+@cache
+def plain_templates(tag: str) -> Environment:
+    """For the templates that need no request and no script."""
     words, loader = language(tag), FileSystemLoader(LOCALES.with_name("templates"))
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, finalize=shown
     )
     templates.globals.update(_=words.gettext, ngettext=words.ngettext, terms=policy_terms)
     templates.filters.update(translated=words.translated, percent="{:.1%}".format)
-    return templates.get_template("words.html").module
+    return templates

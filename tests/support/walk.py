@@ -8,8 +8,10 @@ import html
 import inspect
 import re
 from contextlib import closing
+from io import BytesIO
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
+from zipfile import ZipFile
 
 from foureyes.dashboard.app import ROUTES
 from tests.dashboard.people import Session, hidden_fields
@@ -129,6 +131,9 @@ def _ask(http, method, path, options, ids):
     with http.stream(method, url, **options) as answer:
         if answer.headers.get("content-type", "").startswith("text/event-stream"):
             body = _first_batch(answer.iter_lines())
+        elif answer.headers.get("content-type") == "application/zip":
+            with ZipFile(BytesIO(answer.read())) as files:
+                body = "\n".join(files.read(name).decode() for name in files.namelist())
         else:
             body = answer.read().decode()
     text = f"{html.unescape(body)}\n{dict(answer.headers)}"

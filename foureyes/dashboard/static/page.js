@@ -55,7 +55,19 @@ document.addEventListener("submit", (event) => {
   if (event.timeStamp - (dataset.sentAt ?? -Infinity) < 2000) event.preventDefault();
   else dataset.sentAt = event.timeStamp;
   if (event.submitter?.dataset.slow) event.submitter.textContent = event.submitter.dataset.slow;
+  if (event.submitter?.hasAttribute("data-downloads")) followDownload(form.querySelector("[data-preparing]"));
 });
+
+// The server sets a cookie with the file's first bytes.
+function followDownload(status) {
+  document.cookie = "foureyes_download=; path=/; max-age=0";
+  status.textContent = status.dataset.preparing;
+  const watch = setInterval(() => {
+    if (!document.cookie.includes("foureyes_download=")) return;
+    clearInterval(watch);
+    status.textContent = status.dataset.begun;
+  }, 200);
+}
 
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-opens]");

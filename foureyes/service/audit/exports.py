@@ -1,13 +1,15 @@
 """Exports: recording that one is made, and writing a bundle."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice, pairwise
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from pydantic import Field
 from sqlalchemy import select
 
+from approvals.events import Event
 from authz.labels import EVERYWHERE, where_of
 from authz.scope import Scope, auditor_of
 from authz.tokens import Caller
@@ -30,7 +32,14 @@ from ledger.seq_set import SeqSet
 from ledger.stream import entries
 from projections import search
 from projections.erasures import erased_by
-from projections.events import DelegationEnded, DelegationStarted, Exported, PolicyApplied
+from projections.events import (
+    DelegationEnded,
+    DelegationStarted,
+    Exported,
+    HoldLifted,
+    HoldPlaced,
+    PolicyApplied,
+)
 from projections.filters import Criteria, filters_of_kind
 from projections.planning import Search
 from projections.replay import Progress, quietly
@@ -57,7 +66,30 @@ class ExportRequest(Criteria):
         return self.model_dump(mode="json", include=filters, exclude_none=True) or None
 
 
-def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> int:
+class Export(NamedTuple):
+    """One signed moment of the log, and what of it was recorded as exported."""
+
+    reader: Reader
+    wanted: ExportRequest
+    record: Exported
+    scope: Scope
+    note: str
+    keys: list[str]
+    seqs: Iterable[int]
+
+    def bundle(self, progress: Progress) -> Iterator[bytes]:
+        reader, record, size = self.reader, self.record, Checkpoint.parse(self.note).size
+        yield bundle.header_line(self.note, self.keys, record.selection)
+        cuts = _cuts(reader, self.wanted) if record.selection else []
+        yield from _joined(_bundle_lines(reader, self.seqs, cuts, size, record.revealed, progress))
+
+    def csv(self, progress: Progress) -> Iterator[bytes]:
+        return _joined(spreadsheet.lines(self.reader, self.scope, self.wanted, progress))
+
+
+def record_export(
+    service: Service, caller: Caller, wanted: ExportRequest, format: str | None = None
+) -> int:
     """Check and record an export before anything is read. Gives the seq of its event."""
     with service.read(caller) as reader:
         reader.scope.require_somewhere("audit")
@@ -72,9 +104,9 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
             )
         # An export's filters are recorded and cannot be erased. If they match something, their ids
         # are in the log already, so recording them gives nothing away.
-        found = search.action_search if wanted.format == "csv" else search.event_search
-        matching = found(reader.workspace, scope, wanted)
-        if (wanted.selection() or {}).keys() & filters_of_kind("text") and not matching.page(1):
+        searches = [search.event_search, *[search.action_search] * (wanted.format == "csv")]
+        matches = (each(reader.workspace, scope, wanted).page(1) for each in searches)
+        if (wanted.selection() or {}).keys() & filters_of_kind("text") and not any(matches):
             raise NotFound(
                 "not_found",
                 "Nothing matches that selection. Check its ids and names. No file is made, since "
@@ -84,7 +116,9 @@ def record_export(service: Service, caller: Caller, wanted: ExportRequest) -> in
     if not scope.sees_everything:
         wheres = [{name: sorted(values) for name, values in each} for each in scope.wheres("audit")]
         selection = {**(selection or {}), "where": wheres}
-    event = Exported(wanted.format, selection, revealed)
+    by_time = selection is not None and selection.keys() <= {"since", "until"}
+    whole_period = by_time and wanted.format == "bundle"
+    event = Exported(format or wanted.format, selection, revealed, whole_period)
     return service.write(caller, lambda transaction: transaction.record(event).seq)
 
 
@@ -116,15 +150,22 @@ def export_chunks(
             scope = _scope_on_record(reader, _record(reader, recorded_at))
             yield from _joined(spreadsheet.lines(reader, scope, wanted, progress))
         return
+    with exporting(service, tenant, wanted, recorded_at) as export:
+        yield from export.bundle(progress)
+
+
+@contextmanager
+def exporting(
+    service: Service, tenant: str, wanted: ExportRequest, recorded_at: int
+) -> Iterator[Export]:
     keys = [str(key.verifier) for key in keyring(service, tenant) if key.signer]
     with signed_snapshot(service, tenant) as (reader, note):
         record = _record(reader, recorded_at)
-        size, selection = Checkpoint.parse(note).size, record.selection
         scope = _scope_on_record(reader, record)
-        yield bundle.header_line(note, keys, selection)
-        seqs = _selected(reader, scope, wanted, recorded_at) if selection else range(size)
-        cuts = _cuts(reader, wanted) if selection else []
-        yield from _joined(_bundle_lines(reader, seqs, cuts, size, record.revealed, progress))
+        seqs: Iterable[int] = range(Checkpoint.parse(note).size)
+        if record.selection:
+            seqs = _selected(reader, scope, wanted, recorded_at, record.whole_period)
+        yield Export(reader, wanted, record, scope, note, keys, seqs)
 
 
 def _record(reader: Reader, seq: int) -> Exported:
@@ -138,10 +179,19 @@ def _scope_on_record(reader: Reader, record: Exported) -> Scope:
     return reader.scope
 
 
-def _selected(reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: int) -> SeqSet:
+def _selected(
+    reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: int, whole_period: bool
+) -> SeqSet:
     """The matching events, and what a verifier needs: actions, policies, stand-ins, erasures."""
     selected = SeqSet()
-    for rows in search.event_search(reader.workspace, scope, wanted).pages():
+    matching = search.event_search(reader.workspace, scope, wanted)
+    kinds: list[type[Event]] = [PolicyApplied, DelegationStarted, DelegationEnded]
+    if whole_period:
+        # The event on either side shows where the period starts and ends.
+        matching.start = max(matching.start - 1, 0)
+        matching.end = None if matching.end is None else matching.end + 1
+        kinds += [HoldPlaced, HoldLifted]
+    for rows in matching.pages():
         workspace = Workspace(reader.connection, reader.log)
         unseen = (decode_envelope(envelope) for seq, envelope in rows if seq not in selected)
         new = {envelope.action_id for envelope in unseen if envelope.action_id}
@@ -150,14 +200,14 @@ def _selected(reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: 
         for action in filter(None, map(workspace.action, new)):
             selected.update(action.seqs)
         selected.update(seq for seq, _ in rows)
-    for kind in (PolicyApplied, DelegationStarted, DelegationEnded):
+    for kind in kinds:
         of_kind = Search(reader.workspace, events)
         of_kind.equal(type=kind.TYPE)
         selected.update(seq for rows in of_kind.pages() for seq, _ in rows)
     selected.add(recorded_at)
     # An erasure's own reason may have been erased in its turn.
     unchecked: Iterable[int] = selected
-    while erasures := {by for page in _paged(unchecked) for by in _erasers(reader, page)}:
+    while erasures := {by for page in paged(unchecked) for by in _erasers(reader, page)}:
         selected.update(erasures)
         unchecked = erasures
     return selected
@@ -187,7 +237,7 @@ def _bundle_lines(
         return [span for pair in pairwise(edges) for span in bundle.subtrees(*pair)]
 
     done = 0
-    for page in _paged(seqs):
+    for page in paged(seqs):
         starts = [done, *(seq + 1 for seq in page)]
         gaps = {
             seq: left_out(start, seq)
@@ -216,7 +266,7 @@ def _holds_masked(reader: Reader, envelope: Envelope, text: str) -> bool:
     return masked_payload(reader, envelope, payload) is not payload
 
 
-def _paged(seqs: Iterable[int]) -> Iterator[list[int]]:
+def paged(seqs: Iterable[int]) -> Iterator[list[int]]:
     remaining = iter(seqs)
     return iter(lambda: list(islice(remaining, PAGE_EVENTS)), [])
 

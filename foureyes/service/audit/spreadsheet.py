@@ -20,7 +20,7 @@ from ledger.stream import entries
 from projections.action_rows import read_actions
 from projections.filters import Criteria
 from projections.replay import Progress
-from projections.search import action_search
+from projections.search import actions_with_events_by
 
 MAX_CELL_UNITS = 32_000
 """Excel keeps 32,767 UTF-16 units of a cell, and spills the rest into new rows."""
@@ -30,7 +30,7 @@ COLUMNS = (
     *("action_id", "created_at", "updated_at", "status", "tool", "risk", "agent", "on_behalf_of"),
     *("request_id", "business_id", "related_ids", "policy_version", "tier", "rules", "revision"),
     *("approved_by", "rejected_by", "resolved_by", "erased", "arguments", "reason", "comments"),
-    *("result", "labels"),
+    *("result", "labels", "approved_at", "rejected_at"),
 )
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+"
@@ -48,7 +48,7 @@ def lines(reader: Reader, scope: Scope, wanted: Criteria, progress: Progress) ->
     # Without the mark, Excel reads the file in the machine's legacy encoding.
     yield BOM_UTF8 + _line(COLUMNS)
     size = reader.log.head().size
-    for rows in action_search(reader.workspace, scope, wanted).pages():
+    for rows in actions_with_events_by(reader.workspace, scope, wanted).pages():
         for first in range(0, len(rows), ACTIONS_AT_ONCE):
             page = read_actions(reader.log, dict(rows[first : first + ACTIONS_AT_ONCE]).values())
             want_masks(reader, page)
@@ -99,6 +99,9 @@ def _row(action: Action, texts: dict[Any, dict[str, str]]) -> list[object]:
         cast = (vote for vote in action.votes if vote.decision == decision)
         return cell(", ".join(v.voter + (f" for {v.lender}" if v.lender else "") for v in cast))
 
+    def times(decision: str) -> str:
+        return ", ".join(_time(vote.time) for vote in action.votes if vote.decision == decision)
+
     decision = action.decision
     commented = dict.fromkeys([*(vote.seq for vote in action.votes), action.comment_seq])
     return [
@@ -114,6 +117,7 @@ def _row(action: Action, texts: dict[Any, dict[str, str]]) -> list[object]:
         cell("\n".join(filter(None, (field(seq, "comment") for seq in commented)))),
         cell(field(action.result_seq, "result")),
         cell(", ".join(f"{name}:{value or ''}" for name, value in action.labels.items())),
+        *(times("approve"), times("reject")),
     ]
 
 

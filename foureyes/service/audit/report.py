@@ -1,0 +1,182 @@
+"""What a period's report says. It is counted from the very events that its bundle holds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import Field, field_validator, model_validator
+
+from authz.terms import BUILT_IN_TOOLS, bare_name
+from authz.tokens import Caller
+from foureyes.engine.reader import Cache, Reader
+from foureyes.service.audit.exports import Export, ExportRequest, paged, record_export
+from foureyes.service.inputs import Input, validate
+from foureyes.service.service import Service
+from foureyes.service.views import action_view, event_view
+from ledger.envelope import Envelope
+
+MAX_ROWS = 2000
+"""Of each list on the page. The counts, the CSV and the bundle are always whole."""
+
+_FIRST_DECISIONS = {"approved": "automatic", "pending": "reviewed"}
+
+
+class ReportRequest(Input):
+    since: datetime | None = Field(
+        None, strict=False, description="The period's start. The log's if absent."
+    )
+    until: datetime | None = Field(
+        None, strict=False, description="Up to, and not including, this. Now if absent."
+    )
+    zone: str = Field("UTC", description="For times with no offset, and those on the page.")
+    language: Literal["en", "zh-Hans"] = "en"
+
+    @field_validator("zone")
+    @classmethod
+    def _known(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in available_timezones():
+            raise ValueError("name a time zone, such as Asia/Shanghai")
+        return zone
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        since, until = self.period().values()
+        if since and until and until <= since:
+            raise ValueError("the period is empty: `until` is not included, so give a later one")
+        return self
+
+    def period(self) -> dict[str, datetime | None]:
+        def zoned(time: datetime | None) -> datetime | None:
+            return time.replace(tzinfo=ZoneInfo(self.zone)) if time and not time.tzinfo else time
+
+        return {"since": zoned(self.since), "until": zoned(self.until)}
+
+    def as_export(self) -> ExportRequest:
+        return validate(ExportRequest, self.period() | {"reveal": False})
+
+
+@dataclass
+class Listing:
+    count: int = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, row: Callable[[], dict[str, Any]]) -> None:
+        self.count += 1
+        if len(self.rows) < MAX_ROWS:
+            self.rows.append(row())
+
+
+def record_report(service: Service, caller: Caller, wanted: ReportRequest) -> int:
+    return record_export(service, caller, wanted.as_export(), "report")
+
+
+class Contents:
+    """The figures and lists of the page."""
+
+    def __init__(self, export: Export) -> None:
+        self.bounded = not export.scope.sees_everything
+        self.events = 0
+        self.volumes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        """By agent and tool, which is empty if the policy lacks it: actions, by first decision."""
+        self.statuses: Counter[str] = Counter()
+        self.lists: dict[str, Listing] = defaultdict(Listing)
+        self._since = export.wanted.since or datetime.min.replace(tzinfo=UTC)
+        self._until = export.wanted.until or datetime.max.replace(tzinfo=UTC)
+        self._holds: dict[str, dict[str, Any]] = {}
+        self._erasures: dict[str, dict[str, Any]] = {}
+        for reader, envelope in self._read(export):
+            if envelope.type in ("hold.placed", "hold.lifted"):
+                self._hold(reader, envelope)
+            if self._is_within(envelope):
+                self.events += 1
+                self._event(reader, envelope)
+        for name, rows in (("holds", self._holds), ("erasures", self._erasures)):
+            self.lists[name] = Listing(len(rows), list(rows.values())[:MAX_ROWS])
+        self.total = sum(self.volumes.values(), Counter[str]())
+
+    def _is_within(self, envelope: Envelope) -> bool:
+        return self._since <= envelope.time < self._until
+
+    def _read(self, export: Export) -> Iterator[tuple[Reader, Envelope]]:
+        whole = export.reader
+        for page in paged(export.seqs):
+            # A new cache for each page keeps memory flat.
+            reader = Reader(whole.caller, whole.now, Cache(whole.connection, whole.tenant))
+            envelopes = reader.log.envelopes(page)
+            for each in envelopes.values():
+                if each.type == "action.proposed" and self._is_within(each):
+                    reader.workspace.want_action(each.action_id or "")
+            yield from ((reader, envelopes[seq]) for seq in page)
+
+    def _event(self, reader: Reader, envelope: Envelope) -> None:
+        def row() -> dict[str, Any]:
+            return _row(reader, envelope)
+
+        match envelope.type:
+            case "action.proposed":
+                self._action(reader, envelope)
+            case "policy.applied":
+                self.lists["policies"].add(lambda: _policy_change(reader, envelope, self.bounded))
+            case "legal_hold.placed" | "legal_hold.lifted":
+                self.lists["legal_holds"].add(row)
+            case "action.revealed":
+                self.lists["reveals"].add(row)
+            case "payload.erased":
+                if (name := envelope.data["id"]) not in self._erasures:
+                    self._erasures[name] = row() | {"payloads": 0}
+                self._erasures[name]["payloads"] += len(envelope.data["seqs"])
+            case "restore.detected" | "restore.accepted":
+                self.lists["restores"].add(row)
+
+    def _action(self, reader: Reader, envelope: Envelope) -> None:
+        action = reader.visible_action(envelope.action_id or "")
+        first, risk = envelope.data["status"], envelope.data["decision"]["risk"]
+        counts = self.volumes[bare_name(action.owner), action.tool if risk else ""]
+        counts.update(("actions", _FIRST_DECISIONS.get(first, first)))
+        self.statuses[action.status] += 1
+        if "high" in (risk, action.decision.risk) and action.tool not in BUILT_IN_TOOLS:
+            self.lists["high_risk"].add(
+                lambda: {
+                    **action_view(reader, action),
+                    "status": action.status,
+                    "votes": _votes(reader, action.id),
+                }
+            )
+
+    def _hold(self, reader: Reader, envelope: Envelope) -> None:
+        """Keeps the holds that were on at any time in the period."""
+        name = envelope.data["id"]
+        if envelope.type == "hold.placed":
+            if envelope.time < self._until:
+                self._holds[name] = _row(reader, envelope) | {"lifted": None}
+        elif envelope.time < self._since:
+            self._holds.pop(name, None)
+        elif name in self._holds:
+            self._holds[name]["lifted"] = envelope
+
+
+def _row(reader: Reader, envelope: Envelope) -> dict[str, Any]:
+    view = event_view(reader, envelope)
+    return {**view, "reason": (view["payload"] or {}).get("reason")}
+
+
+def _votes(reader: Reader, action_id: str) -> list[Envelope]:
+    """On every revision, with those that were withdrawn."""
+    events = reader.log.envelopes(reader.visible_action(action_id).seqs)
+    kinds = ("action.voted", "action.vote_withdrawn")
+    return [each for _, each in sorted(events.items()) if each.type in kinds]
+
+
+def _policy_change(reader: Reader, envelope: Envelope, bounded: bool) -> dict[str, Any]:
+    """Who asked for it and why is in an action, which no `where` reaches."""
+    row = _row(reader, envelope) | {"proposed_by": envelope.actor, "votes": []}
+    if action_id := envelope.data.get("approved_in"):
+        if bounded:
+            return row | {"proposed_by": None}
+        view = action_view(reader, reader.visible_action(action_id))
+        row.update(proposed_by=view["proposed_by"], reason=view["reason"])
+        row["votes"] = _votes(reader, action_id)
+    return row
