@@ -29,7 +29,8 @@ def report_chunks(
     """The files in pieces, each with its file's name. All are read in one snapshot."""
     zone, digests = ZoneInfo(wanted.zone), {BUNDLE: sha256(), CSV: sha256()}
 
-    def clock(time: datetime) -> str:
+    def clock(time: datetime | str) -> str:
+        time = datetime.fromisoformat(time) if isinstance(time, str) else time
         return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}"
 
     with exporting(service, caller.tenant, wanted.as_export(), recorded_at) as export:

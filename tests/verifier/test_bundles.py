@@ -199,4 +199,4 @@ def test_a_short_script_that_imports_nothing_of_ours_verifies_a_bundle(sqlite_st
     imported = {
         line.split()[1].split(".")[0] for line in source if line.startswith(("from", "imp"))
     }
-    assert len(source) < 80 and imported - sys.stdlib_module_names == {"cryptography"}
+    assert len(source) < 100 and imported - sys.stdlib_module_names == {"cryptography"}

@@ -36,6 +36,9 @@ from projections.events import (
     DelegationEnded,
     DelegationStarted,
     Exported,
+    FindingClosed,
+    FindingExtended,
+    FindingRaised,
     HoldLifted,
     HoldPlaced,
     PolicyApplied,
@@ -190,7 +193,7 @@ def _selected(
         # The event on either side shows where the period starts and ends.
         matching.start = max(matching.start - 1, 0)
         matching.end = None if matching.end is None else matching.end + 1
-        kinds += [HoldPlaced, HoldLifted]
+        kinds += [HoldPlaced, HoldLifted, FindingRaised, FindingExtended, FindingClosed]
     for rows in matching.pages():
         workspace = Workspace(reader.connection, reader.log)
         unseen = (decode_envelope(envelope) for seq, envelope in rows if seq not in selected)

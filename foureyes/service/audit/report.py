@@ -86,14 +86,15 @@ class Contents:
         self._since = export.wanted.since or datetime.min.replace(tzinfo=UTC)
         self._until = export.wanted.until or datetime.max.replace(tzinfo=UTC)
         self._holds: dict[str, dict[str, Any]] = {}
+        self._findings: dict[str, dict[str, Any]] = {}
         self._erasures: dict[str, dict[str, Any]] = {}
         for reader, envelope in self._read(export):
-            if envelope.type in ("hold.placed", "hold.lifted"):
-                self._hold(reader, envelope)
+            self._follow(reader, envelope)
             if self._is_within(envelope):
                 self.events += 1
                 self._event(reader, envelope)
-        for name, rows in (("holds", self._holds), ("erasures", self._erasures)):
+        gathered = {"holds": self._holds, "findings": self._findings, "erasures": self._erasures}
+        for name, rows in gathered.items():
             self.lists[name] = Listing(len(rows), list(rows.values())[:MAX_ROWS])
         self.total = sum(self.volumes.values(), Counter[str]())
 
@@ -128,6 +129,8 @@ class Contents:
                 if (name := envelope.data["id"]) not in self._erasures:
                     self._erasures[name] = row() | {"payloads": 0}
                 self._erasures[name]["payloads"] += len(envelope.data["seqs"])
+            case "statement.reconciled":
+                self.lists["reconciliations"].add(row)
             case "restore.detected" | "restore.accepted":
                 self.lists["restores"].add(row)
 
@@ -146,21 +149,27 @@ class Contents:
                 }
             )
 
-    def _hold(self, reader: Reader, envelope: Envelope) -> None:
-        """Keeps the holds that were on at any time in the period."""
-        name = envelope.data["id"]
-        if envelope.type == "hold.placed":
-            if envelope.time < self._until:
-                self._holds[name] = _row(reader, envelope) | {"lifted": None}
-        elif envelope.time < self._since:
-            self._holds.pop(name, None)
-        elif name in self._holds:
-            self._holds[name]["lifted"] = envelope
+    def _follow(self, reader: Reader, envelope: Envelope) -> None:
+        """Keeps the holds and the findings that were open at any time in the period."""
+        kept = self._holds if envelope.type.startswith("hold.") else self._findings
+        match envelope.type:
+            case "hold.placed" | "finding.raised" if envelope.time < self._until:
+                actions = dict.fromkeys(envelope.data.get("actions", ()))
+                row = _row(reader, envelope) | {"end": None, "actions": actions}
+                kept[envelope.data["id"]] = row
+            case "finding.extended" if envelope.data["id"] in kept:
+                kept[envelope.data["id"]]["actions"] |= dict.fromkeys(envelope.data["actions"])
+            case "hold.lifted" | "finding.closed" if envelope.data["id"] in kept:
+                if envelope.time < self._since:
+                    del kept[envelope.data["id"]]
+                else:
+                    kept[envelope.data["id"]]["end"] = _row(reader, envelope)
 
 
 def _row(reader: Reader, envelope: Envelope) -> dict[str, Any]:
     view = event_view(reader, envelope)
-    return {**view, "reason": (view["payload"] or {}).get("reason")}
+    payload = view["payload"] or {}
+    return {**view, "reason": payload.get("reason") or payload.get("comment")}
 
 
 def _votes(reader: Reader, action_id: str) -> list[Envelope]:

@@ -18,6 +18,7 @@ from foureyes.service.audit.report import ReportRequest, record_report
 from foureyes.service.inputs import HoldInput, validate
 from foureyes.service.rollout.holds import lift_hold, place_hold
 from foureyes.words.report import report_chunks
+from projections.events import Reconciled
 from tests.support import regions
 from tests.support.pages import ROOT, shell, snippets
 from tests.support.site import POLICY
@@ -52,12 +53,20 @@ def recomputed(bundle):
         kind, data, time = event["type"], event["data"], datetime.fromisoformat(event["time"])
         counts["holds"] += kind == "hold.placed" and time < until
         counts["holds"] -= kind == "hold.lifted" and time < since
+        counts["findings"] += kind == "finding.raised" and time < until
+        counts["findings"] -= kind == "finding.closed" and time < since
+        if kind in ("finding.raised", "finding.extended"):
+            counts[data["id"]] += len(data["actions"])
         if not since <= time < until:
             continue
         counts["events"] += 1
         counts["policies"] += kind == "policy.applied"
         counts["reveals"] += kind == "action.revealed"
         counts["legal_holds"] += kind.startswith("legal_hold.")
+        if kind == "statement.reconciled":
+            counts["reconciliations"] += 1
+            for name in ("matched", "unapproved", "missing", "doubled", "differs"):
+                counts[f"{event['seq']} {name}"] = data[name]
         if kind == "payload.erased":
             erasures.add(data["id"])
             counts[data["id"]] += len(data["seqs"])
@@ -93,6 +102,8 @@ def period(story):
     site.write(lambda t: lift_hold(t, on))
     site.apply(POLICY + "# changed\n")
     story.erase(business_id="B2")
+    run = Reconciled("refund_order", "ab" * 32, 10, 4, 3, 2, 1, 5, 0, 0, ("id",), since=since)
+    site.write(lambda t: t.record(run))
     late = story.propose("unlock_account", {"id": 8}, "r6")
     until = site.clock()
     story.vote("user:omar", late, "reject", comment="No")
@@ -112,6 +123,7 @@ def test_every_figure_is_recomputed_from_the_bundle(story, period):
 
     assert figures(files) == recomputed(files["bundle.jsonl"])
     assert figures(files).items() >= {"actions": 3, "high_risk": 2, "holds": 1}.items()
+    assert figures(files)["reconciliations"] == 1
     page = files["report.html"].decode()
     assert "user:sam" in page and "user:omar" in page and "&lt;b&gt;张伟" in page
     assert "From before" in page and "Long over" not in page and "Ticket 12" in page
