@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from approvals.events import EVENT_TYPES as EVENT_TYPES
 from approvals.events import Event
+from authz.labels import Labels
 from authz.policy import Meter
 from authz.terms import Cap
 from authz.tokens import TokenKind
@@ -96,6 +97,50 @@ class DelegationEnded(Event, frozen=True):
     to: str
 
 
+FindingKind = Literal["unexpected_result", "splitting", "probing", "rubber_stamp"]
+
+
+class FindingRaised(Event, frozen=True):
+    """Some actions deserve a second look. It cannot be erased, so it quotes no value of theirs."""
+
+    TYPE = "finding.raised"
+    id: str
+    kind: FindingKind
+    subject: str
+    """A digest of what it is about. A subject has one open finding at a time."""
+    actions: tuple[str, ...]
+    through: int
+    """The seq of the last event that it counts."""
+    labels: Labels = {}
+    """Those that all its actions share."""
+    agent: str | None = None
+    tool: str | None = None
+    reviewer: str | None = None
+    rule: str | None = None
+    """The name of the rule that was passed in pieces, or the expectation that was broken."""
+    path: str | None = None
+    threshold: str | None = None
+    """What that rule compares, such as `args.amount`, and with what."""
+
+
+class FindingExtended(Event, frozen=True):
+    """More of the same happened while the finding was open."""
+
+    TYPE = "finding.extended"
+    id: str
+    actions: tuple[str, ...]
+    through: int
+    labels: Labels = {}
+    """Those that all its actions now share."""
+
+
+class FindingClosed(Event, frozen=True):
+    """The payload has its actor's comment."""
+
+    TYPE = "finding.closed"
+    id: str
+
+
 class PayloadsErased(Event, frozen=True):
     """One erasure makes one of these in each request that it touches, so that traces show it."""
 
@@ -124,6 +169,8 @@ class Exported(Event, frozen=True):
     selection: dict[str, Any] | None = None
     revealed: bool = False
     """The bundle has the payloads that hold masked values too."""
+    whole_period: bool = False
+    """The selection is by time alone, and its bundle proves that none of that time is left out."""
 
 
 class KeyRotated(Event, frozen=True):
@@ -134,6 +181,40 @@ class KeyRotated(Event, frozen=True):
 class KeyRetired(Event, frozen=True):
     TYPE = "key.retired"
     key: str
+
+
+class GrantKeyRotated(Event, frozen=True):
+    """A new key signs grants. It follows from `id` and a secret that the log does not hold."""
+
+    TYPE = "grant_key.rotated"
+    id: str
+    retires: bool = False
+    """The older keys left the key set at once."""
+
+
+class Reconciled(Event, frozen=True):
+    """Another system's statement was compared with one tool's actions. No row of it is kept."""
+
+    TYPE = "statement.reconciled"
+    tool: str
+    sha256: str
+    """Of the file."""
+    rows: int
+    matched: int
+    unapproved: int
+    missing: int
+    doubled: int
+    differs: int
+    unknown: int
+    """Actions of the period whose outcome was still unknown."""
+    skipped: int
+    """Rows that were taken for totals or remarks, or that a filter left out."""
+    match: tuple[str, ...]
+    compare: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    where: tuple[dict[str, list[str]], ...] = ()
+    """The reach of an auditor who does not see the whole tenant."""
 
 
 class RestoreDetected(Event, frozen=True):
