@@ -101,9 +101,6 @@ class HistoryPlan:
         sources = [*(each.tools for each in self.facts), *(each.tools for each in self.groundings)]
         self.source_tools = None if None in sources else set[str]().union(*filter(None, sources))
         """The tools whose results it may read. None if it may read all."""
-        self.tools_with_arguments = set[str]().union(
-            *(each.tools for each in self.facts if each.declared.all or each.reads_arguments)
-        )
 
     def __bool__(self) -> bool:
         return bool(self.facts or self.groundings or self.reads_said)

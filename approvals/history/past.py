@@ -1,6 +1,6 @@
 """The calls and the user's messages that came before a call, and the limits on reading them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -13,7 +13,7 @@ from approvals.history.words import numbers, searchable_lines
 MAX_HISTORY_ENTRIES = 1000
 """Calls and messages, in one request or conversation."""
 MAX_HISTORY_BYTES = 4 << 20
-"""Of the results and messages that one decision reads."""
+"""Of the stored results, arguments and messages that one decision reads."""
 MAX_HISTORY_STEPS = 500_000
 """For choosing facts and searching for values. A step is as in `authz.cel_cost`."""
 
@@ -23,14 +23,18 @@ class TooLong(Exception):
 
 
 class Content:
-    """A result or a user's words, as data. It is kept between decisions, and must not be changed.
+    """A result, a call's arguments or a user's words. It is kept, and must not be changed.
 
-    `value` is None where nothing usable was recorded. `spelled` is its JSON.
+    `value` is None where nothing usable was recorded. `size_bytes` is that of all that was stored.
     """
 
-    def __init__(self, value: Any, spelled: bytes) -> None:
-        self.value, self.size_bytes = value, len(spelled)
-        self._spelled = spelled.lower() if spelled.isascii() else None
+    def __init__(self, value: Any, size_bytes: int, to_json: Callable[[Any], bytes]) -> None:
+        self.value, self.size_bytes, self._to_json = value, size_bytes, to_json
+
+    @cached_property
+    def _spelled(self) -> bytes | None:
+        spelled = self._to_json(self.value)
+        return spelled.lower() if spelled.isascii() else None
 
     def may_hold(self, word: bytes) -> bool:
         """A quick test, for a `searchable` run of letters and digits. It errs toward True."""
@@ -49,8 +53,6 @@ class Records(Protocol):
     """Where a history's contents are kept. What was erased is None."""
 
     def content(self, seq: int) -> Content | None: ...
-
-    def arguments(self, action: Action) -> dict[str, Any] | None: ...
 
     def writes(self, business_id: str, since: datetime) -> Iterable[Action]:
         """Anyone's writes on a folded id: the open ones, and each tool's last success `since`."""
@@ -88,7 +90,7 @@ class Past:
         return [each for each in self.calls if each.decision.risk != "read" and each.claim_seq]
 
     def content(self, seq: int | None) -> Content | None:
-        """The result or the words that an event holds. None if they were erased."""
+        """The result, arguments or words that an event holds. None if they were erased."""
         if seq is None:
             return None
         if seq not in self._read:
@@ -97,6 +99,10 @@ class Past:
             if self._bytes_left < 0:
                 raise TooLong
         return self._read[seq]
+
+    def arguments(self, action: Action) -> dict[str, Any] | None:
+        content = self.content(action.arguments_seq)
+        return content.value if content else None
 
     def spend(self, steps: int) -> None:
         self._steps_left -= steps

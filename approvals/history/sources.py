@@ -11,7 +11,7 @@ from approvals.same_call import business_ids
 from authz.expressions import Unevaluable, Variables
 from authz.history_plan import FactSource, value_at
 from authz.ids import folded
-from authz.values import canonical
+from authz.values import canonical, same
 
 Gap = Literal["missing", "too_old", "erased", "outdated"]
 """Why a fact cannot be had."""
@@ -47,9 +47,24 @@ def _latest(fact: FactSource, search: Search) -> Found:
             erased.append(action)
         elif not all(_are_apart(action, other) for other in erased):
             break
+        elif _was_asked_again(action, search.past):
+            return Found(gap="outdated")
         else:
             return _fault(fact, action, search) or Found(result, (action,))
     return Found(gap="erased" if erased else "missing")
+
+
+def _was_asked_again(source: Action, past: Past) -> bool:
+    """Whether the same look-up was made later. Its answer, which did not fit, replaces this one."""
+    if source.decision.risk != "read":
+        return False
+    for later in past.succeeded:
+        if later is source:
+            break
+        is_alike = later.business_id == source.business_id and later.tool == source.tool
+        if is_alike and same(past.arguments(later), past.arguments(source)):
+            return True
+    return False
 
 
 def _every(fact: FactSource, search: Search) -> Found:
@@ -57,7 +72,7 @@ def _every(fact: FactSource, search: Search) -> Found:
     usable: list[tuple[Action, dict[str, Any]]] = []
     fault = too_old = None
     for action, result in _matches(fact, search):
-        arguments = search.past.records.arguments(action)
+        arguments = search.past.arguments(action)
         is_read = action.decision.risk == "read"
         if _is_too_old(fact, action, search):
             too_old = too_old or (Found(gap="too_old") if is_read else None)
@@ -85,7 +100,7 @@ def _matches(fact: FactSource, search: Search) -> Iterator[tuple[Action, Any]]:
         if action.tool not in tools:
             continue
         content = past.content(action.result_seq)
-        arguments = past.records.arguments(action) if fact.reads_arguments else {}
+        arguments = past.arguments(action) if fact.reads_arguments else {}
         if content is None or arguments is None:
             yield action, None
         elif content.value is not None:

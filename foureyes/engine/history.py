@@ -63,13 +63,19 @@ def _past(reader: Reader, call: Call, before: int | None, records: "_Records") -
 def _want_contents(reader: Reader, plan: HistoryPlan, past: Past) -> bool:
     """Returns whether any is not loaded yet."""
     seqs: list[int | None] = [*past.messages] if plan.reads_messages else []
-    tools, with_arguments = plan.source_tools, plan.tools_with_arguments
-    seqs += [each.result_seq for each in past.succeeded if tools is None or each.tool in tools]
-    if with_arguments:
-        seqs += [each.arguments_seq for each in past.succeeded if each.tool in with_arguments]
-    unloaded = [seq for seq in seqs if seq not in reader.cache.payloads]
+    tools, loaded = plan.source_tools, reader.cache.payloads
+    sources = [each for each in past.succeeded if tools is None or each.tool in tools]
+    seqs += [each.result_seq for each in sources]
+    seqs += [each.arguments_seq for each in sources]
+    unloaded = [seq for seq in seqs if seq not in loaded]
     reader.want_payloads(unloaded)
     return bool(unloaded)
+
+
+def _data_in(payload: dict[str, Any]) -> Any:
+    if "result" in payload:
+        return as_data(payload["result"])
+    return words_in(payload["body"]) if "body" in payload else payload.get("arguments")
 
 
 class _Records:
@@ -84,15 +90,11 @@ class _Records:
         if seq not in self._contents:
             content = None
             if (payload := self._reader.payload(seq)) is not None:
-                is_note = "body" in payload
-                value = words_in(payload["body"]) if is_note else as_data(payload.get("result"))
-                content = Content(value, codec.dumps(value))
-                self._reader.cache.payload_bytes += content.size_bytes
+                cache = self._reader.cache
+                content = Content(_data_in(payload), cache.payload_sizes[seq], codec.dumps)
+                cache.payload_bytes += content.size_bytes
             self._contents[seq] = content
         return self._contents[seq]
-
-    def arguments(self, action: Action) -> dict[str, Any] | None:
-        return (self._reader.payload(action.arguments_seq) or {}).get("arguments")
 
     def writes(self, business_id: str, since: datetime) -> list[Action]:
         workspace = self._reader.workspace

@@ -33,8 +33,17 @@ class Cache:
     def __init__(self, connection: Connection, tenant: str) -> None:
         self.workspace = Workspace(connection, Log(connection, tenant))
         self.payloads: dict[int, Any] = {}
+        self.payload_sizes: dict[int, int] = {}
         self.payload_bytes = 0
         self.threads = Threads()
+
+    def keep_payload(self, seq: int, payload: Any, size_bytes: int) -> None:
+        self.payloads[seq], self.payload_sizes[seq] = payload, size_bytes
+        self.payload_bytes += size_bytes
+
+    def forget_payloads(self) -> None:
+        self.payloads.clear()
+        self.payload_sizes.clear()
 
 
 class Reader:
@@ -163,5 +172,4 @@ class Reader:
     def _keep_payloads(self, seqs: Iterable[int], rows: Iterable[tuple[int, str]]) -> None:
         self.cache.payloads.update(dict.fromkeys(seqs))
         for seq, body in rows:
-            self.cache.payloads[seq] = codec.loads(body)
-            self.cache.payload_bytes += len(body)
+            self.cache.keep_payload(seq, codec.loads(body), len(body.encode()))

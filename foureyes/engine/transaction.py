@@ -78,8 +78,7 @@ class Transaction(Reader):
         self.head.append(envelope, stored, search_keys(envelope))
         # Only history reads a note back, and the rest would soon push the actions out of the cache.
         if self.cache.threads.follow(envelope) or envelope.type not in NOTE_TYPES:
-            self.cache.payloads[envelope.seq] = payload
-            self.cache.payload_bytes += len(stored.body) if stored else 0
+            self.cache.keep_payload(envelope.seq, payload, len(stored.body) if stored else 0)
         self.event_types.append(envelope.type)
         if type(event) is Proposed:
             self.decisions.append(event.status)

@@ -127,7 +127,7 @@ def test_constants_named_expressions_and_the_time_zone(when, x, matches):
 def is_found(value, text):
     class Records:
         def content(self, seq):
-            return Content(text, codec.dumps(text))
+            return Content(text, len(codec.dumps(text)), codec.dumps)
 
     return origin_of(value, Past([], [1], Records())) is not None
 

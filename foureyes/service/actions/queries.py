@@ -78,7 +78,7 @@ def _queue_by_amount(reader: Reader, wanted: QueueFilter) -> Page[ActionView]:
             reader, wanted.model_copy(update={"cursor": cursor, "limit": WEIGHED_AT_ONCE})
         )
         page = action_page(reader, found, WEIGHED_AT_ONCE)
-        reader.cache.payloads.clear()
+        reader.cache.forget_payloads()
         for each, view in zip(found, page["items"], strict=False):
             amount = amount_of(reader.policy, each.item, view)
             if (
@@ -102,7 +102,7 @@ def all_events(reader: Reader, wanted: EventFilter) -> Iterator[EventView]:
     cursor = wanted.cursor
     while True:
         page = list_events(reader, wanted.model_copy(update={"cursor": cursor, "limit": MAX_PAGE}))
-        reader.cache.payloads.clear()
+        reader.cache.forget_payloads()
         yield from page["items"]
         if (cursor := page["next_cursor"]) is None:
             return

@@ -48,7 +48,7 @@ def whole_trace(reader: Reader, any_id: str) -> Iterator[EventView]:
     cursor = None
     while True:
         page = trace_any_id(reader, any_id, Paging(limit=MAX_PAGE, cursor=cursor))
-        reader.cache.payloads.clear()
+        reader.cache.forget_payloads()
         yield from page["items"]
         if (cursor := page["next_cursor"]) is None:
             return

@@ -140,7 +140,7 @@ class Sandbox:
         if not self.policy.reads_history:
             old.workspace.links.clear()
         old.workspace.store()
-        cache.payloads.clear()
+        cache.forget_payloads()
         cache.threads = Threads()
         if cache.workspace.cached > MAX_CACHED:
             cache = Cache(old.connection, old.tenant)

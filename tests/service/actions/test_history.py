@@ -313,6 +313,31 @@ def test_a_long_history_does_not_turn_a_limits_denial_into_a_vote(chat, monkeypa
     assert (refund["status"], codes(refund)[-1]) == ("denied", "limit")
 
 
+def test_earlier_arguments_and_pictures_count_toward_the_limit(chat, monkeypatch):
+    picture = [
+        {"type": "text", "text": json.dumps(order("B"))},
+        {"type": "image", "data": "x" * 2000},
+    ]
+    chat.runs("get_order", picture, id="B")
+    chat.runs("get_order", order("A"), id="A", padding="x" * 2000)
+    monkeypatch.setattr(past, "MAX_HISTORY_BYTES", 3000)
+    assert "history" in codes(chat.asks("tidy", id="A"))
+
+    monkeypatch.setattr(past, "MAX_HISTORY_BYTES", 1000)
+    assert "history" in codes(chat.asks("refund", id="B"))
+
+
+def test_a_repeated_look_up_replaces_its_earlier_answer_even_if_it_does_not_fit(chat):
+    chat.reads("A")
+    chat.runs("get_order", {"notes": []}, id="A", part="notes")
+    approved = chat.asks("refund", id="A")
+    assert codes(approved) == ["approved"]
+
+    chat.runs("get_order", {"error": "The order was deleted."}, id="A")
+    assert codes(chat.asks("refund", id="A", amount=1)) == ["denied", "fact"]
+    assert not chat.desk.claim(approved).get("execute")
+
+
 def test_past_the_limit_a_person_decides(chat, monkeypatch):
     chat.desk.site.apply(POLICY.replace("max: 2000, then: deny", "max: 2000, then: review"))
     chat.reads("A", padding="x" * 2000)
