@@ -1,14 +1,16 @@
 """Where a value came from: the user's words, an earlier result, or nowhere."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from approvals.action import Action
 from approvals.history.past import Content, Past
 from approvals.history.words import Scalar, occurrences, scalars, searchable
+from approvals.same_call import business_ids
 from authz.history_plan import Grounding
+from authz.ids import folded
 
 CHARACTERS_PER_STEP = 200
 MAX_DIGITS = 100
@@ -24,34 +26,38 @@ class Origin(NamedTuple):
 
 
 class Places:
-    """The messages and results in which a value may be found, in the order they are searched."""
+    """The messages and results in which a value may be found, in the order they are searched.
+
+    `tools` are the only ones whose results count. `relied_on` are calls that facts came from.
+    """
 
     def __init__(
         self,
         past: Past,
         messages: Sequence[int],
         tools: frozenset[str] | None = None,
-        likely: Sequence[Action] = (),
+        relied_on: Sequence[Action] = (),
     ) -> None:
-        self._past, self._messages, self._tools = past, messages, tools
-        self._calls = [*likely, *past.succeeded]
+        self._past, self._messages = past, messages
+        self._calls = [*relied_on, *past.succeeded]
+        if tools is not None:
+            self._calls = [each for each in self._calls if each.tool in tools]
+        self._trusted = {each.id for each in (relied_on if tools is None else self._calls)}
 
     def origin(self, value: Scalar) -> Origin | None:
         """Raises `TooLong` if the search takes more than a decision may."""
-        wanted, content_of = _Wanted(value, self._past), self._past.content
+        wanted, content_of = Wanted(value, self._past.spend), self._past.content
         for seq in reversed(self._messages):
             if wanted.is_in(content_of(seq)):
                 return Origin(seq)
         for action in self._calls:
-            is_source = self._tools is None or action.tool in self._tools
-            if is_source and wanted.is_in(content_of(action.result_seq)):
+            if not wanted.is_in(result := content_of(action.result_seq)):
+                continue
+            sent = content_of(action.arguments_seq)
+            is_look_up = action.id in self._trusted or folded(str(value)) in business_ids(action)
+            if result and sent and wanted.is_given_by(result, sent, is_look_up=is_look_up):
                 return Origin(action.result_seq or 0, action)
         return None
-
-
-def origin_of(value: Scalar, past: Past) -> Origin | None:
-    """The user's latest message that has the value whole, or else the latest such result."""
-    return Places(past, past.messages).origin(value)
 
 
 def values_to_ground(grounding: Grounding, arguments: dict[str, Any]) -> list[Scalar]:
@@ -70,14 +76,13 @@ def _at(steps: Sequence[str], value: Any) -> Iterator[Any]:
         yield from _at(steps[1:], value[steps[0]])
 
 
-class _Wanted:
-    """A value that is being searched for."""
+class Wanted:
+    """A value that is being searched for. `spend` is told the steps that the search takes."""
 
-    def __init__(self, value: Scalar, past: Past) -> None:
-        self._spend = past.spend
+    def __init__(self, value: Scalar, spend: Callable[[int], None] = lambda steps: None) -> None:
+        self._spend, self._text = spend, searchable(value)
         self._number = None if isinstance(value, str) else Decimal(value)
         if self._number is None:
-            self._text = searchable(value)
             self._word = max(_PLAIN_WORD.findall(self._text[:200]), key=len, default="").encode()
         else:
             # However it is written, the digits after its last comma stay together.
@@ -97,3 +102,55 @@ class _Wanted:
                 return True
             self._spend(5 + len(self._text) // CHARACTERS_PER_STEP)
         return False
+
+    def is_given_by(self, result: Content, sent: Content, *, is_look_up: bool) -> bool:
+        """Whether a result that holds the value does more than repeat the call's arguments.
+
+        If the call sent the value, the result must hold a record of it: in a list of what was
+        found, or anywhere if the call is known to be a look-up of it.
+        """
+        if not self.is_in(sent):
+            return True
+        self._spend(result.size_bytes // 20 + sent.size_bytes // 20)
+        asked = set(sent.text.split("\n"))
+        return any(
+            self._is_described_by(record, asked)
+            for record, is_listed in _records(result.value)
+            if is_listed or is_look_up
+        )
+
+    def _is_described_by(self, record: dict[str, Any], asked: set[str]) -> bool:
+        """One field is the value, and another says something that the call did not."""
+        if not any(map(self._equals, record.values())):
+            return False
+        others = (each for each in record.values() if not self._equals(each))
+        return any(_is_news(each, asked) for each in others)
+
+    def _equals(self, field: Any) -> bool:
+        if type(field) not in (str, int, float, Decimal):
+            return False
+        return bool(field == self._number) or searchable(field) == self._text
+
+
+def _records(result: Any) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Each object that is no part of an error, and whether it is within a list."""
+    waiting = [(result, False)]
+    while waiting:
+        value, is_listed = waiting.pop()
+        if type(value) is list:
+            waiting += [(each, True) for each in value]
+        elif type(value) is dict and not _is_error(value):
+            yield value, is_listed
+            waiting += [(each, is_listed) for each in value.values()]
+
+
+def _is_error(record: dict[str, Any]) -> bool:
+    return (
+        any(record.get(name) for name in ("error", "errors", "errcode"))
+        or any(record.get(name) is False for name in ("found", "exists", "ok", "success"))
+        or str(record.get("status")).lower() in ("error", "not_found", "not found", "404")
+    )
+
+
+def _is_news(field: Any, asked: set[str]) -> bool:
+    return any(each and searchable(each) not in asked for each in scalars(field))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+from approvals.history.numerals import UNIT, chinese_numbers
+
 # Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean put no space between a word and the next.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -17,9 +19,9 @@ _INSIDE_A_WORD = re.compile(
     rf"(?<={_LETTER}){_JOINER}?{_LETTER}|(?<={_LETTER}{_JOINER}){_LETTER}|(?<={_LETTER})_+{_LETTER}"
 )
 _NUMBER = re.compile(
-    rf"(?<!{_LETTER})(?<!{_LETTER}{_JOINER})"
+    rf"(?<!{_LETTER})(?<!{_LETTER}{_JOINER})(?<![十百千万亿萬億零负負])"
     r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,9}(?![0-9])|[1-9][0-9]{0,99}+|0)(?:\.[0-9]{1,99})?+"
-    rf"(?!{_JOINER}?{_LETTER})"
+    rf"(?!{_JOINER}?{_LETTER}|(?:,[0-9]{{3}}){{0,9}}{UNIT})"
 )
 _GROUPED = re.compile(r"(?<![0-9])[1-9][0-9]{0,2}(?:,[0-9]{3}){1,9}(?![0-9])")
 # Folding would make plain ones of these, which then seem to join two numbers or two words.
@@ -66,7 +68,8 @@ def occurrences(part: str, text: str) -> Iterator[bool]:
 
 def numbers(text: str) -> frozenset[Decimal]:
     """The numbers that stand whole in a `searchable` text, however they are written."""
-    return frozenset(Decimal(each.replace(",", "")) for each in set(_NUMBER.findall(text)))
+    found = frozenset(Decimal(each.replace(",", "")) for each in set(_NUMBER.findall(text)))
+    return found if text.isascii() else found.union(chinese_numbers(text))
 
 
 def _splits_a_word(text: str, place: int) -> bool:

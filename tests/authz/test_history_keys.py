@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from approvals.history.grounding import origin_of
+from approvals.history.grounding import Places
 from approvals.history.past import Content, Past, TooLong
 from authz.assess import Call, assess
 from authz.policy_reader import policy_warnings, read_policy
@@ -129,7 +129,7 @@ def is_found(value, text):
         def content(self, seq):
             return Content(text, len(codec.dumps(text)), codec.dumps)
 
-    return origin_of(value, Past([], [1], Records())) is not None
+    return Places(Past([], [1], Records()), [1]).origin(value) is not None
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,18 @@ def is_found(value, text):
         *(("W123", text) for text in ("订单W123退款", "Ｗ１２３。", "\u200eW123", "W123입니다")),
         *((1200, text) for text in ("$1,200.00", "1200元", "共１２００，谢谢", {"a": [1200]})),
         (200, "100，200"),
+        *((500, text) for text in ("退五百元", "伍佰圆整", "5百", "五百，谢谢")),
+        *((15000, text) for text in ("一万五", "1.5万", "1万5千", "壹萬伍仟", "一点五万", "1万5")),
+        *(
+            (250, "两百五"),
+            (205, "两百零五"),
+            (12, "十二"),
+            (2, "两件"),
+            (10, "十元"),
+            (5, "5千克"),
+        ),
+        *((120_003_040, "一亿二千万三千零四十"), (12_000_000, "1,200万"), (100_000, "十万")),
+        *((Decimal("12.5"), "十二点五"), (Decimal("0.5"), "零点五"), (-30, "负三十"), (-3, "负3")),
         ("1200", {"id": 1200}),
         ("card_7", {"methods": {"card_7": {}}}),
         (Decimal("12.5"), "pay 12.50."),
@@ -159,6 +171,10 @@ def test_a_value_is_found_whole(value, text):
         *(("bob@a.com", text) for text in ("jim.bob@a.com", "bob@a.com.evil.org")),
         *((200, text) for text in ("1,200", "200.5", "1200", "0.200", "W200", "-200", "0200")),
         *(("200", text) for text in ("1,200", "200,000", "2024-200")),
+        *((5, text) for text in ("5万", "1万5", "五百", "五块五", "王五", "负5")),
+        *((500, text) for text in ("五百万", "一千五百", "五百二", "四五百", "负五百")),
+        *((1, text) for text in ("等一下", "万一", "1.5万", "1,200万")),
+        *((10, "十分感谢"), (10_000_000, "千万别"), (10_001, "万一"), (5000, "5千克")),
         ("a b", ["a", "b"]),
         (1, True),
     ],

@@ -95,9 +95,9 @@ def _of_arguments(
     proposed = dict(_values((reader.payload(action.seq) or {}).get("arguments")))
     # Where a value occurs in several results, the one that the policy relied on is named.
     relied_on = {seq for seqs in action.decision.read.values() for seq in seqs}
-    likely = [each for each in past.succeeded if each.result_seq in relied_on]
+    sources = [each for each in past.succeeded if each.result_seq in relied_on]
     messages = [seq for seq in past.messages if seq < action.seq]
-    places, found = Places(past, messages, None, likely), dict.fromkeys(values, Origin("unknown"))
+    places, found = Places(past, messages, None, sources), dict.fromkeys(values, Origin("unknown"))
     if past.is_too_long:
         return found
     seqs = [*messages, *(each.result_seq for each in past.succeeded)]

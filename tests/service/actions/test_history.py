@@ -230,6 +230,36 @@ def test_grounded_values_come_from_their_sources(chat):
     assert [need["role"] for need in reviewed["requirements"]] == [None, "finance"]
 
 
+@pytest.mark.parametrize(
+    ("tool", "result", "status"),
+    [
+        ("search_web", {"query": "Z9", "took_ms": 4, "results": []}, "denied"),
+        ("search_web", {"query": "Z9", "results": [{"sku": "Z9", "price": 5}]}, "approved"),
+        ("get_order", "No order Z9", "denied"),
+        ("get_order", {"id": "Z9", "items": [], "total": 0}, "denied"),
+        ("get_order", {"id": "Z9", "error": "not found"}, "denied"),
+        ("get_order", {"found": False, "asked": {"id": "Z9", "shop": 1}}, "denied"),
+        ("get_order", {"order": order("Z9")}, "approved"),
+    ],
+)
+def test_a_result_that_repeats_its_argument_grounds_it_only_with_a_record(
+    chat, tool, result, status
+):
+    chat.runs(tool, result, id="Z9")
+
+    assert chat.asks("pay", items=[{"sku": "Z9"}])["status"] == status
+
+
+def test_a_named_source_grounds_what_it_was_asked_only_if_it_found_it(chat):
+    chat.runs("get_payee", "Nobody is called eve", name="eve")
+    chat.runs("get_payee", {"name": "bob", "bank": "B1"}, name="bob")
+
+    assert [chat.asks("pay", payee=each)["status"] for each in ("eve", "bob")] == [
+        "denied",
+        "approved",
+    ]
+
+
 def test_an_edit_is_judged_on_the_facts_of_its_new_arguments(chat):
     for id in "ABC":
         chat.reads(id, frozen=id == "B")

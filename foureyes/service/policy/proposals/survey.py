@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from approvals.history.past import MAX_HISTORY_ENTRIES
-from approvals.history.words import Scalar, occurrences, scalars, searchable, searchable_lines
+from approvals.history.grounding import Wanted
+from approvals.history.past import MAX_HISTORY_ENTRIES, Content
+from approvals.history.words import Scalar, scalars
 from authz.values import canonical, same
 from foureyes.service.policy.proposals import names
 from foureyes.service.policy.proposals.transcripts import Made, Transcript
+from ledger import codec
 
 MAX_PATHS = 200
 """For each tool. An argument may be a mapping whose keys are data."""
@@ -82,8 +84,9 @@ def have_one_shape(fields: Iterable[str], others: Iterable[str]) -> bool:
 class _Chat:
     def __init__(self, tools: dict[str, Habits]) -> None:
         self._tools = tools
-        self._said: deque[str] = deque(maxlen=MAX_HISTORY_ENTRIES)
-        self._read: deque[str] = deque(maxlen=MAX_HISTORY_ENTRIES)
+        self._said: deque[Content] = deque(maxlen=MAX_HISTORY_ENTRIES)
+        self._read: deque[tuple[Content, Content]] = deque(maxlen=MAX_HISTORY_ENTRIES)
+        """Each result, with the arguments of its call."""
         self._records: dict[str | int, dict[str, Any]] = {}
         """By an id, the record that the last look-up of it gave."""
         self._suspects: dict[str | int, list[str]] = defaultdict(list)
@@ -93,18 +96,18 @@ class _Chat:
     def follow(self, transcript: Transcript) -> Iterator[Brief]:
         for step in transcript:
             if isinstance(step, str):
-                self._said.append(searchable(step))
+                self._said.append(_content(step))
                 continue
             habits, ids = self._tools[step.tool], _ids_in(step.arguments)
             habits.calls += 1
             habits.failed += step.status == "failed"
-            habits.agreed += bool(self._said and _AGREES.search(self._said[-1]))
+            habits.agreed += bool(self._said and _AGREES.search(self._said[-1].text))
             habits.ids.update(ids.keys())
             self._count_origins(step, habits)
             if step.status == "succeeded":
                 self._count_repeat(step, habits)
                 self._count_changes(step, set(ids.values()))
-                self._read.append(searchable_lines(step.result))
+                self._read.append((_content(step.result), _content(step.arguments)))
             if isinstance(step.result, dict):
                 habits.fields = frozenset(step.result)
             result = None if step.result is None else _ids_in(step.result)
@@ -114,11 +117,22 @@ class _Chat:
         for path, values in _by_path(call.arguments).items():
             if path in habits.origins or len(habits.origins) < MAX_PATHS:
                 origins = habits.origins.setdefault(path, Origins())
-                unsaid = [each for each in values if not _occurs(each, self._said)]
+                unsaid = [each for each in values if not self._was_said(each)]
                 origins.calls += 1
                 origins.code_like += all(map(_is_code, values))
                 origins.said += not unsaid
-                origins.found += all(_occurs(each, self._read) for each in unsaid)
+                origins.found += all(map(self._was_read, unsaid))
+
+    def _was_said(self, value: Scalar) -> bool:
+        return any(map(Wanted(value).is_in, reversed(self._said)))
+
+    def _was_read(self, value: Scalar) -> bool:
+        wanted = Wanted(value)
+        return any(
+            wanted.is_given_by(result, sent, is_look_up=value in _ids_in(sent.value).values())
+            for result, sent in reversed(self._read)
+            if wanted.is_in(result)
+        )
 
     def _count_repeat(self, call: Made, habits: Habits) -> None:
         if (asked := canonical([call.tool, call.arguments])) in self._answers:
@@ -177,6 +191,6 @@ def _is_code(value: Scalar) -> bool:
     return type(value) is str and len(value) <= MAX_CODE_CHARACTERS and bool(_CODE.fullmatch(value))
 
 
-def _occurs(value: Scalar, texts: deque[str]) -> bool:
-    wanted = searchable(value)
-    return any(any(occurrences(wanted, text)) for text in reversed(texts))
+def _content(value: Any) -> Content:
+    """No budget is kept here, so its size does not matter."""
+    return Content(value, 0, codec.dumps)
