@@ -35,11 +35,9 @@ def find_trace(
 def find_intents(
     workspace: Workspace, scope: Scope, action: Action, most: int
 ) -> list[Found[Envelope]]:
-    """What the action's end user asked for in its request, newest first."""
+    """What the action's end user asked for in its request and conversation, newest first."""
     user = action.on_behalf_of
     only_user = workspace.get(REQUESTS, folded(action.request_id)).only_user
-    search = event_search(workspace, scope, Criteria(request_id=action.request_id))
-    search.equal(type="intent")
     named = events.c.on_behalf_of.concat("")
     # Another agent may have the same request id only by accident, so both must name the user.
     its_own = events.c.owner.concat("") == action.owner
@@ -48,9 +46,15 @@ def find_intents(
         theirs |= named == person(user)
     elif only_user:
         theirs |= its_own & (named == person(only_user))
-    search.checks.append(theirs)
-    rows = search.page(most, descending=True)
-    return [Found(decode_envelope(text), str(seq)) for seq, text in rows]
+    places, rows = [Criteria(request_id=action.request_id)], set()
+    if action.conversation_id:
+        places.append(Criteria(conversation_id=action.conversation_id))
+    for place in places:
+        search = event_search(workspace, scope, place)
+        search.equal(type="intent")
+        search.checks.append(theirs)
+        rows.update(search.page(most, descending=True))
+    return [Found(decode_envelope(text), str(seq)) for seq, text in sorted(rows)[::-1][:most]]
 
 
 def _requests_of(workspace: Workspace, scope: Scope, user: str) -> set[str]:

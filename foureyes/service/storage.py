@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -128,7 +128,11 @@ def _migrate(database: Database, progress: Progress) -> None:
 
     config = Config()
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
-    with database.transaction(MIGRATION_WAIT_SECONDS) as connection:
+    if database.is_sqlite:
+        with database.connect() as connection:
+            # The journal of a statement that drops a table is as large as the table.
+            connection.exec_driver_sql("PRAGMA temp_store = FILE")
+    with closing(database), database.transaction(MIGRATION_WAIT_SECONDS) as connection:
         if not database.is_sqlite:
             connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             if connection.scalar(text("SHOW server_encoding")) != "UTF8":

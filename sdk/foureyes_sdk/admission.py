@@ -162,7 +162,9 @@ async def _joined(channel: Channel, call: Call, action: Action) -> Action:
     denials = {each["code"]: each for each in action.reasons if each["effect"] != "review"}
     if denials.keys() - {"flood"} != {"pending_copy"}:
         return action
-    answer = await channel.ask(action_path(denials["pending_copy"]["action_id"]))
+    if not (waiting_id := denials["pending_copy"]["action_id"]):  # It has other labels.
+        return action
+    answer = await channel.ask(action_path(waiting_id))
     if answer.status == 404:  # It is another agent's.
         return action
     waiting = answer.action()

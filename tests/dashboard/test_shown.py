@@ -81,6 +81,18 @@ def test_another_agents_intent_is_her_request_only_if_it_names_her(desk, bot, se
     assert "kettle" in page and "secret" not in page
 
 
+def test_what_she_says_later_in_the_conversation_is_shown_before_a_vote(desk, bot, session):
+    chat = {"conversation_id": "chat", "on_behalf_of": "ann"}
+    sam, action = session(desk, "sam"), refund(bot, **chat)
+    form = hidden_fields(sam.choose("approve", action))
+    stop = {"id": "n", "type": "intent", "request_id": "next turn", "body": "STOP", **chat}
+    bot.post("/v1/events", events=[stop])
+
+    page = words(sam.post("/several/votes", **form))
+
+    assert "STOP" in page and bot.read(action)["status"] == "pending"
+
+
 def test_the_outcome_of_several_names_what_still_waits_and_what_was_refused(desk, bot, session):
     omar = session(desk, "omar")
     large, taken = refund(bot, "A1", 800), refund(bot, "A2", 80)
