@@ -230,6 +230,36 @@ def test_grounded_values_come_from_their_sources(chat):
     assert [need["role"] for need in reviewed["requirements"]] == [None, "finance"]
 
 
+@pytest.mark.parametrize(
+    ("tool", "result", "status"),
+    [
+        ("search_web", {"query": "Z9", "took_ms": 4, "results": []}, "denied"),
+        ("search_web", {"query": "Z9", "results": [{"sku": "Z9", "price": 5}]}, "approved"),
+        ("get_order", "No order Z9", "denied"),
+        ("get_order", {"id": "Z9", "items": [], "total": 0}, "denied"),
+        ("get_order", {"id": "Z9", "error": "not found"}, "denied"),
+        ("get_order", {"found": False, "asked": {"id": "Z9", "shop": 1}}, "denied"),
+        ("get_order", {"order": order("Z9")}, "approved"),
+    ],
+)
+def test_a_result_that_repeats_its_argument_grounds_it_only_with_a_record(
+    chat, tool, result, status
+):
+    chat.runs(tool, result, id="Z9")
+
+    assert chat.asks("pay", items=[{"sku": "Z9"}])["status"] == status
+
+
+def test_a_named_source_grounds_what_it_was_asked_only_if_it_found_it(chat):
+    chat.runs("get_payee", "Nobody is called eve", name="eve")
+    chat.runs("get_payee", {"name": "bob", "bank": "B1"}, name="bob")
+
+    assert [chat.asks("pay", payee=each)["status"] for each in ("eve", "bob")] == [
+        "denied",
+        "approved",
+    ]
+
+
 def test_an_edit_is_judged_on_the_facts_of_its_new_arguments(chat):
     for id in "ABC":
         chat.reads(id, frozen=id == "B")
@@ -311,6 +341,31 @@ def test_a_long_history_does_not_turn_a_limits_denial_into_a_vote(chat, monkeypa
     refund = chat.asks("refund", id="A")
 
     assert (refund["status"], codes(refund)[-1]) == ("denied", "limit")
+
+
+def test_earlier_arguments_and_pictures_count_toward_the_limit(chat, monkeypatch):
+    picture = [
+        {"type": "text", "text": json.dumps(order("B"))},
+        {"type": "image", "data": "x" * 2000},
+    ]
+    chat.runs("get_order", picture, id="B")
+    chat.runs("get_order", order("A"), id="A", padding="x" * 2000)
+    monkeypatch.setattr(past, "MAX_HISTORY_BYTES", 3000)
+    assert "history" in codes(chat.asks("tidy", id="A"))
+
+    monkeypatch.setattr(past, "MAX_HISTORY_BYTES", 1000)
+    assert "history" in codes(chat.asks("refund", id="B"))
+
+
+def test_a_repeated_look_up_replaces_its_earlier_answer_even_if_it_does_not_fit(chat):
+    chat.reads("A")
+    chat.runs("get_order", {"notes": []}, id="A", part="notes")
+    approved = chat.asks("refund", id="A")
+    assert codes(approved) == ["approved"]
+
+    chat.runs("get_order", {"error": "The order was deleted."}, id="A")
+    assert codes(chat.asks("refund", id="A", amount=1)) == ["denied", "fact"]
+    assert not chat.desk.claim(approved).get("execute")
 
 
 def test_past_the_limit_a_person_decides(chat, monkeypatch):
