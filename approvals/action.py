@@ -74,6 +74,7 @@ class Ballot(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     time: datetime
     groups: tuple[str, ...] = ()
     lender: str | None = None
+    hasty_ms: int | None = None
 
 
 class Taking(msgspec.Struct, frozen=True, gc=False):
@@ -135,6 +136,14 @@ class Action(msgspec.Struct, omit_defaults=True, gc=False):
     conversation_id: str | None = None
     claim_seq: int | None = None
     labels: Labels = {}
+    model: str | None = None
+    prompt_version: str | None = None
+    spot_check: bool = False
+
+    @property
+    def takes_ratings(self) -> bool:
+        """A vote on it changes nothing, and is evidence: a suggestion, or a spot check that ran."""
+        return self.status == "suggested" or (self.spot_check and self.reported == "succeeded")
 
     @property
     def edited(self) -> bool:

@@ -123,4 +123,6 @@ def call_of(
         newer_facts,
         conversation_id=action.conversation_id,
         labels=action.labels,
+        model=action.model,
+        prompt_version=action.prompt_version,
     )

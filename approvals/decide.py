@@ -19,6 +19,8 @@ from approvals.judge import judge
 from approvals.recall import for_claim
 from approvals.same_call import digest_of_ids
 from authz.assess import Call, assess, require_few_ids
+from authz.autonomy import is_spot_checked
+from authz.terms import bare_name
 
 
 def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
@@ -52,6 +54,11 @@ def propose(command: commands.Propose, context: Context) -> Iterator[Step]:
         sent_ids=digest_of_ids(command.sent_ids) or None,
         conversation_id=call.conversation_id,
         labels=call.labels,
+        model=call.model,
+        prompt_version=call.prompt_version,
+        spot_check=status == "approved"
+        and decision.risk != "read"
+        and is_spot_checked(context.policy.file.rollout.get(bare_name(call.owner)), call.tool, key),
     )
     yield Step(proposed, payload)
     if tool is not None and status == "approved" and command.claim_id:

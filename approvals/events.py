@@ -43,6 +43,10 @@ class Proposed(Event, frozen=True):
     """A digest of those related ids that the caller named, if it named any."""
     conversation_id: str | None = None
     labels: Labels = {}
+    model: str | None = None
+    prompt_version: str | None = None
+    spot_check: bool = False
+    """It runs without a person, and is to be rated afterwards."""
 
 
 class Voted(Event, frozen=True):
@@ -55,6 +59,8 @@ class Voted(Event, frozen=True):
     """The chat room in which it was cast, such as `slack:C012AB3CD`."""
     lender: str | None = None
     """Whom the actor stands in for. `roles` and `groups` are then the lender's."""
+    hasty_ms: int | None = None
+    """Set on an approval that came too fast to have been read: the time that there was."""
 
 
 class VoteWithdrawn(Event, frozen=True):

@@ -75,6 +75,9 @@ def begin(action_id: str, subject: Subject, event: events.Proposed, stamp: Stamp
         compensates=event.compensates,
         conversation_id=event.conversation_id,
         labels=event.labels,
+        model=event.model,
+        prompt_version=event.prompt_version,
+        spot_check=event.spot_check,
         rules=_with((), event.decision.rules) if event.decision.reasons else (),
         reviewed=event.status == "pending",
     )
@@ -97,9 +100,8 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.result_seq, action.duration_ms = stamp.seq, event.duration_ms
             action.related_ids += event.related_ids
         case events.Voted():
-            ballot = Ballot(
-                stamp.actor, event.decision, stamp.seq, stamp.time, event.groups, event.lender
-            )
+            cast = (stamp.actor, event.decision, stamp.seq, stamp.time)
+            ballot = Ballot(*cast, event.groups, event.lender, event.hasty_ms)
             action.votes += (ballot,)
             action.voters = _with(action.voters, [stamp.actor])
             if action.taken and person(action.taken.by) == person(stamp.actor):
@@ -131,6 +133,7 @@ def evolve(before: Action, event: events.Event, stamp: Stamp) -> Action:
             action.votes = tuple(vote for vote in action.votes if vote.voter in event.voters)
             action.revision = event.revision or action.revision
             action.reviewed |= event.status == "pending"
+            action.spot_check = False
         case events.Rejected():
             action.status, action.expires_at = event.status, None
             action.comment_seq = action.votes[-1].seq if action.votes else None

@@ -50,5 +50,5 @@ def release(action: Action, command: Release, context: Context) -> Iterator[Step
 
 
 def _waits(action: Action) -> bool:
-    unrated = action.status == "suggested" and not action.votes
+    unrated = action.takes_ratings and not action.votes
     return unrated or action.status in ("pending", "unknown")

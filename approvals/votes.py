@@ -110,7 +110,7 @@ def vote(action: Action, call: Call | None, command: Vote, context: Context) -> 
         command.decision, action.revision, roles, right.groups, command.channel, right.lender
     )
     yield Step(voted, comment_payload(command.comment))
-    if action.status == "suggested":
+    if action.takes_ratings:
         return
     if command.decision == "reject":
         yield Step(events.Rejected("rejected"))
@@ -175,7 +175,7 @@ def _check_vote(action: Action, command: Vote, policy: Policy) -> Right:
     any_right = require_voter(action, command.by, policy)
     if command.arguments is not None and command.decision == "reject":
         raise Invalid("edit_with_rejection", "A rejection takes no `arguments`. Leave them out.")
-    if action.status not in ("pending", "suggested"):
+    if action.status != "pending" and not action.takes_ratings:
         raise Conflict("not_pending", f"The action is {action.status}, and takes no more votes.")
     if command.revision != action.revision:
         raise _stale(action.revision)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect
+from authz.autonomy import Hold, binding_hold, earned_tier, tier_effect, untested_tier
 from authz.budget import MAX_ID_STEPS, Budget
 from authz.errors import Invalid
 from authz.expressions import Expression, Unevaluable, Variables
@@ -20,6 +20,7 @@ from authz.terms import BUILT_IN_TOOLS, MAX_IDS_IN_CALL, Cap, Effect, bare_name
 from authz.values import in_pieces
 
 _NONE: frozenset[int] = frozenset()
+_UNTESTED = "The agent earned its tier with another model or prompt version."
 _TIER_MESSAGES: dict[Effect, str] = {
     "review": "At tier {tier}, a {risk}-risk call needs a person.",
     "suggest": "At tier {tier}, a {risk}-risk call is only recorded as a suggestion.",
@@ -48,6 +49,8 @@ class Call(msgspec.Struct, gc=False):
     newer_recalled: Recalled | None = None
     """At a claim, if history has other facts than at the decision."""
     labels: Labels = {}
+    model: str | None = None
+    prompt_version: str | None = None
 
 
 class Charge(msgspec.Struct, gc=False):
@@ -137,9 +140,10 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
         if call.owner.startswith("user:"):
             return _assess_change(policy, call)
         tool = None
-    tier = earned_tier(
-        policy.file.rollout.get(agent), call.tool, call.business_id or call.request_id
-    )
+    rollout = policy.file.rollout.get(agent)
+    tier = earned = earned_tier(rollout, call.tool, call.business_id or call.request_id)
+    if rollout and not rollout.is_tested(call.tool, call.model, call.prompt_version):
+        tier = untested_tier(tier)
     if tool is None:
         message = "There is no such tool. Use only the tools that you were given."
         if not policy.text:
@@ -157,7 +161,10 @@ def assess(policy: Policy, call: Call, holds: Sequence[Hold], now: datetime) -> 
         return Assessment(call, tool, tier, reasons, out_of_reach=True)
     if effect := tier_effect(tier, tool.risk):
         message = _TIER_MESSAGES[effect].format(tier=tier, risk=tool.risk)
-        reasons.append(Reason("tier", effect, message))
+        if tier_effect(earned, tool.risk):
+            reasons.append(Reason("tier", effect, message))
+        else:
+            reasons.append(Reason("tier", effect, f"{_UNTESTED} {message}", "tested_with"))
     if holds and (hold := binding_hold(holds, agent, call.tool, tier)):
         found.tier = hold.cap
         if (held := tier_effect(hold.cap, tool.risk)) and held != effect:

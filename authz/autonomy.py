@@ -64,6 +64,17 @@ def earned_tier(rollout: AgentRollout | None, tool: str, subject: str) -> Tier:
     return rollout.tier
 
 
+def untested_tier(tier: Tier) -> Tier:
+    """What is left of a tier for a model or a prompt that did not earn it."""
+    return tier if tier == "read_only" else "supervised"
+
+
+def is_spot_checked(rollout: AgentRollout | None, tool: str, idempotency_key: str) -> bool:
+    """The same on every server and every retry, and unrelated to the canary's share."""
+    percent = rollout.spot_check_percent(tool) if rollout else None
+    return percent is not None and _bucket(f"spot check {idempotency_key}") < percent * 100
+
+
 def binding_hold(holds: Iterable[Hold], agent: str, tool: str, tier: Tier) -> Hold | None:
     """The hold that lowers `tier` the most, if any does."""
     binding, rank = None, CAPS.index(tier)

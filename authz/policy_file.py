@@ -27,6 +27,7 @@ from authz.terms import BUILT_IN_PREFIX, NAME_RULE, Grant, Per, Risk, Tier, bare
 MAX_DEMOTION_OUTCOMES = 500
 
 _DURATION = re.compile(r"([0-9]{1,9}) ?(ms|s|m|h|d|w)")
+_PERCENT = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,2})?) ?[%％]")
 _UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
 _EACH_ITEM = re.compile(r"\[\*?\]|\.\*(?=\.|$)")
 _PATH = re.compile(r"[^.,*\[\]\s]+(\.[^.,*\[\]\s]+)*")
@@ -141,18 +142,25 @@ def _compiles(*, with_result: bool = False) -> AfterValidator:
     return AfterValidator(lambda source, info: _compiled(source, info, with_result).source)
 
 
-def _condition(source: object, info: ValidationInfo, *, in_where: bool = False) -> object:
+def _condition(
+    source: object, info: ValidationInfo, with_result: bool = False, *, in_where: bool = False
+) -> object:
     if isinstance(source, bool):
         return str(source).lower()
     if not isinstance(source, str):
         return source
-    if not (compiled := _compiled(source, info, in_where=in_where)).program.may_be_condition:
+    compiled = _compiled(source, info, with_result, in_where=in_where)
+    if not compiled.program.may_be_condition:
         raise ValueError("this is never true or false. Write a comparison.")
     return compiled.source
 
 
 def _where(source: object, info: ValidationInfo) -> object:
     return _condition(source, info, in_where=True)
+
+
+def _expectation(source: object, info: ValidationInfo) -> object:
+    return _condition(source, info, with_result=True)
 
 
 def _named_expression(source: object, info: ValidationInfo) -> str:
@@ -196,6 +204,24 @@ def _breaker(value: object) -> int | None:
 def _require_review_for_voters(then: str, keys: set[str]) -> None:
     if then == "deny" and keys & {"approvers", "quorum"}:
         raise ValueError("nobody votes on a denial. Remove `approvers` and `quorum`.")
+
+
+def _percent(value: object) -> Decimal:
+    if not (found := _PERCENT.fullmatch(str(value))) or Decimal(found[1]) > 100:
+        raise ValueError("write a share from 0.01% to 100%, with its sign, such as 2%.")
+    return Decimal(found[1])
+
+
+def _one_or_more(value: object) -> object:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _versions(given: object) -> object:
+    """YAML reads a bare 3 or 1.10 as a number, and a proposal sends text."""
+    if given in (None, []):
+        raise ValueError("an empty list allows nothing. List the names, or remove the key.")
+    names = given if isinstance(given, list) else [given]
+    return [str(each) if type(each) in (int, Decimal) else each for each in names]
 
 
 def empty_as(factory: type) -> BeforeValidator:
@@ -305,6 +331,9 @@ class Tool(Section):
     facts: Annotated[dict[Annotated[str, AfterValidator(check_name)], Fact], empty_as(dict)] = {}
     grounded: Annotated[list[Grounded], empty_as(list)] = []
     rules: Annotated[list[Rule], empty_as(list)] = []
+    expect: Annotated[
+        list[Annotated[str, BeforeValidator(_expectation)]], BeforeValidator(_one_or_more)
+    ] = []
 
 
 class Role(Section):
@@ -321,16 +350,50 @@ class Demotion(Section):
     last: Annotated[int, Field(ge=1, le=MAX_DEMOTION_OUTCOMES)]
 
 
-class ToolRollout(Section):
+class TestedWith(Section):
+    """The models and prompts that earned a tier. A list that is left out allows any."""
+
+    models: Annotated[list[str], BeforeValidator(_versions)] = []
+    prompt_versions: Annotated[list[str], BeforeValidator(_versions)] = []
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.models or self.prompt_versions):
+            raise ValueError("this names nothing. Give `models` or `prompt_versions`, or both.")
+        return self
+
+    def covers(self, model: str | None, prompt_version: str | None) -> bool:
+        return (not self.models or model in self.models) and (
+            not self.prompt_versions or prompt_version in self.prompt_versions
+        )
+
+
+class RolloutEntry(Section):
+    """What an agent's entry and a tool's have in common."""
+
+    demote: Demotion | None = None
+    tested_with: TestedWith | None = None
+    spot_check: Annotated[Decimal, BeforeValidator(_percent)] | None = None
+
+
+class ToolRollout(RolloutEntry):
     tier: Tier
     percent: Annotated[Number, Field(ge=0, le=100)] = Decimal(100)
-    demote: Demotion | None = None
 
 
-class AgentRollout(Section):
+class AgentRollout(RolloutEntry):
     tier: Tier = "read_only"
     tools: Annotated[dict[ToolName, ToolRollout], empty_as(dict)] = {}
-    demote: Demotion | None = None
+
+    def is_tested(self, tool: str, model: str | None, prompt_version: str | None) -> bool:
+        """The tool's `tested_with` takes the place of the agent's."""
+        entry = self.tools.get(tool)
+        tested = (entry.tested_with if entry else None) or self.tested_with
+        return tested is None or tested.covers(model, prompt_version)
+
+    def spot_check_percent(self, tool: str) -> Decimal | None:
+        entry = self.tools.get(tool)
+        return self.spot_check if entry is None or entry.spot_check is None else entry.spot_check
 
     def share(self, tool: str) -> tuple[Tier, Decimal]:
         """The tier that is meant for a tool, and the percent of its calls that get it."""

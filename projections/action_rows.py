@@ -32,9 +32,9 @@ _decode = msgspec.json.Decoder(_Outline).decode
 def action_row(tenant: str, action: Action) -> Row:
     status, due, barred = action.status, action.expires_at, None
     request_id, request_as_sent = request_columns(action.request_id)
-    if status in ("pending", "unknown", "suggested"):
+    if status in ("pending", "unknown") or action.takes_ratings:
         barred = "".join(f"\n{name}\n" for name in barred_voters(action))
-        if status == "unknown" or (status == "suggested" and not action.votes):
+        if status == "unknown" or (action.takes_ratings and not action.votes):
             due = action.updated_at
     outline = _Outline(action.seqs, due if status == "running" else None, action.compensated_by)
     return (

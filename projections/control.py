@@ -56,7 +56,7 @@ POLICY_VERSIONS = Kind("policy", PolicyVersion, steady=True)
 TOKENS = Kind("token", Token, steady=True)
 """By the token's id."""
 OUTCOMES = Kind("outcomes", Outcomes)
-"""By `outcomes_key`."""
+"""By `outcomes_key`, or by `ratings_key`, where a failure is a spot check that was rejected."""
 
 
 def hold_id(seq: int) -> str:
@@ -72,6 +72,15 @@ def outcomes_keys(action: Action) -> list[str]:
     # Reads are most of an agent's calls, and would hide the failures of those that matter.
     tools = (action.tool,) if action.decision.risk == "read" else (action.tool, None)
     return [outcomes_key(bare_name(action.owner), tool) for tool in tools]
+
+
+def ratings_key(agent: str, tool: str | None) -> str:
+    """Spot checks are few, so they are kept apart from outcomes, which would drown them."""
+    return f"{outcomes_key(agent, tool)}{SEPARATOR}rated"
+
+
+def ratings_keys(action: Action) -> list[str]:
+    return [ratings_key(bare_name(action.owner), tool) for tool in (action.tool, None)]
 
 
 def policy_applied(workspace: Workspace, envelope: Envelope, event: PolicyApplied) -> None:
@@ -108,6 +117,8 @@ def hold_lifted(workspace: Workspace, _envelope: Envelope, event: HoldLifted) ->
         if hold.id == event.id and hold.agent and hold.placed_by.startswith("system:"):
             # A person has looked at these failures. They must not demote the agent again.
             workspace.put(OUTCOMES, outcomes_key(hold.agent, hold.tool), Outcomes())
+            if workspace.get(OUTCOMES, key := ratings_key(hold.agent, hold.tool)).recent:
+                workspace.put(OUTCOMES, key, Outcomes())
     holds = tuple(hold for hold in before.holds if hold.id != event.id)
     workspace.put(IN_FORCE, "", msgspec.structs.replace(before, holds=holds))
 

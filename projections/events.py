@@ -111,7 +111,7 @@ class FindingRaised(Event, frozen=True):
     actions: tuple[str, ...]
     through: int
     """The seq of the last event that it counts."""
-    labels: Labels = {}
+    labels: Labels = {}  # noqa: RUF012
     """Those that all its actions share."""
     agent: str | None = None
     tool: str | None = None
@@ -130,7 +130,7 @@ class FindingExtended(Event, frozen=True):
     id: str
     actions: tuple[str, ...]
     through: int
-    labels: Labels = {}
+    labels: Labels = {}  # noqa: RUF012
     """Those that all its actions now share."""
 
 

@@ -101,7 +101,7 @@ class Facets(BaseModel):
 
 class QueueFilter(Facets, Paging):
     status: Literal["pending", "unknown", "suggested"] | None = Field(
-        None, description="Pending and unknown if absent. `suggested` gives those not yet rated."
+        None, description="Pending and unknown if absent. `suggested` gives what waits for a rating."
     )
     min_amount: Amount | None = Field(None, description="Inclusive. Leaves out what has no amount.")
     max_amount: Amount | None = Field(None, description="Inclusive. Leaves out what has no amount.")

@@ -14,6 +14,7 @@ from authz.policy_file import MAX_DEMOTION_OUTCOMES
 from ledger.envelope import Envelope
 from ledger.log import DamagedLog
 from projections import control, delegations, erasures, label_links, linking, meters, rollups
+from projections import findings, pace
 from projections import events as kinds
 from projections.events import Noted
 from projections.history import SUBJECTS, subject_keys, want_history
@@ -91,7 +92,11 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         if after.tool in running.meter.tools:
             meters.count(workspace, running, before, after)
     if before is not None and before.status == "running" and after.status != "running":
-        _note_outcome(workspace, after)
+        _note_outcome(workspace, control.outcomes_keys(after), after.status == "succeeded")
+    elif type(event) is events.Voted:
+        pace.note_vote(workspace, envelope.actor, envelope.time)
+        if after.spot_check and len(after.votes) == 1 and event.hasty_ms is None:
+            _note_outcome(workspace, control.ratings_keys(after), event.decision == "approve")
 
 
 def _note_compensation(workspace: Workspace, action: Action) -> None:
@@ -101,10 +106,10 @@ def _note_compensation(workspace: Workspace, action: Action) -> None:
         workspace.put_action(msgspec.structs.replace(original, compensated_by=undone_by))
 
 
-def _note_outcome(workspace: Workspace, action: Action) -> None:
-    for key in control.outcomes_keys(action):
+def _note_outcome(workspace: Workspace, keys: list[str], is_good: bool) -> None:
+    for key in keys:
         outcomes = workspace.get(control.OUTCOMES, key)
-        mark = "." if action.status == "succeeded" else "x"
+        mark = "." if is_good else "x"
         # Successes older than every failure tell nothing, so a healthy agent costs no write.
         recent = (outcomes.recent + mark)[-MAX_DEMOTION_OUTCOMES:].lstrip(".")
         if recent != outcomes.recent:
@@ -133,6 +138,9 @@ _PROJECTIONS: dict[type, Callable[[Workspace, Envelope, Any], None]] = {
     kinds.TokenRevoked: control.token_revoked,
     kinds.DelegationStarted: delegations.delegation_started,
     kinds.DelegationEnded: delegations.delegation_ended,
+    kinds.FindingRaised: findings.raised,
+    kinds.FindingExtended: findings.extended,
+    kinds.FindingClosed: findings.closed,
     kinds.PayloadsErased: erasures.payloads_erased,
     kinds.LegalHoldPlaced: erasures.legal_hold_placed,
     kinds.LegalHoldLifted: erasures.legal_hold_lifted,

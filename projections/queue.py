@@ -70,8 +70,14 @@ def all_pending(workspace: Workspace, now: datetime, after: int) -> Sequence[Any
 
 
 def labels_in_queue(workspace: Workspace, scope: Scope, status: str) -> list[Labels]:
-    texts = _waiting_within(workspace, status, _wheres(scope, QueueFilter()))
+    wheres = _wheres(scope, QueueFilter())
+    texts = (t for each in _statuses(status) for t in _waiting_within(workspace, each, wheres))
     return list(map(labels_in, texts))
+
+
+def _statuses(queue: str) -> tuple[str, ...]:
+    """Spot checks, which have succeeded, wait to be rated among the suggestions."""
+    return (queue, "succeeded") if queue == "suggested" else (queue,)
 
 
 def _waiting_within(workspace: Workspace, status: str, wheres: list[Where]) -> list[str]:
@@ -90,9 +96,16 @@ def _waiting_labels(workspace: Workspace, status: str) -> list[str]:
 
 
 def _queries(
-    workspace: Workspace, scope: Scope, wanted: QueueFilter, status: str, now: datetime
+    workspace: Workspace, scope: Scope, wanted: QueueFilter, queue: str, now: datetime
 ) -> Iterator[Query]:
     """Between them they give the queue, and each reads an index in the queue's order."""
+    for status in _statuses(queue):
+        yield from _queries_of_status(workspace, scope, wanted, status, now)
+
+
+def _queries_of_status(
+    workspace: Workspace, scope: Scope, wanted: QueueFilter, status: str, now: datetime
+) -> Iterator[Query]:
     query = select(actions.c.due, actions.c.seq).where(
         actions.c.tenant == workspace.tenant,
         actions.c.status == status,

@@ -77,6 +77,8 @@ class Proposal(Input):
     related_ids: RelatedIds | None = None
     on_behalf_of: Id | None = Field(None, description="The bare name of the agent's user.")
     facts: JsonObject | None = Field(None, description="Looked up by code, not by the model.")
+    model: Id | None = Field(None, description="The model that made the call.")
+    prompt_version: BusinessId | None = Field(None, description="That of the agent's prompt.")
     reason: Comment | None = None
     compensates: Id | None = Field(None, description="The id of the action that this undoes.")
     callback_url: Annotated[str, Field(max_length=2000)] | None = None

@@ -74,6 +74,8 @@ class ActionView(TypedDict):
     labels: dict[str, str | None]
     agent: str
     proposed_by: str
+    model: str | None
+    prompt_version: str | None
     on_behalf_of: str | None
     facts: dict[str, Any] | None
     read: dict[str, Sequence[int]]
@@ -89,6 +91,8 @@ class ActionView(TypedDict):
     result: Any
     duration_ms: float | None
     edited: bool
+    spot_check: bool
+    takes_ratings: bool
     held: bool
     nobody_can_approve: bool
     erased: bool
@@ -173,6 +177,8 @@ def unmasked_view(
         "labels": action.labels,
         "agent": bare_name(action.owner),
         "proposed_by": action.owner,
+        "model": action.model,
+        "prompt_version": action.prompt_version,
         "on_behalf_of": action.on_behalf_of,
         "facts": field(action.facts_seq or action.seq, "facts"),
         "read": {**decision.read},
@@ -210,6 +216,8 @@ def unmasked_view(
         "result": field(action.result_seq, "result"),
         "duration_ms": action.duration_ms,
         "edited": action.edited,
+        "spot_check": action.spot_check,
+        "takes_ratings": action.takes_ratings,
         "held": bool(blocking_holds(action, reader.in_force.holds)),
         "nobody_can_approve": stranded,
         "erased": not proposal,

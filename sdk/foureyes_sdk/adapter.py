@@ -30,6 +30,7 @@ class AdapterOptions(TypedDict, total=False):
     wait: float
     facts: Mapping[str, Callable[..., Any]]
     no_effect: type[BaseException] | ErrorTypes
+    model: str
     prompt_version: str
 
 
@@ -74,7 +75,7 @@ class Adapter:
         self.wait_seconds = seconds(options.get("wait", 0), "wait")
         self._facts = {tool: Lookup(function) for tool, function in facts.items()}
         self._no_effect = error_types(options.get("no_effect", ()))
-        self._prompt_version = options.get("prompt_version")
+        self._model, self._prompt_version = options.get("model"), options.get("prompt_version")
         self._conversation = functools.lru_cache(maxsize=1024)(Request)
 
     def request(self, conversation: object = None) -> Request:
@@ -131,7 +132,7 @@ class Adapter:
         `context` is the object that the framework hands to tools besides their arguments.
         """
         data = {name: values.exact(value, name) for name, value in arguments.items()}
-        call = Call(request, tool, data, key, {}, self._no_effect)
+        call = Call(request, tool, data, key, self._versions(request), self._no_effect)
         call.hidden = () if context is None else (context,)
         if lookup := self._facts.get(tool):
 
@@ -155,6 +156,8 @@ class Adapter:
             return Outcome(action, None, execution.stored_result(action))
         # Governed calls inside the tool are counted from zero each time that it runs.
         call = replace(call, request=request.counted_anew())
+        call.request.model = call.details.get("model")
+        call.request.prompt_version = call.details.get("prompt_version")
         try:
             ran, action = await execution.perform(self.gate.link, channel, call, action, run)
         except (ActionError, InvalidCall) as error:
@@ -164,6 +167,17 @@ class Adapter:
             raise Unknown(action, f"{STOPPED_MIDWAY} {error}") from error
         return Outcome(action, ran)
 
+    def _versions(self, request: Request) -> dict[str, Any]:
+        """The model that last answered this agent, or else the one that was named."""
+        model = self._turns(request).models.get(self._agent()) or self._model or request.model
+        found = {"model": model, "prompt_version": self._prompt_version or request.prompt_version}
+        return {name: value for name, value in found.items() if value}
+
+    def _agent(self) -> tuple[int, str | None]:
+        """Tells a sub-agent, which may use another model, from the agent whose tool runs it."""
+        outer = Scope.innermost_tool()
+        return id(self), outer.key if outer else None
+
     def _turns(self, request: Request) -> "_Turns":
         return _turns_of(self.gate.key(request.id, request.on_behalf_of))
 
@@ -172,7 +186,9 @@ class Adapter:
     ) -> None:
         """Note a call to the model that began at `started`, a reading of time.perf_counter."""
         fields["duration_ms"] = round((time.perf_counter() - started) * 1000)
-        fields["prompt_version"] = self._prompt_version
+        fields["prompt_version"] = self._prompt_version or request.prompt_version
+        if fields.get("status") == "succeeded":
+            self._turns(request).models[self._agent()] = fields.get("model")
         self.gate.note("model_call", request=request, **fields)
 
 
@@ -181,6 +197,7 @@ class _Turns:
 
     def __init__(self) -> None:
         self.spent_keys: set[str] = set()
+        self.models: dict[object, str | None] = {}
         self._answered: dict[object, tuple[str, str, Request]] = {}
 
     def note_answer(self, request: Request, place: Place, key: str, *, is_new: bool) -> None:

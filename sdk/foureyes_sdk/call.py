@@ -62,6 +62,8 @@ class Call:
             "on_behalf_of": request.on_behalf_of,
             "business_id": request.business_id,
             "callback_url": request.callback_url,
+            "model": request.model,
+            "prompt_version": request.prompt_version,
             **self.details,
         }
         if request.related_ids:

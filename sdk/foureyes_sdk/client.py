@@ -91,14 +91,17 @@ class Client:
         business_id: str | None = None,
         related_ids: Iterable[str] = (),
         callback_url: str | None = None,
+        model: str | None = None,
+        prompt_version: str | None = None,
     ) -> Request:
         """Start a run of one user request. A later run with the same id repeats no write.
 
         Give every request of a chat the same `conversation_id`, and the policy can read what was
-        said and looked up in the earlier ones.
+        said and looked up in the earlier ones. `model` and `prompt_version` go on its proposals.
         """
         related = (related_ids,) if isinstance(related_ids, str) else tuple(related_ids)
-        request = Request(id, on_behalf_of, business_id, related, callback_url, conversation_id)
+        ids = (id, on_behalf_of, business_id, related)
+        request = Request(*ids, callback_url, conversation_id, model, prompt_version)
         if intent is not None:
             self.record_turns(request, [intent], ends_new=True)
             request.intent = intent

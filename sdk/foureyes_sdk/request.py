@@ -35,6 +35,8 @@ class Request:
         related_ids: tuple[str, ...] = (),
         callback_url: str | None = None,
         conversation_id: str | None = None,
+        model: str | None = None,
+        prompt_version: str | None = None,
     ) -> None:
         self.id = _checked(id, "request")
         self.conversation_id = (
@@ -44,6 +46,7 @@ class Request:
         self.business_id = business_id
         self.related_ids = related_ids
         self.callback_url = callback_url
+        self.model, self.prompt_version = model, prompt_version
         self.intent: str | None = None
         """What `Client.request` was told that the user asked for."""
         self.is_prompted = False
@@ -71,7 +74,8 @@ class Request:
     def counted_anew(self) -> "Request":
         """A request with the same ids, which knows of no call yet."""
         ids = (self.on_behalf_of, self.business_id, self.related_ids)
-        return Request(self.id, *ids, self.callback_url, self.conversation_id)
+        versions = (self.model, self.prompt_version)
+        return Request(self.id, *ids, self.callback_url, self.conversation_id, *versions)
 
     @property
     def run(self) -> Callable[Concatenate[Callable[P, T], P], T]:

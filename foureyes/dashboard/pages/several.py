@@ -35,7 +35,7 @@ def confirm(visit: Visit, refusal: Refusal | None = None) -> Response:
         for action in reader.visible_actions(_ids(sent)):
             seen = review(reader, action.id)
             obstacle = None if seen.may_turn and decision == "reject" else seen.objection
-            if seen.action["status"] not in ("pending", "suggested"):
+            if seen.action["status"] != "pending" and not action.takes_ratings:
                 obstacle = "not_pending"
             elif decision == "approve" and needs_its_own_look(reader, action):
                 obstacle = "high_risk_in_bulk"

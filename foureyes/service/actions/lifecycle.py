@@ -21,13 +21,15 @@ from foureyes.engine.history import load_history, past_of
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
-from foureyes.service.actions.demotion import demote_if_failing
+from foureyes.service.actions.demotion import demote_if_failing, demote_if_rejected
 from foureyes.service.inputs import Proposal
 from foureyes.service.masks.edits import with_real_values
 from foureyes.service.masks.lookup import load_masks, mask_for, want_masks
 from foureyes.service.views import ActionView, action_view, payload_seqs
 from ledger import codec
-from projections.control import OUTCOMES, outcomes_keys
+from projections.control import OUTCOMES, outcomes_keys, ratings_keys
+from projections.pace import PACES, hasty_ms
+from authz.ids import person
 from projections.history import want_history
 from projections.requests import want_request
 
@@ -76,6 +78,8 @@ class Propose(Command[tuple[ActionView, bool]]):
             tuple(dict.fromkeys(proposal.related_ids or ())),
             caller.groups,
             conversation_id=proposal.conversation_id,
+            model=proposal.model,
+            prompt_version=proposal.prompt_version,
         )
         self._identified_under: Policy | None = None
 
@@ -185,6 +189,7 @@ class Act(Command[ActionView]):
             yield from _needs_of_action(transaction, action, to_judge=is_claim)
             if by := getattr(self._command, "by", None):
                 want_masks(transaction, [action], by)
+                transaction.workspace.want(PACES, person(by.principal))
                 yield
                 load_masks(transaction)
             if self._reads_history(transaction.policy, action):
@@ -256,6 +261,9 @@ def _needs_of_action(transaction: Transaction, action: Action, *, to_judge: bool
     if action.status == "running":
         for key in outcomes_keys(action):
             workspace.want(OUTCOMES, key)
+    elif action.spot_check:
+        for key in ratings_keys(action):
+            workspace.want(OUTCOMES, key)
     if not want_history(workspace, action, to_judge=to_judge):
         yield
         want_request(workspace, action)
@@ -309,6 +317,10 @@ def record_steps(
         before = transaction.workspace.action(action_id)
         if payload and before is not None and transaction.payload(before.seq) is None:
             payload = None  # Nothing new may be kept about an action that was erased.
+        if before is not None and type(event) is events.Voted and event.decision == "approve":
+            voter, now = transaction.caller.principal, transaction.now
+            hasty = hasty_ms(transaction.workspace, voter, before.created_at, now)
+            event = replace(event, hasty_ms=hasty)
         transaction.record(
             event,
             payload,
@@ -323,6 +335,8 @@ def record_steps(
                 transaction.left_pending.append(action_id)
             elif before.status == "running" and status != "succeeded":
                 demote_if_failing(transaction, before)
+        elif before is not None and before.spot_check and type(event) is events.Voted:
+            demote_if_rejected(transaction, before)
 
 
 def _fingerprint(

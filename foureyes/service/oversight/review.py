@@ -62,8 +62,9 @@ class Review(NamedTuple):
 
     @property
     def may_take(self) -> bool:
-        status, unrated = self.action["status"], not self.action["votes"]
-        return not self.objection and status in QUEUES and (status != "suggested" or unrated)
+        action = self.action
+        waits = not action["votes"] if action["takes_ratings"] else action["status"] in QUEUES
+        return waits and not self.objection
 
 
 def count_queues(reader: Reader) -> dict[str, int]:
@@ -83,9 +84,9 @@ def still_waiting(reader: Reader, action_ids: Collection[str], status: str) -> l
     return [
         action_view(reader, action)
         for action in found
-        if reader.current(action).status == status
+        if ("suggested" if action.takes_ratings else reader.current(action).status) == status
         and not objection(reader, action)
-        and not (status == "suggested" and action.votes)
+        and not (action.takes_ratings and action.votes)
     ]
 
 
@@ -121,7 +122,7 @@ def _standing(reader: Reader, action: Action) -> tuple[str | None, Right | None]
         right = votes.require_voter(action, reader.caller, reader.policy)
     except Forbidden as refusal:
         return refusal.code, None
-    if action.status not in ("pending", "suggested"):
+    if action.status != "pending" and not action.takes_ratings:
         return None, right
     if unspent := votes.right_to_vote(action, reader.caller, reader.policy):
         return None, unspent

@@ -129,7 +129,7 @@ def vote_on_several(
     actions = transaction.visible_actions(votes)
     for action in actions:
         now = shown(transaction, action)
-        if now.action["status"] in ("pending", "suggested"):
+        if now.action["status"] == "pending" or action.takes_ratings:
             require_unchanged(now, votes[action.id][1])
     return [_cast(transaction, action, votes[action.id][0]) for action in actions]
 

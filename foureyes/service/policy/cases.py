@@ -42,6 +42,8 @@ class Setting(Section):
     on_behalf_of: Id | None = None
     request_id: Id | None = None
     conversation_id: Id | None = None
+    model: Id | None = None
+    prompt_version: BusinessId | None = None
     now: Time | None = None
 
 
@@ -235,6 +237,8 @@ def _setting_out(ledger: Sandbox, settings: list[Setting]) -> Call:
         _setting("request_id", settings),
         on_behalf_of=_setting("on_behalf_of", settings),
         conversation_id=_setting("conversation_id", settings),
+        model=_setting("model", settings),
+        prompt_version=_setting("prompt_version", settings),
     )
 
 

@@ -290,6 +290,8 @@ def _call_of(envelope: Envelope, payload: dict[str, Any]) -> Call:
         envelope.business_id,
         groups=tuple(envelope.data.get("groups", ())),
         conversation_id=envelope.data.get("conversation_id"),
+        model=envelope.data.get("model"),
+        prompt_version=envelope.data.get("prompt_version"),
     )
 
 

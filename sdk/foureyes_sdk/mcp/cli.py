@@ -57,6 +57,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--on-behalf-of", metavar="USER", help="the person that the agent acts for")
     add("--request-id", metavar="ID", help="file every call under this request")
     add("--conversation-id", metavar="ID", help="file every call under this conversation")
+    add("--model", metavar="NAME", help="the model that makes the calls")
+    add("--prompt-version", metavar="VERSION", help="the version of the agent's prompt")
     add(
         "--no-effect",
         action="append",

@@ -114,6 +114,10 @@ class Gateway:
             if not (chat or named):  # A host that names its requests may serve many customers.
                 chat = self._sittings.conversation_id(user)
             request = Request(entry.request_id, user, conversation_id=chat or None)
+            request.model = self._settings.model or _meta(context, "model")
+            request.prompt_version = self._settings.prompt_version or _meta(
+                context, "prompt_version"
+            )
             if intent := _meta(context, "intent"):
                 self._gate.record_turns(request, [intent], ends_new=True)
         except (FourEyesError, sqlite3.Error) as error:
