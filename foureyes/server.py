@@ -30,6 +30,7 @@ from foureyes.relay.cards.presses import Presses
 from foureyes.relay.runner import check_relay_settings, relay_forever
 from foureyes.service.actions.sweeper import sweep_forever
 from foureyes.service.audit.checkpoints import check_for_restore, checkpoint_forever
+from foureyes.service.findings.scan import scan_forever
 from foureyes.service.installation.identity import mark_as_served
 from foureyes.service.installation.key_check import check_keys
 from foureyes.service.privacy.retention import retain_forever
@@ -100,6 +101,7 @@ def _application(service: Service) -> ASGIApp:
         duties: list[Duty] = [
             _feed,
             sweep_forever,
+            scan_forever,
             checkpoint_forever,
             retain_forever,
             relay_forever,

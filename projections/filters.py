@@ -101,7 +101,8 @@ class Facets(BaseModel):
 
 class QueueFilter(Facets, Paging):
     status: Literal["pending", "unknown", "suggested"] | None = Field(
-        None, description="Pending and unknown if absent. `suggested` gives what waits for a rating."
+        None,
+        description="Pending and unknown if absent. `suggested` gives what waits for a rating.",
     )
     min_amount: Amount | None = Field(None, description="Inclusive. Leaves out what has no amount.")
     max_amount: Amount | None = Field(None, description="Inclusive. Leaves out what has no amount.")

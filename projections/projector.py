@@ -13,8 +13,17 @@ from authz.assess import Call
 from authz.policy_file import MAX_DEMOTION_OUTCOMES
 from ledger.envelope import Envelope
 from ledger.log import DamagedLog
-from projections import control, delegations, erasures, label_links, linking, meters, rollups
-from projections import findings, pace
+from projections import (
+    control,
+    delegations,
+    erasures,
+    findings,
+    label_links,
+    linking,
+    meters,
+    pace,
+    rollups,
+)
 from projections import events as kinds
 from projections.events import Noted
 from projections.history import SUBJECTS, subject_keys, want_history

@@ -28,6 +28,9 @@ MAX_LABEL_BYTES = 400
 """Three labels and an agent's name must fit in the 2,704 bytes of a PostgreSQL index entry."""
 
 Grain = Literal["hour", "day"]
+Split = Literal["calls", "versions", "reviewers"]
+"""The last two have a row for each model and prompt version, or reviewer. See `take_names`."""
+_NAMES = "="
 
 _FIRST_STATUS = {"approved": "automatic", "pending": "reviewed"}
 
@@ -70,17 +73,22 @@ def read(
 
 
 def read_calls(
-    workspace: Workspace, wheres: Sequence[Where], hours: range, grain: Grain
+    workspace: Workspace,
+    wheres: Sequence[Where],
+    hours: range,
+    grain: Grain,
+    split: Split = "calls",
 ) -> Iterator[tuple[int, list[str], dict[str, int]]]:
     """As `read`, by agent and tool, for the calls that are within any of `wheres`."""
     if not all(wheres):
-        yield from read(workspace, "calls", hours, grain)
+        for start, (agent, tool, *_), counts in read(workspace, split, hours, grain):
+            yield start, [agent, tool], counts
         return
     for place, where in enumerate(wheres):
         name, values = where[0]
         for value in sorted(values):
-            series = _series_of(pair(name, value))
-            for start, (agent, tool, text), counts in read(workspace, series, hours, grain):
+            series = _series_of(pair(name, value), split)
+            for start, (agent, tool, text, *_), counts in read(workspace, series, hours, grain):
                 fits = [is_within(labels_in(text), each) for each in wheres[: place + 1]]
                 if fits[-1] and not any(fits[:-1]):
                     yield start, [agent, tool], counts
@@ -123,11 +131,49 @@ def count_action(
                 changed |= _count(rows, request, seen := dict(earlier), event, before, after)
         if seen != earlier:
             request.by_labels[text] = seen
+    if after.model or after.prompt_version:
+        names = (after.model or "", after.prompt_version or "")
+        for rows in _split_rows(workspace, "versions", (agent, tool), names, after):
+            _count_event(rows, event, before, after)
+    if isinstance(event, events.Voted):
+        voter = (person(after.votes[-1].voter),)
+        for rows in _split_rows(workspace, "reviewers", (agent, tool), voter, after):
+            _count_vote(rows.at(hour_of(after.updated_at)), event, after)
     return changed
 
 
-def _series_of(label: str) -> str:
-    return f"calls {label}"
+def take_names(counts: dict[str, int]) -> list[str]:
+    """Whom a split's row is about. Names can be too long for a key, so the row holds them."""
+    field = next(name for name in counts if name.startswith(_NAMES))
+    del counts[field]
+    return field.removeprefix(_NAMES).split(SEPARATOR)
+
+
+def _split_rows(
+    workspace: Workspace, split: Split, about: tuple[str, str], names: Sequence[str], action: Action
+) -> Iterator[_Rows]:
+    joined = SEPARATOR.join(names)
+    digest = sha256(joined.encode()).hexdigest()[:16]
+    places: list[tuple[str, tuple[str, ...]]] = [(split, about)]
+    for name, value in action.labels.items():
+        if value is not None:
+            series = _series_of(pair(name, value), split)
+            places.append((series, (*about, labels_text(action.labels))))
+    for series, labels in places:
+        rows = _Rows(workspace, series, (*labels, digest))
+        rows.at(hour_of(action.updated_at))[_NAMES + joined] = 0
+        yield rows
+
+
+def _count_vote(counts: dict[str, int], vote: events.Voted, action: Action) -> None:
+    _add(counts, vote.decision)
+    if vote.hasty_ms is not None:
+        _add(counts, "hasty")
+    _time(counts, "vote", (action.updated_at - action.created_at).total_seconds() * 1000)
+
+
+def _series_of(label: str, split: Split = "calls") -> str:
+    return f"{split} {label}"
 
 
 def _count(
@@ -138,8 +184,16 @@ def _count(
     before: Action | None,
     after: Action,
 ) -> bool:
-    hour = hour_of(after.updated_at)
-    counts = rows.at(hour)
+    _count_event(rows, event, before, after)
+    needs_person = after.status in ("pending", "suggested", "unknown")
+    if before is not None and not needs_person:
+        return False
+    request.first_hour = request.first_hour or hour_of(after.updated_at)
+    return _count_request(rows, request.first_hour, seen, needs_person)
+
+
+def _count_event(rows: _Rows, event: events.Event, before: Action | None, after: Action) -> None:
+    counts = rows.at(hour_of(after.updated_at))
     if before is None:
         _add(counts, "proposed")
         _add(counts, _FIRST_STATUS.get(after.status, after.status))
@@ -155,17 +209,17 @@ def _count(
         _time(counts, "latency", elapsed_ms if event.duration_ms is None else event.duration_ms)
     elif isinstance(event, events.Approved | events.Rejected):
         _time(counts, "decision", (after.updated_at - after.created_at).total_seconds() * 1000)
-        agreed = "verdict_edited" if after.edited else "verdict_agreed"
+        agreed = "verdict_edited" if after.edited else _agreement(after)
         _add(counts, agreed if after.status == "approved" else "verdict_rejected")
-    elif isinstance(event, events.Voted) and after.status == "suggested" and len(after.votes) == 1:
-        _add(counts, "suggestions_rated")
-        _add(counts, "verdict_agreed" if event.decision == "approve" else "verdict_rejected")
+    elif isinstance(event, events.Voted) and after.takes_ratings and len(after.votes) == 1:
+        _add(counts, "spot_checks_rated" if after.spot_check else "suggestions_rated")
+        _add(counts, _agreement(after) if event.decision == "approve" else "verdict_rejected")
 
-    needs_person = after.status in ("pending", "suggested", "unknown")
-    if before is not None and not needs_person:
-        return False
-    request.first_hour = request.first_hour or hour
-    return _count_request(rows, request.first_hour, seen, needs_person)
+
+def _agreement(action: Action) -> str:
+    """Approvals that nobody had the time to read are no evidence."""
+    is_hasty = all(vote.hasty_ms is not None for vote in action.votes)
+    return "hasty" if is_hasty else "verdict_agreed"
 
 
 def count_note(workspace: Workspace, request: Request, envelope: Envelope, note: Noted) -> None:

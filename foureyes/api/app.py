@@ -12,6 +12,7 @@ from foureyes.api import (
     controls,
     delegations,
     evidence,
+    findings,
     health,
     openapi,
     policy,
@@ -47,6 +48,7 @@ def create_app(service: Service, lifespan: Any = None) -> FastAPI:
     parts = (queries, controls, delegations, policy, stats, evidence, webhooks, health, stream)
     for part in parts:
         app.include_router(part.router)
+    app.include_router(findings.router)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_problem)

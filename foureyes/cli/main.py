@@ -13,6 +13,7 @@ from foureyes.cli import (
     checkpoints,
     demo,
     erase,
+    findings,
     holds,
     importing,
     policy,
@@ -38,6 +39,7 @@ for part in (demo, serve, tokens):
     app.add_typer(part.app)
 app.add_typer(policy.app, name="policy")
 app.add_typer(holds.app, name="hold")
+app.add_typer(findings.app, name="findings")
 for part in (importing, trace, audit, report, checkpoints, verify, erase, relay):
     app.add_typer(part.app)
 refuse_repeated_options(app)

@@ -249,6 +249,10 @@ def draft(
     tier: Annotated[str, typer.Option(help="read_only, supervised, low_risk or medium_risk.")],
     tool: Annotated[str | None, typer.Option(help="Only this tool.")] = None,
     percent: Annotated[int, typer.Option(help="A canary: this share of the tool's calls.")] = 100,
+    model: Annotated[
+        str | None, typer.Option(help="For `tested_with`. From the evidence if absent.")
+    ] = None,
+    prompt_version: Annotated[str | None, typer.Option(help="The same, for the prompt.")] = None,
     out: Out = None,
     tenant: Tenant = "default",
 ) -> None:
@@ -256,7 +260,8 @@ def draft(
     from foureyes.service.inputs import validate
     from foureyes.service.rollout.promotion import Promotion, draft_promotion
 
-    wanted = validate(Promotion, {"agent": agent, "tool": tool, "tier": tier, "percent": percent})
+    step = {"agent": agent, "tool": tool, "tier": tier, "percent": percent}
+    wanted = validate(Promotion, step | {"model": model, "prompt_version": prompt_version})
     with reading(tenant) as reader:
         drafted = draft_promotion(reader, wanted)
     _write(drafted["text"], out)

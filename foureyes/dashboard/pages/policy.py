@@ -44,7 +44,7 @@ def editor(visit: Visit) -> Response:
     draft = None
     with visit.read() as reader:
         text = policy_version(reader, _number(visit, "version"))["text"]
-        if promotion := visit.given("agent", "tool", "tier"):
+        if promotion := visit.given("agent", "tool", "tier", "model", "prompt_version"):
             percent = whole_number(visit.query.get("percent", "100"), "percent")
             draft = draft_promotion(reader, validate(Promotion, promotion | {"percent": percent}))
         base = reader.in_force.policy_version

@@ -30,17 +30,17 @@ def amount_of(policy: Policy, action: Action, view: ActionView) -> Decimal | Non
     """The argument `amount`, else what a limit adds up, else an argument that a rule compares."""
     arguments = view["arguments"] or {}
     if "amount" in arguments:
-        return _number(arguments["amount"])
+        return as_number(arguments["amount"])
     if action.decision.amounts:
         return max(action.decision.amounts.values())
     judged = judged_values(policy, view).items()
     numbers = (
-        _number(each) for path, each in judged if path[0] == "args" and type(each) is not str
+        as_number(each) for path, each in judged if path[0] == "args" and type(each) is not str
     )
     return next((each for each in numbers if each is not None), None)
 
 
-def _number(value: Any) -> Decimal | None:
+def as_number(value: Any) -> Decimal | None:
     try:
         number = Decimal(str(value)) if isinstance(value, str | int | float | Decimal) else None
     except InvalidOperation:

@@ -14,6 +14,7 @@ from approvals.recall import as_decided, with_history
 from approvals.rights import reaches, rights_of
 from approvals.same_call import differences, has_fingerprint, sent_ids
 from authz.assess import Call, identify
+from authz.ids import person
 from authz.policy import Policy
 from authz.tokens import Caller
 from foureyes.engine.batch import Command
@@ -28,9 +29,8 @@ from foureyes.service.masks.lookup import load_masks, mask_for, want_masks
 from foureyes.service.views import ActionView, action_view, payload_seqs
 from ledger import codec
 from projections.control import OUTCOMES, outcomes_keys, ratings_keys
-from projections.pace import PACES, hasty_ms
-from authz.ids import person
 from projections.history import want_history
+from projections.pace import PACES, hasty_ms
 from projections.requests import want_request
 
 MAX_ARGUMENT_BYTES = 1 << 20

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from typing_extensions import TypedDict
@@ -13,7 +13,7 @@ from foureyes.engine.reader import Reader
 from foureyes.errors import Invalid
 from projections import rollups
 from projections.filters import MAX_PAGE, Id, LabelFilter, Time, label_filter
-from projections.rollups import Grain
+from projections.rollups import Grain, Split
 
 DEFAULT_DAYS = 30
 
@@ -93,6 +93,50 @@ class PeriodStats(CallStats):
     start: datetime
 
 
+class VersionStats(TypedDict):
+    """One agent's calls with one model and prompt version. Null is for calls that named none."""
+
+    agent: str
+    model: str | None
+    prompt_version: str | None
+    proposed: int
+    automatic: int
+    reviewed: int
+    denied: int
+    reviews: int
+    agreed: int
+    edited: int
+    rejected: int
+    hasty: int
+    agreement: float | None
+    succeeded: int
+    failed: int
+    unknown: int
+    error_rate: float | None
+    latency: Timing
+
+
+class ReviewerStats(TypedDict):
+    """Ratings count as votes. `hasty` approvals came too fast to have been read."""
+
+    reviewer: str
+    votes: int
+    approved: int
+    rejected: int
+    hasty: int
+    approval_rate: float | None
+    time_to_vote: Timing
+
+
+class Version(NamedTuple):
+    """Empty text stands for a model or a prompt version that was not named."""
+
+    agent: str
+    tool: str
+    model: str = ""
+    prompt_version: str = ""
+
+
 class TokenUse(TypedDict):
     name: str | None
     calls: int
@@ -117,6 +161,8 @@ class Stats(TypedDict):
     agents: list[AgentStats]
     tools: list[ToolStats]
     periods: list[PeriodStats]
+    versions: list[VersionStats]
+    reviewers: list[ReviewerStats]
     tokens: TokenStats
 
 
@@ -158,18 +204,52 @@ def stats(reader: Reader, wanted: StatsFilter) -> Stats:
             {"start": rollups.start_of(start), **_call_stats(counts, of_all)}
             for start, counts in sorted(by_period.items())
         ],
+        "versions": _version_stats(counts_by_version(reader, wanted, wheres)),
+        "reviewers": _reviewer_stats(reader, wanted, wheres),
         "tokens": _token_stats(reader, wanted, range(0) if all(wheres) else hours),
     }
 
 
 def call_counts(
-    reader: Reader, wanted: Window, grain: Grain = "day", wheres: Sequence[Where] = (EVERYWHERE,)
+    reader: Reader,
+    wanted: Window,
+    grain: Grain = "day",
+    wheres: Sequence[Where] = (EVERYWHERE,),
+    split: Split = "calls",
 ) -> Iterator[tuple[int, str, str, dict[str, int]]]:
     """The period's first hour, the agent, the tool and the counters of each row that is wanted."""
     hours = wanted.hours(reader.now)
-    for start, (agent, tool), counts in rollups.read_calls(reader.workspace, wheres, hours, grain):
+    rows = rollups.read_calls(reader.workspace, wheres, hours, grain, split)
+    for start, (agent, tool), counts in rows:
         if wanted.agent in (None, agent) and wanted.tool in (None, tool):
             yield start, agent, tool, counts
+
+
+def counts_by_version(
+    reader: Reader, wanted: Window, wheres: Sequence[Where] = (EVERYWHERE,)
+) -> dict[Version, Counts]:
+    """By agent and tool. Of each one's versions, that which came into use last is the last."""
+    found: dict[Version, Counts] = defaultdict(Counter)
+    first_day: dict[Version, int] = {}
+    for _, agent, tool, counts in call_counts(reader, wanted, "day", wheres):
+        found[Version(agent, tool)].update(counts)
+    for day, agent, tool, counts in call_counts(reader, wanted, "day", wheres, "versions"):
+        version = Version(agent, tool, *rollups.take_names(counts))
+        first_day[version] = min(day, first_day.get(version, day))
+        found[version].update(counts)
+        found[Version(agent, tool)].subtract(counts)
+    # Within one day, the version with fewer calls is taken to be the newer.
+    order = sorted(found, key=lambda v: (v[:2], first_day.get(v, 0), -found[v]["proposed"], v))
+    return {
+        version: found[version]
+        for version in order
+        # Requests are not counted by version, so all of them are left with the unnamed one.
+        if any(count for name, count in found[version].items() if "requests" not in name)
+    }
+
+
+def reviews_in(counts: Counts) -> int:
+    return counts["verdict_agreed"] + counts["verdict_edited"] + counts["verdict_rejected"]
 
 
 def rate(part: int, whole: int) -> float | None:
@@ -202,6 +282,53 @@ def _call_stats(counts: Counts, requests: _Requests) -> CallStats:
         "latency": _timing(counts, "latency"),
         "time_to_decision": _timing(counts, "decision"),
     }
+
+
+def _version_stats(by_tool: dict[Version, Counts]) -> list[VersionStats]:
+    totals: dict[Version, Counts] = defaultdict(Counter)
+    for version, counts in by_tool.items():
+        totals[version._replace(tool="")].update(counts)
+    return [
+        {
+            "agent": version.agent,
+            "model": version.model or None,
+            "prompt_version": version.prompt_version or None,
+            "proposed": counts["proposed"],
+            "automatic": counts["automatic"],
+            "reviewed": counts["reviewed"],
+            "denied": counts["denied"],
+            "reviews": reviews_in(counts),
+            "agreed": counts["verdict_agreed"],
+            "edited": counts["verdict_edited"],
+            "rejected": counts["verdict_rejected"],
+            "hasty": counts["hasty"],
+            "agreement": rate(counts["verdict_agreed"], reviews_in(counts)),
+            "succeeded": counts["succeeded"],
+            "failed": counts["failed"],
+            "unknown": counts["unknown"],
+            "error_rate": _call_stats(counts, "requests")["error_rate"],
+            "latency": _timing(+counts, "latency"),
+        }
+        for version, counts in sorted(totals.items())
+    ]
+
+
+def _reviewer_stats(reader: Reader, wanted: Window, wheres: Sequence[Where]) -> list[ReviewerStats]:
+    totals: dict[str, Counts] = defaultdict(Counter)
+    for *_, counts in call_counts(reader, wanted, "day", wheres, "reviewers"):
+        totals[rollups.take_names(counts)[0]].update(counts)
+    return [
+        {
+            "reviewer": f"user:{name}",
+            "votes": counts["approve"] + counts["reject"],
+            "approved": counts["approve"],
+            "rejected": counts["reject"],
+            "hasty": counts["hasty"],
+            "approval_rate": rate(counts["approve"], counts["approve"] + counts["reject"]),
+            "time_to_vote": _timing(counts, "vote"),
+        }
+        for name, counts in sorted(totals.items())
+    ]
 
 
 def _timing(counts: Counts, name: str) -> Timing:

@@ -12,6 +12,9 @@ from foureyes.service.delivery.schema import cursors, deliveries
 from ledger import bulk
 from ledger.schema import checkpoints, heads
 
+FINDINGS = "findings"
+"""The cursor of the search for findings. It delivers nothing, so it has no standing."""
+
 
 class Cursor(NamedTuple):
     tenant: str
@@ -46,7 +49,11 @@ _STANDINGS = select(
     .where(deliveries.c.tenant == cursors.c.tenant, deliveries.c.follower == cursors.c.name)
     .where(deliveries.c.due.is_not(None))
     .scalar_subquery(),
-).join_from(cursors, heads, heads.c.tenant == cursors.c.tenant)
+).join_from(cursors, heads, (heads.c.tenant == cursors.c.tenant) & (cursors.c.name != FINDINGS))
+
+
+def position(connection: Connection, tenant: str, name: str = FINDINGS) -> int:
+    return connection.scalar(select(cursors.c.position).where(_named(tenant, name))) or 0
 
 
 def standings(connection: Connection, tenant: str | None = None) -> list[Standing]:

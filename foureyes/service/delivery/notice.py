@@ -28,4 +28,6 @@ class Notice(NamedTuple):
             "actor": envelope.actor,
             "status": envelope.data.get("status"),
         }
+        if envelope.type.startswith("finding."):
+            data |= {"finding_id": envelope.data["id"], "kind": envelope.data.get("kind")}
         return codec.dumps({"type": envelope.type, "timestamp": envelope.time, "data": data})

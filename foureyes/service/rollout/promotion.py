@@ -7,18 +7,26 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from decimal import Decimal
+from itertools import product
 from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
-from authz.autonomy import binding_hold, tier_effect
+from authz.autonomy import binding_hold, tier_effect, untested_tier
 from authz.policy_file import AgentRollout
 from authz.policy_reader import stored_policy
 from authz.terms import Risk, Tier
 from foureyes.engine.reader import Reader
 from foureyes.errors import Conflict, NotFound, suggestion
-from foureyes.service.audit.stats import Counts, Window, call_counts, rate
+from foureyes.service.audit.stats import (
+    Counts,
+    Version,
+    Window,
+    counts_by_version,
+    rate,
+    reviews_in,
+)
 from foureyes.service.inputs import Input
 from foureyes.service.policy.yaml_edit import set_value
 from foureyes.service.rollout.policy_changes import diff, tier_outside_canary
@@ -55,10 +63,12 @@ class Verdict(TypedDict):
 
 
 class Evidence(TypedDict):
-    """`reviews` are decided actions and rated suggestions. An edit counts as disagreement."""
+    """`reviews` are decided actions and ratings, less the `hasty`. An edit is disagreement."""
 
     agent: str
     tool: str
+    model: str | None
+    prompt_version: str | None
     risk: Risk
     tier: Tier
     percent: Annotated[Decimal, WithJsonSchema({"type": "number"})]
@@ -68,6 +78,8 @@ class Evidence(TypedDict):
     edited: int
     rejected: int
     suggestions_rated: int
+    spot_checks_rated: int
+    hasty: int
     agreement: float | None
     agreement_lower_bound: float | None
     automatic: int
@@ -82,6 +94,8 @@ class Promotion(Input):
     tool: Id | None = Field(None, description="If absent, the agent's own tier changes.")
     tier: Tier
     percent: int = Field(100, ge=0, le=100, description="The canary's share. Needs a `tool`.")
+    model: Id | None = Field(None, description="For `tested_with`. From the evidence if absent.")
+    prompt_version: Id | None = None
 
 
 class Draft(TypedDict):
@@ -93,15 +107,12 @@ class Draft(TypedDict):
 
 
 def promotion_evidence(reader: Reader, wanted: Window) -> list[Evidence]:
-    """The evidence and a verdict, for each agent and listed tool with an action in the window."""
+    """The evidence and a verdict, for each agent, listed tool, model and prompt version."""
     reader.scope.require("audit", "admin")
-    totals: dict[tuple[str, str], Counts] = defaultdict(Counter)
-    for _, agent, tool, counts in call_counts(reader, wanted):
-        totals[agent, tool].update(counts)
     return [
-        _evidence(reader, agent, tool, counts)
-        for (agent, tool), counts in sorted(totals.items())
-        if tool in reader.policy.file.tools
+        _evidence(reader, version, counts)
+        for version, counts in counts_by_version(reader, wanted).items()
+        if version.tool in reader.policy.file.tools
     ]
 
 
@@ -128,6 +139,9 @@ def draft_promotion(reader: Reader, wanted: Promotion) -> Draft:
         if wanted.percent != (entry.percent if entry else 100):
             text = set_value(text, (*path, "percent"), wanted.percent)
         others_fall_to = tier_outside_canary(policy, stored_policy(text), agent, tool)
+    if wanted.tier != untested_tier(wanted.tier) and (tested := _tested_with(reader, wanted)):
+        place = ("rollout", agent, *(("tools", tool) if tool else ()), "tested_with")
+        text = set_value(text, place, tested)
     version = reader.in_force.policy_version
     return {
         "text": text,
@@ -135,6 +149,36 @@ def draft_promotion(reader: Reader, wanted: Promotion) -> Draft:
         "base_version": version,
         "others_fall_to": others_fall_to,
     }
+
+
+def _tested_with(reader: Reader, wanted: Promotion) -> dict[str, list[str]]:
+    """The versions that have earned the tier or, if none has, the one that is nearest to it."""
+    totals: dict[tuple[str, str], Counts] = defaultdict(Counter)
+    window = Window(agent=wanted.agent, tool=wanted.tool)
+    for version, counts in counts_by_version(reader, window).items():
+        totals[version.model, version.prompt_version].update(counts)
+    bounds = {
+        names: lower_bound(counts["verdict_agreed"], reviews_in(counts))
+        for names, counts in totals.items()
+    }
+    earned = {names for names, bound in bounds.items() if bound >= AGREEMENT_BARS[wanted.tier]}
+    rollout = reader.policy.file.rollout.get(window.agent or "", AgentRollout())
+
+    def rank(names: tuple[str, str]) -> tuple[bool, bool, bool, float]:
+        is_new = not rollout.is_tested(wanted.tool or "", *names)
+        return names in earned, any(names), is_new and names in earned, bounds[names]
+
+    ranked = sorted(bounds, key=rank, reverse=True)
+    named = (wanted.model or "", wanted.prompt_version or "")
+    first = named if any(named) or not ranked else ranked[0]
+    models, prompts = {first[0]}, {first[1]}
+    for model, prompt in ranked:
+        # The two lists allow every pair, so a version is added only if each pair has earned it.
+        pairs = set(product(models | {model}, prompts | {prompt})) - {first}
+        if pairs <= earned and (bool(model), bool(prompt)) == (bool(first[0]), bool(first[1])):
+            models, prompts = models | {model}, prompts | {prompt}
+    lists = {"models": sorted(models), "prompt_versions": sorted(prompts)}
+    return {key: names for key, names in lists.items() if names != [""]}
 
 
 def lower_bound(agreed: int, reviews: int) -> float:
@@ -151,13 +195,19 @@ def reviews_needed(agreed: int, reviews: int, bar: float) -> int:
     return bisect_left(more, bar, key=lambda count: lower_bound(agreed + count, reviews + count))
 
 
-def _evidence(reader: Reader, agent: str, tool: str, counts: Counts) -> Evidence:
-    tier, percent = reader.policy.file.rollout.get(agent, AgentRollout()).share(tool)
+def _evidence(reader: Reader, version: Version, counts: Counts) -> Evidence:
+    agent, tool, model, prompt_version = version
+    rollout = reader.policy.file.rollout.get(agent, AgentRollout())
+    tier, percent = rollout.share(tool)
+    if not rollout.is_tested(tool, model, prompt_version) and tier != untested_tier(tier):
+        tier, percent = untested_tier(tier), Decimal(100)
     agreed, failures = counts["verdict_agreed"], counts["failed"] + counts["unknown"]
-    reviews = agreed + counts["verdict_edited"] + counts["verdict_rejected"]
+    reviews = reviews_in(counts)
     evidence: Evidence = {
         "agent": agent,
         "tool": tool,
+        "model": model or None,
+        "prompt_version": prompt_version or None,
         "risk": reader.policy.tools[tool].risk,
         "tier": tier,
         "percent": percent,
@@ -167,6 +217,8 @@ def _evidence(reader: Reader, agent: str, tool: str, counts: Counts) -> Evidence
         "edited": counts["verdict_edited"],
         "rejected": counts["verdict_rejected"],
         "suggestions_rated": counts["suggestions_rated"],
+        "spot_checks_rated": counts["spot_checks_rated"],
+        "hasty": counts["hasty"],
         "agreement": rate(agreed, reviews),
         "agreement_lower_bound": round(lower_bound(agreed, reviews), 4) if reviews else None,
         "automatic": counts["automatic"],

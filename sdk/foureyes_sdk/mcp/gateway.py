@@ -59,6 +59,8 @@ class Settings:
     conversation_id: str | None
     on_behalf_of: str | None
     no_effect: Sequence[str]
+    model: str | None = None
+    prompt_version: str | None = None
 
 
 class _Reply(NamedTuple):

@@ -32,6 +32,8 @@ async def launch(options: argparse.Namespace) -> None:
         conversation_id=options.conversation_id,
         on_behalf_of=options.on_behalf_of,
         no_effect=options.no_effect,
+        model=options.model,
+        prompt_version=options.prompt_version,
     )
     with ExitStack() as stack:
         token = _http_token() if options.port is not None else None
