@@ -86,10 +86,15 @@ def evidence_lines(found: Sequence[Evidence]) -> Iterator[str]:
             _percent(each["agreement"]),
             _percent(each["agreement_lower_bound"]),
             f"{each['failures']:,}/{each['outcomes']:,}",
-            each["verdict"]["message"],
+            each["verdict"]["message"]
+            + f" ({each['hasty']:,} too hasty to count)" * (each["hasty"] > 0),
         ]
         for each in found
     ]
+    if any(each["model"] or each["prompt_version"] for each in found):
+        heads += ["model", "prompt"]
+        for row, each in zip(rows, found, strict=True):
+            row += [each["model"] or "-", each["prompt_version"] or "-"]
     return table([heads, *rows], numbers=range(3, 8))
 
 

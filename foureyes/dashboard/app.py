@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 from foureyes.dashboard.pages import (
     action,
     audit,
+    findings,
     live,
     overview,
     policy,
@@ -22,6 +23,7 @@ from foureyes.dashboard.pages import (
     sign_in,
     stand_ins,
     trace,
+    versions,
 )
 from foureyes.dashboard.rendering import STATIC
 from foureyes.dashboard.routing import Route, endpoint
@@ -43,6 +45,8 @@ _PARTS = (
     report,
     privacy,
     stand_ins,
+    findings,
+    versions,
     live,
 )
 ROUTES = [route for part in _PARTS for route in part.pages]

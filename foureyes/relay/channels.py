@@ -38,6 +38,7 @@ class Channel(ABC):
         self.destination, self.audience = destination, destination.audience
         self._site = service.settings.public_url or ""
         purpose = "escalation" if destination.escalation else "review"
+        purpose = "findings" if destination.findings else purpose
         digest = derive(service.token_secret, "name", *destination.identity).hex()[:8]
         self.name = f"messages:{purpose}:{scheme}:{digest}"
         self._thread = ThreadPoolExecutor(1, "messages")

@@ -68,6 +68,8 @@ class Destination(BaseModel):
     zone: Annotated[str, AfterValidator(_zone)] = "UTC"
     details: bool = False
     escalation: bool = False
+    findings: bool = False
+    """It hears of findings, and not of actions that wait."""
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
@@ -77,6 +79,8 @@ class Destination(BaseModel):
             raise ValueError("a `url` gets only links. Remove `details`")
         if self.groups and not self.person:
             raise ValueError("`groups` are those of a `person`. Name one, or route by `role`")
+        if self.findings and (self.role or self.person or self.details or self.escalation):
+            raise ValueError("`findings` are routed by `labels` alone. Remove the other keys")
         for name in ("role", "person"):
             if name in self.model_fields_set and not getattr(self, name):
                 raise ValueError(f"`{name}` is empty. Fill it in, or remove it")
@@ -111,7 +115,7 @@ def read_destinations(path: Path) -> list[Destination]:
     except Invalid as refusal:
         cause = refusal.detail
     else:
-        keys = [(each.tenant, each.escalation, each.identity) for each in found]
+        keys = [(each.tenant, each.escalation, each.findings, each.identity) for each in found]
         twice = next((place for place, key in enumerate(keys) if key in keys[:place]), None)
         if twice is None:
             return found

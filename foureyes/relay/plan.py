@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from foureyes.relay.cards.dealer import Dealer
 from foureyes.relay.channels import ChatChannel, open_channels
+from foureyes.relay.findings import FindingsMessenger
 from foureyes.relay.follower import Follower, Store
 from foureyes.relay.kafka_settings import KafkaSettings
 from foureyes.relay.messages import Messenger
@@ -79,6 +80,9 @@ class Plan:
 
             yield CallbackCourier(self.store, self._poster, tenant, origin)
         for channel in filter(lambda each: each.serves(tenant), self.channels):
+            if channel.destination.findings:
+                yield FindingsMessenger(self.store, tenant, channel, self.settings)
+                continue
             yield Messenger(self.store, tenant, channel, self.settings)
             if isinstance(channel, ChatChannel):
                 delay = (

@@ -5,7 +5,7 @@ link or mention of theirs into a chat room. The rest is behind the link, and a s
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -75,6 +75,18 @@ class Wording:
             more = self.gettext("And {count} more.", count=len(items) - MAX_LISTED)
             lines.append(Line(more, url=self.page("/")))
         return Message(self.title(summary), lines, self.link_text)
+
+    def findings(self, kinds: Mapping[str, str]) -> Message:
+        """`kinds` is by the finding's id."""
+        lines = [
+            Line(self.phrase("finding", kind), url=self.page(f"/findings?id={finding_id}"))
+            for finding_id, kind in list(kinds.items())[:MAX_LISTED]
+        ]
+        if len(kinds) > MAX_LISTED:
+            more = self.gettext("And {count} more.", count=len(kinds) - MAX_LISTED)
+            lines.append(Line(more, url=self.page("/findings")))
+        title = self.ngettext("{count} new finding", "{count} new findings", len(kinds))
+        return Message(self.title(title), lines, self.link_text)
 
     def test_message(self) -> Message:
         line = Line(self.gettext("Messages to reviewers will arrive here."))

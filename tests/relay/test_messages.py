@@ -5,6 +5,7 @@ import pytest
 from approvals import commands
 from foureyes.service.actions.lifecycle import Act
 from foureyes.service.delivery import followers
+from foureyes.service.findings.scan import catch_up
 from ledger.envelope import to_micros
 from tests.support.site import POLICY, wait_until
 
@@ -35,6 +36,20 @@ def after(desk, followers_count=1, **duration):
     desk.clock.skip(**duration)
     now = to_micros(desk.service.clock())
     wait_until(lambda: all((e.next_due or now + 1) > now for e in followers.survey(desk.service)))
+
+
+def test_a_channel_for_findings_hears_of_them_and_of_no_wait(desk, start, receiver, tmp_path):
+    file = tmp_path / "channels.yaml"
+    file.write_text(f"channels: [{{url: '{apprise_url(receiver)}', findings: true, language: zh}}]")
+    desk.propose()
+    for _ in range(5):
+        desk.propose("drop_tables")
+    catch_up(desk.service, desk.operator.tenant)
+
+    start(desk, NOTIFY_URLS="", CHANNELS=str(file))
+
+    assert wait_until(lambda: titles(receiver)) == ["1 条新疑点"]
+    assert f"{SITE}/findings?id=finding_" in receiver.accepted[0].json["message"]
 
 
 def test_a_wait_is_announced_escalated_and_reminded_of_once_each(

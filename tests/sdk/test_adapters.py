@@ -122,6 +122,7 @@ def test_the_trace_has_the_intent_the_model_calls_and_all_arguments(run, gate, d
     ] * 2
     assert all(call["model"] and call["prompt_version"] == "v7" for call in calls)
     [action] = desk.actions(rid)
+    assert (action["model"], action["prompt_version"]) == (calls[0]["model"], "v7")
     assert action["arguments"] == {"order_id": rid, "amount": 80, "currency": "EUR"}
     assert (action["on_behalf_of"], action["facts"]) == ("raj", {"total": 80})
     assert f"refund-{rid}" in action["related_ids"]

@@ -11,6 +11,8 @@ from tests.support.site import POLICY
 
 class Shop(Driver):
     read = Driver.ask
+    seconds_to_read = 0
+    """How long a reviewer takes over each vote."""
 
     def propose(self, tool, arguments, agent="bot", **fields):
         by = f"agent:{agent}"
@@ -24,6 +26,7 @@ class Shop(Driver):
             return None
 
     def vote(self, action, decision="approve", by="user:mei", arguments=None):
+        self.clock.skip(seconds=self.seconds_to_read)
         vote = commands.Vote(Caller("", by), decision, action["revision"], None, arguments)
         return self.act(action, vote, by)
 

@@ -14,6 +14,7 @@ from approvals.action import Action
 from authz.cel_syntax import paths_read
 from authz.expressions import expression
 from authz.ids import person
+from authz.labels import Where, is_within
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, NotFound
@@ -117,6 +118,22 @@ def list_findings(reader: Reader, wanted: FindingFilter) -> Page[FindingView]:
 
 def get_finding(reader: Reader, finding_id: str) -> FindingView:
     return _view(reader, *_find(reader, finding_id))
+
+
+def first_open_seq(reader: Reader) -> int:
+    """No finding that is open was raised before this seq."""
+    seqs = (each.seq for each in newest_first(reader.workspace, None) if each.status == "open")
+    return min(seqs, default=reader.log.head().size)
+
+
+def still_open(reader: Reader, ids: Sequence[str], where: Where) -> dict[str, str]:
+    """By id, the kind of each of these findings that is open and within `where`."""
+    found = (reader.workspace.get(FINDINGS, key_of(each)) for each in ids)
+    return {
+        each.raised.id: each.raised.kind
+        for each in found
+        if each.raised and each.status == "open" and is_within(each.labels, where)
+    }
 
 
 def close_finding(transaction: Transaction, finding_id: str, closing: Closing) -> FindingView:

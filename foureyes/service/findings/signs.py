@@ -58,7 +58,7 @@ class Found(NamedTuple):
 def add_up(
     reader: Reader, stretch: Stretch, signs: Iterable[Sign], enough: int, within: timedelta
 ) -> Iterator[Found]:
-    """`enough` signs `within` a time make a finding. Those before the stretch only count towards it."""
+    """`enough` signs `within` a time make a finding. Earlier ones only add to the count."""
     workspace, ordered = reader.workspace, sorted(signs, key=lambda sign: sign.seq)
     digests = {subject: subject.digest for sign in ordered for subject in sign.subjects}
     for digest in digests.values():

@@ -19,6 +19,12 @@ from foureyes.service.rollout.promotion import (
 from tests.support.site import POLICY
 
 
+@pytest.fixture
+def shop(shop):
+    shop.seconds_to_read = 5
+    return shop
+
+
 def at(tier):
     return POLICY.replace("bot: {tier: low_risk}", f"bot: {{tier: {tier}}}  # since March")
 
