@@ -1,5 +1,6 @@
 """`foureyes findings`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -32,7 +33,7 @@ def findings(
 ) -> None:
     """List what deserves a second look, newest first."""
     if context.invoked_subcommand:
-        if tenant != "default":
+        if tenant != os.environ.get("FOUREYES_TENANT", "default"):
             raise typer.BadParameter(
                 f"put it after `{context.invoked_subcommand}`.", None, None, "--tenant"
             )

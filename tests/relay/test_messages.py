@@ -44,7 +44,7 @@ def test_a_channel_for_findings_hears_of_them_and_of_no_wait(desk, start, receiv
     desk.propose()
     for _ in range(5):
         desk.propose("drop_tables")
-    catch_up(desk.service, desk.operator.tenant)
+    catch_up(desk.service, desk.site.tenant)
 
     start(desk, NOTIFY_URLS="", CHANNELS=str(file))
 

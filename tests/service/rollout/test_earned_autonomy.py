@@ -1,5 +1,7 @@
 """Autonomy belongs to the model and prompt that earned it, and spot checks can take it back."""
 
+import uuid
+
 import pytest
 
 from authz.policy_reader import read_policy
@@ -19,9 +21,9 @@ def rollout(entry):
     return POLICY.replace("bot: {tier: low_risk}", f"bot: {{{entry}}}")
 
 
-def tag(shop, **fields):
+def tag(shop, label=None, **fields):
     shop.seconds_to_read = 5
-    return shop.propose("add_tag", {}, **fields)
+    return shop.propose("add_tag", {"label": label or uuid.uuid4().hex}, **fields)
 
 
 def to_rate(shop):
@@ -52,8 +54,8 @@ def test_tested_with_raises_no_tier_and_binds_at_the_claim(shop):
 def test_evidence_is_split_and_the_draft_names_what_earned_it(any_shop):
     shop = any_shop
     shop.apply(rollout("tier: supervised"))
-    for number in range(35):
-        shop.vote(tag(shop, **OLD, business_id=str(number)))
+    for _ in range(35):
+        shop.vote(tag(shop, **OLD))
     shop.vote(tag(shop, **NEW), "reject")
     tag(shop)
 
@@ -80,7 +82,8 @@ def test_a_stable_share_is_spot_checked(shop):
 
     def picked():
         return [
-            tag(shop, idempotency_key=f"k{n}", request_id=f"r{n}")["spot_check"] for n in range(80)
+            tag(shop, f"t{n}", idempotency_key=f"k{n}", request_id=f"r{n}")["spot_check"]
+            for n in range(80)
         ]
 
     assert 12 <= sum(first := picked()) <= 28
@@ -126,7 +129,7 @@ def test_the_pages_rate_a_spot_check_and_compare_two_versions(sqlite_tenant):
     site, bot = sqlite_tenant, sqlite_tenant.client("agent:bot")
     site.apply(rollout("tier: low_risk, spot_check: 100%"))
     for version in (OLD, NEW):
-        action = bot.report(bot.propose("add_tag", {}, claim=True, **version))
+        action = bot.report(bot.propose("add_tag", version, claim=True, **version))
     mei, ada = Session(site, "mei"), Session(site, "ada")
 
     assert path(action) in mei.get("/", tab="suggested").text
