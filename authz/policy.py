@@ -98,6 +98,10 @@ class Policy:
         return {name: tuple(paths) for name, paths in masks.items() if paths}
 
     @cached_property
+    def signs_grants(self) -> bool:
+        return any(tool.grant for tool in self.file.tools.values())
+
+    @cached_property
     def write_tools(self) -> list[str]:
         return [name for name, tool in self.file.tools.items() if tool.risk != "read"]
 

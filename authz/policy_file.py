@@ -25,6 +25,7 @@ from authz.schemas import compile_schema
 from authz.terms import BUILT_IN_PREFIX, NAME_RULE, Grant, Per, Risk, Tier, bare_name, is_name
 
 MAX_DEMOTION_OUTCOMES = 500
+MAX_GRANT_LIFETIME = timedelta(hours=1)
 
 _DURATION = re.compile(r"([0-9]{1,9}) ?(ms|s|m|h|d|w)")
 _PERCENT = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,2})?) ?[%％]")
@@ -187,6 +188,19 @@ def _argument_path(path: str) -> str:
     return path
 
 
+def _whole_argument(name: str) -> str:
+    name = name.strip().removeprefix("args.")
+    if not name or re.search(r"[.,*\[\]]", name):
+        raise ValueError("write an argument's name, such as amount. It is bound whole.")
+    return name
+
+
+def _grant_lifetime(lifetime: timedelta) -> timedelta:
+    if not timedelta(seconds=1) <= lifetime <= MAX_GRANT_LIFETIME:
+        raise ValueError("a grant lasts from 1s to 1h.")
+    return lifetime
+
+
 def _number(value: object) -> Decimal:
     if not isinstance(value, int | Decimal) or isinstance(value, bool):
         raise ValueError(f"{value!r} is no number. Write digits alone, such as 1000 or 0.25.")
@@ -310,6 +324,14 @@ class Grounded(Section):
         return self
 
 
+class SignedGrant(Section):
+    """What the winning claim is given to show to the system that does the work."""
+
+    audience: Annotated[str, Field(min_length=1, max_length=256)]
+    binds: Annotated[list[Annotated[str, AfterValidator(_whole_argument)]], Field(min_length=1)]
+    expires_after: Annotated[Duration, AfterValidator(_grant_lifetime)] = timedelta(minutes=5)
+
+
 class Tool(Section):
     risk: Risk
     description: str | None = None
@@ -320,6 +342,7 @@ class Tool(Section):
     related_ids: Annotated[list[Annotated[str, _compiles(with_result=True)]], empty_as(list)] = []
     labels: Annotated[dict[LabelName, Source], empty_as(dict), AfterValidator(_few_labels)] = {}
     editable: Texts = []
+    grant: Annotated[SignedGrant | None, empty_as(dict)] = None
     mask: MaskPaths = []
     unmasked: MaskPaths = []
     quorum: Quorum = 1

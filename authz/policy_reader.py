@@ -13,6 +13,7 @@ from authz.review.people import deny_mistakes, people_remarks
 from authz.review.reach import reach_mistakes, reach_warnings
 from authz.review.remarks import Remark
 from authz.review.schemas import schema_mistakes
+from authz.review.signed_grants import signed_grant_remarks
 from authz.review.tools import missing_business_ids, tool_remarks
 from authz.yaml_document import BadDocument, Document, Finding, Path
 
@@ -30,6 +31,7 @@ def read_policy(text: str) -> Policy:
         raise BadDocument([*malformed.findings, *_findings(document, mistakes)]) from None
     mistakes += [remark for remark in tool_remarks(policy) if remark.is_mistake]
     mistakes += [remark for remark in mask_remarks(policy) if remark.is_mistake]
+    mistakes += [remark for remark in signed_grant_remarks(policy) if remark.is_mistake]
     mistakes += reach_mistakes(policy)
     if mistakes:
         raise BadDocument(_findings(document, mistakes))
@@ -49,6 +51,7 @@ def policy_warnings(policy: Policy) -> list[Finding]:
         *_mistakes_in_data(document.data),
         *tool_remarks(policy),
         *mask_remarks(policy),
+        *signed_grant_remarks(policy),
         *people_remarks(policy),
         *reach_mistakes(policy),
         *reach_warnings(policy),

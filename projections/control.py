@@ -25,6 +25,10 @@ class InForce(msgspec.Struct, frozen=True, omit_defaults=True):
     masks: dict[str, dict[str, int | None]] = {}
     """By tool, each path that was ever masked, with the seq of the policy that dropped it."""
     has_labels: bool = False
+    grant_key: str = ""
+    """The id of the key that signs grants. The first key's is empty."""
+    older_grant_keys: dict[str, datetime] = {}
+    """By id, until when each key that was replaced is still published."""
 
 
 class PolicyVersion(msgspec.Struct):
@@ -96,8 +100,14 @@ def policy_applied(workspace: Workspace, envelope: Envelope, event: PolicyApplie
     }
     for tool, in_force in (event.masks or {}).items():
         masks.setdefault(tool, {}).update(dict.fromkeys(in_force))
-    after = InForce(
-        event.version, envelope.seq, digest, running, before.holds, masks, event.has_labels
+    after = msgspec.structs.replace(
+        before,
+        policy_version=event.version,
+        policy_seq=envelope.seq,
+        policy_digest=digest,
+        meters=running,
+        masks=masks,
+        has_labels=event.has_labels,
     )
     workspace.put(IN_FORCE, "", after)
     workspace.put(POLICY_VERSIONS, str(event.version), PolicyVersion(envelope.seq))

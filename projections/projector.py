@@ -26,6 +26,7 @@ from projections import (
 )
 from projections import events as kinds
 from projections.events import Noted
+from projections.grant_keys import grant_key_rotated
 from projections.history import SUBJECTS, subject_keys, want_history
 from projections.notes import NOTES, Seen, note_key
 from projections.requests import RequestView, want_request
@@ -143,6 +144,7 @@ _PROJECTIONS: dict[type, Callable[[Workspace, Envelope, Any], None]] = {
     kinds.PolicyApplied: control.policy_applied,
     kinds.HoldPlaced: control.hold_placed,
     kinds.HoldLifted: control.hold_lifted,
+    kinds.GrantKeyRotated: grant_key_rotated,
     kinds.TokenIssued: control.token_issued,
     kinds.TokenRevoked: control.token_revoked,
     kinds.DelegationStarted: delegations.delegation_started,

@@ -103,7 +103,7 @@ def propose(
         body = inputs.validate(inputs.Proposal, {**dict(body), "idempotency_key": key})
     if body.callback_url is not None:
         body.callback_url = seal_callback(sender.service, sender.caller.tenant, body.callback_url)
-    return Propose(sender.caller, body)
+    return Propose(sender.caller, body, sender.service.token_secret)
 
 
 @_commands.post("/actions/{id}/votes", **_action_route)
@@ -138,7 +138,9 @@ def release(sender: From, body: inputs.ReleaseInput, id: str) -> Command[Any]:
 def claim(sender: From, body: inputs.ClaimInput, id: str) -> Command[Any] | Awaitable[Any]:
     """Take the one permission to run an approved action."""
     command = commands.Claim(body.arguments, body.claim_id or new_claim_id(), body.facts)
-    return _claim_when_decided(sender, id, command, body.wait) if body.wait else Act(id, command)
+    if body.wait:
+        return _claim_when_decided(sender, id, command, body.wait)
+    return Act(id, command, sender.service.token_secret)
 
 
 @_commands.post("/actions/{id}/result", **_action_route)

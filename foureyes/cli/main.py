@@ -14,6 +14,7 @@ from foureyes.cli import (
     demo,
     erase,
     findings,
+    grant_keys,
     holds,
     importing,
     policy,
@@ -35,7 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for part in (demo, serve, tokens):
+for part in (demo, serve, tokens, grant_keys):
     app.add_typer(part.app)
 app.add_typer(policy.app, name="policy")
 app.add_typer(holds.app, name="hold")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
@@ -64,6 +64,7 @@ class ActionView(TypedDict):
     status: Status
     execute: bool
     claim_id: str | None
+    grant: NotRequired[str]
     revision: int
     tool: str
     arguments: dict[str, Any] | None

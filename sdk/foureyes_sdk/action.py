@@ -16,6 +16,8 @@ class Action(msgspec.Struct, frozen=True, kw_only=True):
     message: str = ""
     execute: bool = False
     claim_id: str | None = None
+    grant: str | None = None
+    """For a tool with a `grant`, while it runs: the JWT for the system that does the work."""
     revision: int = 1
     risk: str | None = None
     conversation_id: str | None = None
@@ -35,5 +37,5 @@ class Action(msgspec.Struct, frozen=True, kw_only=True):
     nobody_can_approve: bool = False
 
     def __repr__(self) -> str:
-        # Actions end up in logs and tracebacks; arguments and the claim id should not.
+        # Actions end up in logs and tracebacks; arguments, claim id and grant should not.
         return f"Action(id={self.id!r}, tool={self.tool!r}, status={self.status!r})"

@@ -23,6 +23,8 @@ from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from foureyes.service.actions.demotion import demote_if_failing, demote_if_rejected
+from foureyes.service.actions.demotion import demote_if_failing
+from foureyes.service.grants.signing import sign_grant, without_grants
 from foureyes.service.inputs import Proposal
 from foureyes.service.masks.edits import with_real_values
 from foureyes.service.masks.lookup import load_masks, mask_for, want_masks
@@ -53,9 +55,10 @@ def check_size(name: str, value: object) -> None:
 
 
 class Propose(Command[tuple[ActionView, bool]]):
-    """Gives the action, and whether it is new."""
+    """Gives the action, and whether it is new. The `secret` signs a winning claim's grant."""
 
-    def __init__(self, caller: Caller, proposal: Proposal) -> None:
+    def __init__(self, caller: Caller, proposal: Proposal, secret: bytes | None = None) -> None:
+        self._secret = secret
         if proposal.idempotency_key is None:
             raise Invalid(
                 "invalid_input",
@@ -121,7 +124,7 @@ class Propose(Command[tuple[ActionView, bool]]):
         record_steps(transaction, self._id, call, propose(command, transaction.context()))
         action = transaction.visible_action(self._id)
         granted = self._claim_id if action.status == "running" else None
-        return action_view(transaction, action, granted), True
+        return _answer(transaction, action, granted, self._secret), True
 
     def _identified(self, transaction: Transaction) -> Call:
         policy = transaction.policy
@@ -153,7 +156,7 @@ class Propose(Command[tuple[ActionView, bool]]):
                 act(transaction, action, commands.Restate(call.facts))
         except Conflict as conflict:
             return _view_after(conflict, transaction, action)
-        return action_view(transaction, latest(transaction, action), claim_id)
+        return _answer(transaction, latest(transaction, action), claim_id, self._secret)
 
 
 def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
@@ -176,7 +179,11 @@ def _differences(reader: Reader, sent: Call, action: Action) -> list[str]:
 class Act(Command[ActionView]):
     """One command on one action. A `Conflict` carries the action as it stands."""
 
-    def __init__(self, action_id: str, command: commands.Command) -> None:
+    def __init__(
+        self, action_id: str, command: commands.Command, secret: bytes | None = None
+    ) -> None:
+        """With the `secret`, a winning claim gets its grant."""
+        self._secret = secret
         for name in ("arguments", "facts"):
             check_size(name, getattr(command, name, None))
         self._id, self._command = action_id, command
@@ -207,6 +214,8 @@ class Act(Command[ActionView]):
         command = self._command
         action = self._authorised(transaction)
         command = _unmasked(transaction, action, command)
+        if isinstance(command, commands.Report):
+            command = replace(command, result=without_grants(transaction, command.result))
         try:
             self.perform(transaction, action, command)
         except Conflict as conflict:
@@ -219,7 +228,7 @@ class Act(Command[ActionView]):
             conflict.extra["action"] = _view_after(conflict, transaction, action)
             raise
         granted = command.claim_id if isinstance(command, commands.Claim) else None
-        return action_view(transaction, latest(transaction, action), granted)
+        return _answer(transaction, latest(transaction, action), granted, self._secret)
 
     def perform(self, transaction: Transaction, action: Action, command: commands.Command) -> None:
         act(transaction, action, command)
@@ -240,6 +249,17 @@ class Act(Command[ActionView]):
         if by_runtime and not (caller.is_agent and caller.principal == action.owner):
             raise Forbidden("not_the_owner", "Only the agent that proposed an action runs it.")
         return action
+
+
+def _answer(
+    reader: Reader, action: Action, claim_id: str | None, secret: bytes | None
+) -> ActionView:
+    """`claim_id` is given only for the winning claim, whose answer alone has the signed grant."""
+    view = action_view(reader, action, claim_id)
+    may_have_grant = claim_id and reader.policy.signs_grants
+    if may_have_grant and secret and (grant := sign_grant(reader, secret, action)):
+        view["grant"] = grant
+    return view
 
 
 def _unmasked(reader: Reader, action: Action, command: commands.Command) -> commands.Command:

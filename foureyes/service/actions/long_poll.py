@@ -53,7 +53,8 @@ async def claim_when_decided(
     while not caller_is_gone():
         with service.feed.watching(caller, action_id, claim_bytes=size_bytes) as wake:
             try:
-                return await service.submit(caller, _WaitingClaim(action_id, claim), size_bytes)
+                attempt = _WaitingClaim(action_id, claim, service.token_secret)
+                return await service.submit(caller, attempt, size_bytes)
             except Conflict as conflict:
                 if patience.is_over(conflict.extra["action"]):
                     raise

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from foureyes.engine.batch import Command
 from foureyes.engine.transaction import Transaction
+from foureyes.service.grants.signing import without_grants
 from foureyes.service.inputs import Note, Usage
 from projections.events import Noted
 from projections.notes import NOTES, note_key
@@ -68,7 +69,7 @@ class RecordNotes(Command[Recorded]):
                     note.conversation_id,
                     note.alias,
                 ),
-                None if note.body is None else {"body": note.body},
+                None if note.body is None else {"body": without_grants(transaction, note.body)},
                 about=_About(
                     self._owner, tool, note.request_id, note.business_id, related, note.on_behalf_of
                 ),

@@ -209,6 +209,8 @@ class Gateway:
                 await context.session.report_progress(progress, total, message)
 
         meta: Any = {"foureyes/action_id": action.id}
+        if action.grant:
+            meta["foureyes/grant"] = action.grant
         try:
             with self._upstream.calling():
                 # Not `client.call_tool`, which sends the call again if the upstream asks it to.
@@ -220,10 +222,14 @@ class Gateway:
                     allow_input_required=True,
                 )
         except Exception as error:
-            failure = RuntimeError(f"The tool server gave no result: {cause(error)}")
+            failure = RuntimeError(
+                _without_grant(f"The tool server gave no result: {cause(error)}", action)
+            )
             return Ran(_error(str(failure)), described(failure), failure)
         if not isinstance(result, CallToolResult):
             result = _error("The tool server asked for more input, which the gateway cannot give.")
+        if action.grant and action.grant in (text := result.model_dump_json(by_alias=True)):
+            result = CallToolResult.model_validate_json(_without_grant(text, action))
         record = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         if not result.is_error:
             return Ran(result, record)
@@ -248,6 +254,11 @@ def _keep_seconds(action: Action) -> float:
     if action.status == "succeeded" and action.votes and action.risk != "read":
         return REVIEWED_SECONDS
     return REJECTED_SECONDS if action.status == "rejected" else 0
+
+
+def _without_grant(text: str, action: Action) -> str:
+    """An upstream may quote its request, and the model must not get the grant."""
+    return text.replace(action.grant, "[a grant, not kept]") if action.grant else text
 
 
 def _meta(context: Context, name: str) -> str | None:
