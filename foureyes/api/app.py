@@ -17,6 +17,7 @@ from foureyes.api import (
     openapi,
     policy,
     queries,
+    reconciliation,
     signed_grants,
     stats,
     stream,
@@ -50,6 +51,7 @@ def create_app(service: Service, lifespan: Any = None) -> FastAPI:
     for part in parts:
         app.include_router(part.router)
     app.include_router(findings.router)
+    app.include_router(reconciliation.router)
     app.include_router(signed_grants.router)
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):

@@ -13,6 +13,8 @@ from foureyes.service.terms import ID_PATTERN, Caller, Paging, codec
 from foureyes.web import problems
 from foureyes.web.body import read_body
 
+_LISTS_BESIDE_A_FILE = ("match", "compare", "only")
+
 
 class Json(Response):
     """Routes return this themselves: FastAPI's own encoder would round decimals."""
@@ -46,6 +48,8 @@ class _ReadRequest(Request):
 
 
 class ApiRoute(APIRoute):
+    takes_file = False
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -53,12 +57,22 @@ class ApiRoute(APIRoute):
             state = request.app.state
             request.state.caller = bearer(state.service, dict(reversed(request.scope["headers"])))
             state.rate_limit.count(request.state.caller)
-            single_values(request.query_params.multi_items())
+            given = request.query_params.multi_items()
+            if self.takes_file:
+                single_values([pair for pair in given if pair[0] not in _LISTS_BESIDE_A_FILE])
+                return await handle(request)
+            single_values(given)
             if request.method in ("POST", "PUT"):
                 request = _ReadRequest(request, await read_body(request.scope, request.receive))
             return await handle(request)
 
         return admit
+
+
+class UploadRoute(ApiRoute):
+    """Its body is a file, which it reads itself. So its options are in the query."""
+
+    takes_file = True
 
 
 async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) -> Response:
@@ -77,11 +91,11 @@ async def unless_abandoned(request: Request, work: Coroutine[Any, Any, object]) 
         gone.cancel()
 
 
-def v1_router(tag: str) -> APIRouter:
+def v1_router(tag: str, route_class: type[ApiRoute] = ApiRoute) -> APIRouter:
     return APIRouter(
         prefix="/v1",
         tags=[tag],
-        route_class=ApiRoute,
+        route_class=route_class,
         responses=problems.DOCUMENTED,
         generate_unique_id_function=lambda route: route.name,
     )

@@ -18,6 +18,7 @@ from foureyes.cli import (
     holds,
     importing,
     policy,
+    reconcile,
     relay,
     report,
     serve,
@@ -43,6 +44,7 @@ app.add_typer(holds.app, name="hold")
 app.add_typer(findings.app, name="findings")
 for part in (importing, trace, audit, report, checkpoints, verify, erase, relay):
     app.add_typer(part.app)
+app.add_typer(reconcile.app)
 refuse_repeated_options(app)
 
 

@@ -113,10 +113,16 @@ def tell(text: str) -> None:
 def say_json(value: Any) -> None:
     from foureyes.service.terms import codec
 
+    say_json_text(codec.dumps(value).decode())
+
+
+def say_json_text(line: str) -> None:
+    """Print a line of JSON, with the characters that a terminal would hide or obey escaped."""
+
     def escape(match: re.Match[str]) -> str:
         return json.dumps(match[0])[1:-1] if is_hidden(match[0]) else match[0]
 
-    text = re.sub(r"[^\x00-\x7e]", escape, codec.dumps(value).decode())
+    text = re.sub(r"[^\x00-\x7e]", escape, line)
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode() + b"\n")
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
-from starlette.datastructures import QueryParams
+from starlette.datastructures import QueryParams, UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 
@@ -45,6 +45,7 @@ class Visit:
     def __init__(self, request: Request, service: Service, settings: DashboardSettings) -> None:
         self.request, self.service, self.settings = request, service, settings
         self.query, self.form = request.query_params, QueryParams()
+        self.file: UploadFile | None = None
         self.base_url = (service.settings.public_url or str(request.base_url)).rstrip("/")
         self.secure = self.base_url.startswith("https://") or request.url.scheme == "https"
         self.language = negotiate(

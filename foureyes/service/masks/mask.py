@@ -14,7 +14,7 @@ MAX_JSON_IN_JSON = 3
 MAX_AMOUNT_CHARACTERS = 5
 
 # MCP and the frameworks wrap a result in these. A path may name them or pass over them.
-_WRAPPERS = ("content", "structuredContent", "text", "result", "artifact")
+WRAPPERS = ("content", "structuredContent", "text", "result", "artifact")
 _DATA_AS_NAME = re.compile(r"\d{6}|@")
 _CLIPPED = re.compile(r" \.\.\. |…")
 _ROOTS = {field: root for root, field in PARTS.items()}
@@ -52,7 +52,7 @@ def _below(paths: Sequence[MaskPath], name: str) -> Sequence[MaskPath]:
     if not paths:
         return paths
     rest = {path[1:] for path in paths if not path or path[0] in (name, ANY_FIELD)}
-    return tuple(rest.union(paths) if name in _WRAPPERS else rest)
+    return tuple(rest.union(paths) if name in WRAPPERS else rest)
 
 
 def secrets_in_call(call: Any, top: Place) -> Iterator[Secret]:

@@ -1,0 +1,1 @@
+"""Comparing another system's statement with what the ledger says that a tool did."""
