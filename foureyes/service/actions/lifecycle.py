@@ -23,7 +23,6 @@ from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from foureyes.service.actions.demotion import demote_if_failing, demote_if_rejected
-from foureyes.service.actions.demotion import demote_if_failing
 from foureyes.service.grants.signing import sign_grant, without_grants
 from foureyes.service.inputs import Proposal
 from foureyes.service.masks.edits import with_real_values

@@ -14,6 +14,7 @@ _AMOUNT = re.compile(
     rf" ?(\)?) ?({_CURRENCY})? ?([-)]?)"
 )
 _PLAIN = re.compile(r"-?[0-9]{1,40}(\.(?:[0-9]{1,2}|[0-9]{4,40}))?")
+_WITH_EXPONENT = re.compile(r"-?[0-9](\.[0-9]{1,40})?[Ee][-+][0-9]{1,2}")
 _SPELLINGS = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _SYMBOLS = {"CNY": "¥", "RMB": "¥", "元": "¥", "CN¥": "¥", "USD": "$", "US$": "$", "EUR": "€"}
 _SYMBOLS |= {"GBP": "£"}
@@ -51,6 +52,8 @@ def read_amount(cell: str | Decimal) -> Amount | None:
     """None for what is no amount. A `Decimal` is a spreadsheet's number, which has no spelling."""
     if isinstance(cell, Decimal):
         return Amount(cell, cell)
+    if _WITH_EXPONENT.fullmatch(cell):
+        return Amount(Decimal(cell), None)
     if plain := _PLAIN.fullmatch(cell):
         value = Decimal(cell)
         return Amount(value, None if plain[1] else value)

@@ -28,7 +28,8 @@ _TOTAL = re.compile(
     r"|(?:本[页日月期])?(?:[合总總小累共]\s*[计計]|汇总|总交易|总笔数|总金额).*",
     re.IGNORECASE,
 )
-_REMARK = re.compile(r"[#*=—-]{2}|.*(?:[:：]|\w \S+ \w|[\u4e00-\u9fff]{2})")
+_REMARK = re.compile(r"[#*=`—-]{2}|.*(?:[:：]|\w \S+ \w|[\u4e00-\u9fff]{2})")
+_UNIT = re.compile(r"[(（\[][^0-9]*[)）\]]|[-$¥￥€£%元]+|[A-Z]{3}")
 _EDGES = " \t\r\n\xa0\u3000\ufeff\u200b\u200e\u200f"
 
 Skip = Literal["total", "remark", "header", "filter"]
@@ -192,6 +193,9 @@ def _not_an_entry(filled: list[Cell], keys: list[Cell], has_columns: bool) -> Sk
     is_label = all(key in ("", first) for key in keys)
     if _TOTAL.fullmatch(first) and (is_label or _is_heading(filled)):
         return "total"
+    has_no_id = not any(keys) or not first[0].isalnum()
+    if has_no_id and all(isinstance(cell, str) and _UNIT.fullmatch(cell) for cell in filled):
+        return "remark"
     if len(filled) == 1 and has_columns and _REMARK.match(first) and not _is_whole_row(first):
         return "remark"
     return None

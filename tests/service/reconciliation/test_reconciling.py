@@ -193,11 +193,12 @@ def test_each_kind_of_disagreement_is_listed_and_the_run_is_an_event(books):
         (f"shop,refund_id,amount\nTotal,{LONG},1234.5\nTotal,R2,80\n", {}),
         (f'refund_id,amount\n{LONG},"1234,500"\nR2,80\n', {}),
         (WECHAT.encode("gbk"), IN_CHINESE | {"encoding": "gbk"}),
+        (f"refund_id,amount\n,(CNY)\n{LONG},1.2345E+03\nR2,80\n", {}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (workbook([["A cover"]], SHEET), {}),
         (workbook(SHEET[:3], SHEET), {"sheet": "S1"}),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_statement_as_people_save_it_gives_the_clean_result(two_refunds, statement, options):
     result = two_refunds.reconcile(statement, **options)
