@@ -57,6 +57,7 @@ def environment(tag: str) -> Environment:
         moment=moment,
         relative=partial(relative, locale=locale),
         duration=partial(duration, locale=locale),
+        roughly=partial(roughly, locale=locale),
         number=lambda count: format_decimal(count, locale=locale),
         compact=lambda count: format_compact_decimal(count, fraction_digits=1, locale=locale),
         percent=lambda share: NOTHING if share is None else format_percent(share, "0.#%", locale),
@@ -96,6 +97,13 @@ def duration(length: float | timedelta | None, locale: str) -> str:
     unit, size = next((each for each in _UNITS if milliseconds >= each[1]), ("millisecond", 1))
     amount = round(milliseconds / size, 1 if size > 1 else None)
     return _with_unit(amount, unit, locale)
+
+
+def roughly(milliseconds: float | None, locale: str) -> str:
+    """For a percentile, which is known to within about 5%."""
+    return (
+        NOTHING if milliseconds is None else f"≈ {duration(float(f'{milliseconds:.2g}'), locale)}"
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -14,7 +14,7 @@ from authz.scope import Scope, scope
 from authz.tokens import Caller
 from foureyes.errors import NotFound, Unauthenticated
 from ledger import codec
-from ledger.log import Log
+from ledger.log import DamagedLog, Log
 from projections import visibility
 from projections.control import IN_FORCE, POLICY_VERSIONS, TOKENS, InForce
 from projections.delegations import BORROWED
@@ -170,6 +170,10 @@ class Reader:
         self._wanted_payloads = set()
 
     def _keep_payloads(self, seqs: Iterable[int], rows: Iterable[tuple[int, str]]) -> None:
-        self.cache.payloads.update(dict.fromkeys(seqs))
         for seq, body in rows:
-            self.cache.keep_payload(seq, codec.loads(body), len(body.encode()))
+            try:
+                self.cache.keep_payload(seq, codec.loads(body), len(body.encode()))
+            except ValueError:
+                raise DamagedLog(f"the payload of event {seq} is not JSON") from None
+        for seq in seqs:
+            self.cache.payloads.setdefault(seq, None)

@@ -4,11 +4,12 @@ import asyncio
 from datetime import datetime
 from typing import Any
 
-from starlette.responses import Response, StreamingResponse
+from starlette.datastructures import QueryParams
+from starlette.responses import PlainTextResponse, Response
 
-from foureyes.dashboard.routing import Pages
+from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect
-from foureyes.errors import Invalid
+from foureyes.errors import Invalid, NotFound, Refusal
 from foureyes.service.actions.queries import list_actions, list_events
 from foureyes.service.audit import jobs
 from foureyes.service.audit.checkpoints import list_checkpoints, make_checkpoint
@@ -18,7 +19,6 @@ from foureyes.service.audit.signing_keys import list_keys
 from foureyes.service.inputs import validate
 from foureyes.service.terms import (
     EVENT_TYPES,
-    ActionFilter,
     EventFilter,
     Paging,
     audit_filters,
@@ -33,32 +33,39 @@ pages = Pages()
 
 @pages.get("/audit")
 def events(visit: Visit) -> Response:
-    filters = visit.given(*audit_filters(), "type")
-    with visit.read() as reader:
-        found = list_events(reader, wanted := validate(EventFilter, _page_of(visit, filters)))
-        unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
-    return _results(visit, "events", filters=filters, found=found, unmatched=unmatched)
+    return _results(visit, "events")
 
 
 @pages.get("/audit/actions")
 def actions(visit: Visit) -> Response:
-    filters = visit.given(*audit_filters())
-    with visit.read() as reader:
-        found = list_actions(reader, wanted := validate(ActionFilter, _page_of(visit, filters)))
-        unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
-    return _results(visit, "actions", filters=filters, found=found, unmatched=unmatched)
+    return _results(visit, "actions")
 
 
 @pages.post("/audit/export")
 async def export(visit: Visit) -> Response:
     """A POST, because an export is itself an event."""
-    if visit.text("type"):
-        raise Invalid("invalid_input", "An export holds whole actions. Set Event to Any.")
-    filters = {name: value for name in audit_filters() if (value := visit.text(name).strip())}
-    wanted = validate(ExportRequest, _in_zone(visit, filters) | visit.given("format"))
-    download = await jobs.export(visit.service, visit.caller, wanted)
-    headers = {"content-disposition": f'attachment; filename="{download.filename}"'}
-    return StreamingResponse(download.chunks, headers=headers, media_type=download.media_type)
+    try:
+        if visit.text("type"):
+            raise Invalid("invalid_input", "An export holds whole actions. Set Event to Any.")
+        filters = _in_zone(visit, _filters(visit.form, "actions"))
+        wanted = validate(ExportRequest, filters | visit.given("format"))
+        return visit.download(await jobs.export(visit.service, visit.caller, wanted))
+    except (Invalid, NotFound) as refusal:
+        tab = "actions" if visit.here.startswith("/audit/actions") else "events"
+        return await asyncio.to_thread(_results, visit, tab, refusal)
+
+
+@pages.get("/audit/key.txt")
+def key_file(visit: Visit) -> Response:
+    """Every key, as `foureyes key --all` prints them."""
+    keys = list_keys(visit.service, visit.caller)
+    return _text_file("key.txt", "".join(f"{each['key']}\n" for each in keys))
+
+
+@pages.post("/audit/checkpoint.txt")
+def checkpoint_file(visit: Visit) -> Response:
+    signed = make_checkpoint(visit.service, visit.caller)
+    return _text_file(f"checkpoint-{signed['size']}.txt", signed["note"])
 
 
 @pages.get("/audit/integrity")
@@ -92,8 +99,20 @@ async def verify(visit: Visit) -> Response:
     return await asyncio.to_thread(integrity, visit, report)
 
 
-def _page_of(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
-    return _in_zone(visit, filters) | {"limit": PAGE_ROWS, "order": "desc", **visit.given("cursor")}
+def _text_file(name: str, text: str) -> Response:
+    return PlainTextResponse(
+        text, headers={"content-disposition": f'attachment; filename="{name}"'}
+    )
+
+
+def _filters(sent: QueryParams, tab: str) -> dict[str, str]:
+    """Those that are filled in. The form has one field for a date, and one for its time."""
+    names = [*audit_filters(), *["type"] * (tab == "events")]
+    filters = {name: value for name in names if (value := sent.get(name, "").strip())}
+    for name in filters.keys() & filters_of_kind("time"):
+        if time := sent.get(f"{name}_time"):
+            filters[name] += f"T{time}"
+    return filters
 
 
 def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
@@ -108,5 +127,28 @@ def _in_zone(visit: Visit, filters: dict[str, str]) -> dict[str, Any]:
     return {**filters, **times}
 
 
-def _results(visit: Visit, tab: str, **results: Any) -> Response:
-    return visit.page("audit", tab=tab, types=EVENT_TYPES, fields=audit_filters(), **results)
+def _results(visit: Visit, tab: str, refusal: Refusal | None = None) -> Response:
+    """A mistake in a filter, or an export that was refused, is shown on the form."""
+    filters = _filters(visit.form or visit.query, tab)
+    paging = {"limit": PAGE_ROWS, "order": "desc", **visit.given("cursor")}
+    found: Any = {"items": [], "next_cursor": None}
+    unmatched = {}
+    with visit.read() as reader:
+        try:
+            wanted = validate(EventFilter, _in_zone(visit, filters) | paging)
+        except Invalid as mistake:
+            refusal = mistake
+        else:
+            found = (list_events if tab == "events" else list_actions)(reader, wanted)
+            unmatched = {} if found["items"] else unmatched_filters(reader, wanted)
+    return visit.page(
+        "audit",
+        status_of(refusal) if refusal else 200,
+        tab=tab,
+        types=EVENT_TYPES,
+        fields=audit_filters(),
+        filters=filters,
+        found=found,
+        unmatched=unmatched,
+        refusal=refusal,
+    )

@@ -11,9 +11,9 @@ from foureyes.errors import Conflict, Invalid, Refusal, TooLarge, Unavailable
 from foureyes.service.inputs import validate
 from foureyes.service.policy.reading import MAX_CHARACTERS, policy_warnings
 from foureyes.service.policy.simulation import Candidate, simulate_apart
-from foureyes.service.policy.versions import policy_version
+from foureyes.service.policy.versions import policy_version, version_with
 from foureyes.service.rollout import policy_changes
-from foureyes.service.rollout.policy_changes import PolicyChange
+from foureyes.service.rollout.policy_changes import PolicyChange, proposed_text
 from foureyes.service.rollout.promotion import Promotion, draft_promotion
 from foureyes.service.service import Reader
 from foureyes.service.terms import Paging
@@ -40,8 +40,12 @@ def versions(visit: Visit) -> Response:
 
 @pages.get("/policy/edit")
 def editor(visit: Visit) -> Response:
-    """Starts from the version in force, from an earlier one, or from a promotion's draft."""
+    """Starts from the version in force, an earlier one, a promotion's draft, or a proposal."""
     draft = None
+    if action_id := visit.query.get("action"):
+        with visit.read() as reader:
+            text, base, overtaken = _up_to_date(reader, *proposed_text(reader, action_id))
+        return _editor(visit, text, base, overtaken=overtaken)
     with visit.read() as reader:
         text = policy_version(reader, _number(visit, "version"))["text"]
         if promotion := visit.given("agent", "tool", "tier", "model", "prompt_version"):
@@ -88,12 +92,13 @@ def _editor(
     visit: Visit, text: str, base: int, refusal: Refusal | None = None, **found: Any
 ) -> Response:
     with visit.read() as reader:
-        before = policy_version(reader, base)["text"]
+        before, same = policy_version(reader, base)["text"], version_with(reader, text)
     return visit.page(
         "policy_editor",
         status_of(refusal) if refusal else 200,
         text=text,
         base=base,
+        rolls_back_to=same if same and same < base else None,
         diff="" if isinstance(refusal, TooLarge) else policy_changes.diff(before, text, "", ""),
         refusal=refusal,
         **{"checked": None, "simulation": None, "draft": None, "overtaken": None} | found,

@@ -2,8 +2,9 @@
 
 from starlette.responses import Response
 
-from foureyes.dashboard.routing import Pages
+from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect
+from foureyes.errors import Conflict, Invalid, NotFound, Refusal
 from foureyes.service.access.tokens import agents_with_tokens
 from foureyes.service.inputs import HoldInput, validate
 from foureyes.service.rollout import holds
@@ -14,7 +15,7 @@ pages = Pages()
 
 
 @pages.get("/rollout")
-def rollout(visit: Visit) -> Response:
+def rollout(visit: Visit, refusal: Refusal | None = None) -> Response:
     standings = permissions = None
     with visit.read() as reader:
         policy, on = reader.policy, holds.list_holds(reader)
@@ -24,6 +25,8 @@ def rollout(visit: Visit) -> Response:
             standings, permissions = standings_by_agent(reader, agents), permissions_by_role(policy)
     return visit.page(
         "rollout",
+        status_of(refusal) if refusal else 200,
+        refusal=refusal,
         holds=on,
         policy=policy.file,
         agents=agents,
@@ -36,12 +39,19 @@ def rollout(visit: Visit) -> Response:
 @pages.post("/holds")
 def place_hold(visit: Visit) -> Response:
     target = {name: visit.text(name) or None for name in ("agent", "tool")}
-    hold = validate(HoldInput, {"cap": visit.text("cap"), "reason": visit.text("reason"), **target})
-    visit.write(lambda transaction: holds.place_hold(transaction, hold))
+    fields = {"cap": visit.text("cap"), "reason": visit.text("reason").strip(), **target}
+    try:
+        hold = validate(HoldInput, fields)
+        visit.write(lambda transaction: holds.place_hold(transaction, hold))
+    except (Conflict, Invalid) as refusal:
+        return rollout(visit, refusal)
     return redirect("/rollout#recorded")
 
 
 @pages.post("/holds/lift")
 def lift_hold(visit: Visit) -> Response:
-    visit.write(lambda transaction: holds.lift_hold(transaction, visit.text("id")))
+    try:
+        visit.write(lambda transaction: holds.lift_hold(transaction, visit.text("id")))
+    except (Conflict, NotFound) as refusal:
+        return rollout(visit, refusal)
     return redirect("/rollout#recorded")

@@ -1,4 +1,4 @@
-// Line numbers for the policy editor, and a draft that outlasts Back and Reload.
+// Line numbers for the policy editor, and a draft that outlasts Back, Reload and a new sign-in.
 "use strict";
 
 (() => {
@@ -11,14 +11,36 @@
     gutter.scrollTop = text.scrollTop;
   }
 
-  // The draft goes with this place in the history, and with the version that it was made from.
+  // It is kept in this tab alone, with the version that it was made from and the place in it.
+  const name = `${document.body.dataset.person} policy ${location.search}`;
   const fields = ["text", "base_version", "reason"].flatMap((name) => text.form.elements[name] ?? []);
-  const keep = () => history.replaceState(Object.fromEntries(fields.map((each) => [each.name, each.value])), "");
-  if (document.documentElement.dataset.answersFormOf) keep();
-  else for (const field of fields) field.value = history.state?.[field.name] ?? field.value;
+  const kept = JSON.parse(sessionStorage.getItem(name) ?? "{}");
 
-  text.form.addEventListener("submit", keep);
-  text.form.addEventListener("change", keep);
+  function keep() {
+    const values = Object.fromEntries(fields.map((each) => [each.name, each.value]));
+    sessionStorage.setItem(name, JSON.stringify({ ...values, top: text.scrollTop, caret: text.selectionStart }));
+  }
+
+  const answersForm = Boolean(document.documentElement.dataset.answersFormOf);
+  if (!answersForm && (kept.text ?? text.value) !== text.value) {
+    for (const field of fields) field.value = kept[field.name] ?? field.value;
+    document.querySelector("[data-restored]").hidden = false;
+  }
+  text.setSelectionRange(kept.caret ?? 0, kept.caret ?? 0);
+  text.scrollTop = kept.top ?? 0;
+  if (answersForm) keep();
+
+  document.querySelector("[data-restored] button").addEventListener("click", () => {
+    sessionStorage.removeItem(name);
+    sent = true;
+    location.assign(location.pathname + location.search);
+  });
+  text.form.addEventListener("input", keep);
+  text.form.addEventListener("submit", ({ submitter }) => {
+    keep();
+    // drafts.js forgets it if the next page says that it was recorded.
+    if (submitter?.value === "propose") sessionStorage.setItem("sent", name);
+  });
   text.addEventListener("input", number);
   text.addEventListener("scroll", () => (gutter.scrollTop = text.scrollTop));
   text.form.addEventListener("submit", () => (sent = true));

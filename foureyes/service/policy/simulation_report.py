@@ -124,6 +124,8 @@ class Simulation(TypedDict):
     tools: list[ToolTally]
     reasons: list[ReasonCount]
     changes: list[Change]
+    examples: dict[Ruling, list[Example]]
+    """The first calls with each ruling of the candidate, whether or not it is a change."""
     abridged: bool
 
 
@@ -136,6 +138,7 @@ class Findings:
         self._tools: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._reasons: Counter[tuple[str, str | None, Effect, bool]] = Counter()
         self._changes: dict[tuple[object, ...], Change] = {}
+        self._ruled: dict[Ruling, list[Example]] = defaultdict(list)
         self._labels: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
 
     def add(self, in_force: Trial, candidate: Trial) -> None:
@@ -170,6 +173,8 @@ class Findings:
             # A hold's name is its id, and there is no end to those.
             name = None if reason.code == "hold" else reason.name
             self._reasons[reason.code, name, reason.effect, reason.unevaluable] += 1
+        if len(self._ruled[ruling]) < self._examples:
+            self._ruled[ruling].append(_example(envelope, after))
         was, votes = RULINGS[before.status], (_votes(before), _votes(after))
         if was == ruling and votes[0] == votes[1]:
             return
@@ -191,15 +196,7 @@ class Findings:
         )
         change["calls"] += 1
         if len(change["examples"]) < self._examples:
-            change["examples"].append(
-                {
-                    "seq": envelope.seq,
-                    "action_id": envelope.action_id,
-                    "request_id": envelope.request_id,
-                    "business_id": envelope.business_id,
-                    "reasons": [reason.message for reason in after.reasons],
-                }
-            )
+            change["examples"].append(_example(envelope, after))
 
     def report(self) -> Simulation:
         totals, roles = self.totals, self._policy.permissions.roles
@@ -241,6 +238,7 @@ class Findings:
                 for (code, name, effect, failed), calls in self._reasons.most_common()
             ],
             "changes": sorted(self._changes.values(), key=lambda each: -each["calls"]),
+            "examples": dict(self._ruled),
             "abridged": False,
         }
 
@@ -262,6 +260,16 @@ def unevaluable_checks(decision: Decision) -> list[str]:
     if any(reason.code == "schema" for reason in reasons):
         return []
     return [each.label for each in reasons if each.unevaluable and each.code in ("rule", "limit")]
+
+
+def _example(envelope: Envelope, decision: Decision) -> Example:
+    return {
+        "seq": envelope.seq,
+        "action_id": envelope.action_id,
+        "request_id": envelope.request_id,
+        "business_id": envelope.business_id,
+        "reasons": [reason.message for reason in decision.reasons],
+    }
 
 
 def _source(envelope: Envelope) -> Source:

@@ -1,6 +1,6 @@
 """The kill switch: placing, lifting and listing holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from typing_extensions import TypedDict
@@ -8,7 +8,8 @@ from typing_extensions import TypedDict
 from approvals.action import Action
 from approvals.commands import Lapse
 from authz.autonomy import Hold
-from authz.terms import BUILT_IN_PREFIX, TIERS, Cap, is_name
+from authz.policy_file import AgentRollout
+from authz.terms import BUILT_IN_PREFIX, CAPS, TIERS, Cap, is_name
 from foureyes.engine import restores
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
@@ -134,7 +135,19 @@ def _warning(reader: Reader, hold: Hold, agents: set[str]) -> str | None:
         return f"It lowers nothing: {hold.cap} is the highest tier. Place one with a lower cap."
     if cause := _unknown_name(reader, hold, agents):
         return f"It stops nothing yet: {cause} If that is a mistake, place another and lift this."
+    if CAPS.index(hold.cap) >= max(map(CAPS.index, _tiers_under(reader, hold))):
+        return f"It lowers nothing now: nothing that it covers is above {hold.cap}."
     return None
+
+
+def _tiers_under(reader: Reader, hold: Hold) -> Iterator[Cap]:
+    """The tiers that the policy gives the calls which a hold covers."""
+    yield AgentRollout().tier
+    for agent, rollout in reader.policy.file.rollout.items():
+        if hold.agent in (None, agent):
+            for tool in [hold.tool] if hold.tool else reader.policy.file.tools:
+                tier, percent = rollout.share(tool)
+                yield from (tier, rollout.tier) if percent < 100 else (tier,)
 
 
 def _views(reader: Reader, holds: Sequence[Hold]) -> list[HoldView]:

@@ -15,7 +15,7 @@ from authz.terms import APPLY_POLICY, TIERS, Tier
 from authz.tokens import Caller
 from authz.yaml_document import BadDocument, Document, Finding
 from foureyes.engine.reader import Reader
-from foureyes.errors import Conflict, Invalid
+from foureyes.errors import Conflict, Invalid, NotFound
 from foureyes.service.actions.lifecycle import MAX_ARGUMENT_BYTES, check_size
 from foureyes.service.inputs import Comment, Input
 from foureyes.service.oversight.changes import propose_change
@@ -28,7 +28,7 @@ from foureyes.service.policy.versions import (
     version_with,
 )
 from foureyes.service.service import Service
-from foureyes.service.views import ActionView, Page
+from foureyes.service.views import ActionView, Page, action_view
 from ledger import codec
 from projections.filters import Paging, place_of
 
@@ -45,6 +45,11 @@ class VersionView(TypedDict):
     applied_at: datetime
     applied_by: str
     approved_in: str | None
+    proposed_by: str
+    approved_by: list[str]
+    reason: str | None
+    rolls_back_to: int | None
+    """The newest earlier version with the same text."""
 
 
 class FindingView(TypedDict):
@@ -74,19 +79,42 @@ def list_versions(reader: Reader, paging: Paging) -> Page[VersionView]:
     if paging.cursor:
         first = min(first, place_of(paging.cursor))
     end = max(first - paging.limit, 0)
-    versions = (policy_version(reader, number) for number in range(first, end, -1))
+    texts = [policy_version(reader, number + 1)["text"].splitlines() for number in range(first)]
     return {
-        "items": [
-            {
-                "version": each["version"],
-                "applied_at": each["applied_at"],
-                "applied_by": each["applied_by"],
-                "approved_in": each["approved_in"],
-            }
-            for each in versions
-        ],
+        "items": [_version_view(reader, number, texts) for number in range(first, end, -1)],
         "next_cursor": str(end) if end else None,
     }
+
+
+def _version_view(reader: Reader, number: int, texts: list[list[str]]) -> VersionView:
+    version = policy_version(reader, number)
+    action_id, action = version["approved_in"], None
+    if action_id:
+        action = action_view(reader, reader.visible_action(action_id))
+    same = (each for each in range(number - 2, 0, -1) if texts[each - 1] == texts[number - 1])
+    return {
+        "version": number,
+        "applied_at": version["applied_at"],
+        "applied_by": version["applied_by"],
+        "approved_in": action_id,
+        "proposed_by": action["proposed_by"] if action else version["applied_by"],
+        "approved_by": [vote["voter"] for vote in action["votes"]] if action else [],
+        "reason": action["reason"] if action else None,
+        "rolls_back_to": next(same, None),
+    }
+
+
+def proposed_text(reader: Reader, action_id: str) -> tuple[str, int]:
+    """The policy that an action proposed, and the version that it was written against."""
+    action = action_view(reader, reader.visible_action(action_id))
+    arguments = action["arguments"]
+    if (
+        action["tool"] != APPLY_POLICY
+        or action["proposed_by"].startswith("agent:")
+        or not arguments
+    ):
+        raise NotFound("not_found", "That action proposes no policy. Check the id.")
+    return arguments["text"], arguments["base_version"]
 
 
 def diff(old: str, new: str, old_name: str, new_name: str) -> str:
@@ -197,7 +225,7 @@ def _prepare(reader: Reader, change: PolicyChange) -> tuple[dict[str, Any], dict
 def _abridged(simulation: Simulation) -> Simulation:
     """Shortens its lists until it fits in an action's facts. The totals stay whole."""
     while len(codec.dumps(simulation)) > MAX_ARGUMENT_BYTES // 3:
-        simulation["abridged"] = True
+        simulation["abridged"], simulation["examples"] = True, {}
         for rows in (simulation["tools"], simulation["changes"], simulation["reasons"]):
             del rows[len(rows) // 2 :]
     return simulation

@@ -22,6 +22,8 @@ class Standing(NamedTuple):
     """The canary's share, if there is one."""
     held_at: Cap | None
     effect: Effect | None
+    effect_outside: Effect | None
+    """On the calls outside the canary."""
     evidence: Evidence | None
 
 
@@ -42,8 +44,10 @@ def standings_by_agent(reader: Reader, agents: list[str]) -> dict[str, list[Stan
             hold = binding_hold(reader.in_force.holds, agent, name, tier)
             cap = hold.cap if hold else None
             effect = tier_effect(cap or tier, tool.risk)
+            other = binding_hold(reader.in_force.holds, agent, name, rollout.tier)
+            outside = tier_effect(other.cap if other else rollout.tier, tool.risk)
             seen = evidence.get((agent, name))
-            rows.append(Standing(name, tool.risk, tier, canary, cap, effect, seen))
+            rows.append(Standing(name, tool.risk, tier, canary, cap, effect, outside, seen))
     return standings
 
 
