@@ -209,14 +209,12 @@ def _count_event(rows: _Rows, event: events.Event, before: Action | None, after:
         _time(counts, "latency", elapsed_ms if event.duration_ms is None else event.duration_ms)
     elif isinstance(event, events.Approved | events.Rejected):
         _time(counts, "decision", (after.updated_at - after.created_at).total_seconds() * 1000)
-        agreed = "verdict_edited" if after.edited else _agreement(after)
-        _add(counts, agreed if after.status == "approved" else "verdict_rejected")
+        _add(counts, _approval(after) if after.status == "approved" else "verdict_rejected")
     elif isinstance(event, events.Reassessed) and before and before.reviewed:
         if after.status == "pending":
             # Its approval no longer stands. The next verdict takes its place, so it counts once.
             approved_at = before.votes[-1].time if before.votes else before.updated_at
-            verdict = "verdict_edited" if before.edited else "verdict_agreed"
-            _add(rows.at(hour_of(approved_at)), verdict, -1)
+            _add(rows.at(hour_of(approved_at)), _approval(before), -1)
     elif isinstance(event, events.Voted) and after.takes_ratings and len(after.votes) == 1:
         _add(counts, "spot_checks_rated" if after.spot_check else "suggestions_rated")
         _add(counts, _agreement(after) if event.decision == "approve" else "verdict_rejected")
@@ -226,6 +224,11 @@ def _agreement(action: Action) -> str:
     """Approvals that nobody had the time to read are no evidence."""
     is_hasty = all(vote.hasty_ms is not None for vote in action.votes)
     return "hasty" if is_hasty else "verdict_agreed"
+
+
+def _approval(action: Action) -> str:
+    """The counter that an approval is added to, and taken from again if it no longer stands."""
+    return "verdict_edited" if action.edited else _agreement(action)
 
 
 def count_note(workspace: Workspace, request: Request, envelope: Envelope, note: Noted) -> None:

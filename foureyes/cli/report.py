@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from foureyes.cli.terminal import Tenant, connected, progress, tell
+from foureyes.cli.verify import read_checkpoint
 from foureyes.errors import Conflict, Invalid
 
 app = typer.Typer()
@@ -28,16 +29,21 @@ def report(
     zone: Annotated[
         str, typer.Option(help="Of the dates given and the page's times, such as Asia/Shanghai.")
     ] = "UTC",
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="One that you kept, to prove the bundle against.")
+    ] = None,
     tenant: Tenant = "default",
 ) -> None:
     """Write a period's report: a page to print, a CSV file, and a bundle that proves it whole."""
     from foureyes.service.audit.report import ReportRequest, record_report
     from foureyes.service.inputs import validate
+    from foureyes.verifier.kept import Checkpoint
     from foureyes.words.report import BUNDLE, FILES, PAGE, report_chunks
 
     tag = "zh-Hans" if language.lower().startswith("zh") else language
     given = {"since": since, "until": until, "language": tag, "zone": zone}
-    wanted = validate(ReportRequest, given)
+    kept_size = Checkpoint.parse(read_checkpoint(checkpoint)).size if checkpoint else None
+    wanted = validate(ReportRequest, given | {"checkpoint_size": kept_size})
     if out.exists() and not out.is_dir():
         raise Invalid("bad_file", f"--out: {out} is a file. Name a folder.")
     for name in FILES:

@@ -158,6 +158,22 @@ def test_integrity_gives_all_that_verify_needs_and_knows_a_short_checkpoint(peop
     people.saw_status(422)
 
 
+def test_a_finished_erasure_is_in_words_and_its_reason_is_not_for_reviewers(people, desk, bot):
+    action = refund(bot)
+    asked = desk.client("user:ada").post("/v1/erasures", business_id="A1", reason="Ticket 88")
+    desk.client("user:alan").vote(asked)
+    ada, sam = people.sign_in(desk, "ada"), people.sign_in(desk, "sam")
+
+    for address in (path(asked), f"/trace?id={asked['id']}"):
+        ada.goto(address)
+        expect(ada.locator("main")).to_contain_text("Payloads erased")
+        expect(ada.locator("dt", has_text=re.compile("^payloads$"))).to_have_count(0)
+    for address in (path(action), "/trace?id=A1", "/audit"):
+        sam.goto(address)
+        expect(sam.locator("main")).to_contain_text("Erased")
+        assert "Ticket 88" not in sam.content()
+
+
 def test_a_payload_that_is_not_json_is_called_damage(desk, bot, session):
     action = refund(bot)
     Story(desk).sql("UPDATE payloads SET body = '{' WHERE MINE")

@@ -164,7 +164,7 @@ def test_the_overview_counts_what_happened(tenant, session):
 
     for days in (1, 7, 30):
         page = words(ada.get("/overview", days=days))
-        assert "Actions 4 Runs that succeeded 66.7% Needed a person 25%" in page
+        assert "Actions 4 Runs that succeeded 66.7% Failed or unknown 1 Needed a person 25%" in page
 
 
 def test_days_and_filters_are_in_the_viewers_zone(sqlite_tenant, session):

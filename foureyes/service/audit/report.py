@@ -33,6 +33,9 @@ class ReportRequest(Input):
     )
     zone: str = Field("UTC", description="For times with no offset, and those on the page.")
     language: Literal["en", "zh-Hans"] = "en"
+    checkpoint_size: int | None = Field(
+        None, ge=1, le=2**62, description="Lets the bundle be checked against an old checkpoint."
+    )
 
     @field_validator("zone")
     @classmethod
@@ -55,7 +58,8 @@ class ReportRequest(Input):
         return {"since": zoned(self.since), "until": zoned(self.until)}
 
     def as_export(self) -> ExportRequest:
-        return validate(ExportRequest, self.period() | {"reveal": False})
+        fields = {"reveal": False, "checkpoint_size": self.checkpoint_size}
+        return validate(ExportRequest, self.period() | fields)
 
 
 @dataclass

@@ -13,12 +13,15 @@ from hashlib import sha256
 
 import pytest
 
+from authz.terms import APPLY_POLICY
 from foureyes.errors import Invalid
+from foureyes.service.actions.reveal import reveal
 from foureyes.service.audit.report import ReportRequest, record_report
 from foureyes.service.inputs import HoldInput, validate
+from foureyes.service.oversight.changes import propose_change
 from foureyes.service.rollout.holds import lift_hold, place_hold
 from foureyes.words.report import report_chunks
-from projections.events import Reconciled
+from projections.events import FindingClosed, FindingRaised, Reconciled
 from tests.support import regions
 from tests.support.pages import ROOT, shell, snippets
 from tests.support.site import POLICY
@@ -76,7 +79,7 @@ def recomputed(bundle):
             row = f"{event['owner'].removeprefix('agent:')} {event['tool'] if risk else ''}"
             counts.update(["actions", first, f"{row} actions", f"{row} {first}"])
             counts[f"now {status[event['action_id']]}"] += 1
-            counts["high_risk"] += risk == "high"
+            counts["high_risk"] += risk == "high" and not event["tool"].startswith("foureyes.")
     return dict(+(counts + Counter(erasures=len(erasures))))
 
 
@@ -100,12 +103,18 @@ def period(story):
     story.report(story.claim(story.unlock))
     story.propose("invented", {}, "r5")
     site.write(lambda t: lift_hold(t, on))
-    site.apply(POLICY + "# changed\n")
+    change = {"text": POLICY + "# changed\n", "base_version": 1}
+    asked = story.do("user:ada", lambda t: propose_change(t, APPLY_POLICY, change, "Tidying"))
+    story.vote("user:alan", asked)
+    site.write(lambda t: reveal(t, story.unlock["id"], "A complaint"))
+    found = FindingRaised("fnd_1", "probing", "s", (story.unlock["id"],), 1, agent="bot")
+    site.write(lambda t: t.record(found))
     story.erase(business_id="B2")
     run = Reconciled("refund_order", "ab" * 32, 10, 4, 3, 2, 1, 5, 0, 0, ("id",), since=since)
     site.write(lambda t: t.record(run))
     late = story.propose("unlock_account", {"id": 8}, "r6")
     until = site.clock()
+    site.write(lambda t: t.record(FindingClosed(found.id), {"comment": "A test run"}))
     story.vote("user:omar", late, "reject", comment="No")
     for number in range(5):
         story.run("get_order", {"order_id": f"LATE{number}"}, f"late{number}")
@@ -122,17 +131,19 @@ def test_every_figure_is_recomputed_from_the_bundle(story, period):
     files = report(story, **period)
 
     assert figures(files) == recomputed(files["bundle.jsonl"])
-    assert figures(files).items() >= {"actions": 3, "high_risk": 2, "holds": 1}.items()
-    assert figures(files)["reconciliations"] == 1
+    assert figures(files).items() >= {"actions": 4, "high_risk": 2, "holds": 1}.items()
+    for name in ("policies", "reveals", "erasures", "findings", "reconciliations"):
+        assert figures(files)[name] == 1
     page = files["report.html"].decode()
     assert "user:sam" in page and "user:omar" in page and "&lt;b&gt;张伟" in page
     assert "From before" in page and "Long over" not in page and "Ticket 12" in page
+    assert all(each in page for each in ("user:alan", "Tidying", "A complaint", "A test run"))
     assert not re.search(r"<script|<link|src=|href=|url\(", page)
     assert all(sha256(files[name]).hexdigest() in page for name in ("bundle.jsonl", "actions.csv"))
     rows = list(csv.DictReader(io.StringIO(files["actions.csv"].decode("utf-8-sig"))))
     [vote] = story.now(story.unlock)["votes"]
-    assert len(rows) == 3 and rows[0]["approved_at"] == f"{vote['time']:%Y-%m-%dT%H:%M:%S}Z"
-    assert rows[2]["rejected_at"] and not rows[2]["approved_at"]
+    assert len(rows) == 4 and rows[0]["approved_at"] == f"{vote['time']:%Y-%m-%dT%H:%M:%S}Z"
+    assert rows[3]["rejected_at"] and not rows[3]["approved_at"]
 
 
 def test_the_bundle_is_complete_for_the_period_without_the_rest(story, period, tmp_path):
@@ -183,6 +194,17 @@ def test_a_period_may_lie_before_or_beyond_the_log(sqlite_story, start, end):
     assert figures(files) == recomputed(files["bundle.jsonl"])
     assert (b"had not ended" in files["report.html"]) == (end > 0)
     assert ("had not ended" in str(found["not_proved"])) == (end > 0)
+
+
+def test_a_report_is_checked_against_the_one_before(sqlite_story):
+    story, until = sqlite_story, sqlite_story.site.clock() - timedelta(1)
+    kept = parsed(report(story, until=until)["bundle.jsonl"])[0]["checkpoint"]
+    for number in range(9):
+        story.run("get_order", {"order_id": str(number)}, str(number))
+
+    files = report(story, until=until, checkpoint_size=int(kept.split("\n")[1]))
+
+    assert "extends the checkpoint" in str(story.verify_bundle(files["bundle.jsonl"], kept))
 
 
 def test_masks_apply_even_for_someone_who_may_reveal(sqlite_story):
