@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from authz.terms import BUILT_IN_TOOLS, bare_name
+from authz.terms import BUILT_IN_TOOLS
 from authz.tokens import Caller
 from foureyes.engine.reader import Cache, Reader
 from foureyes.service.audit.exports import Export, ExportRequest, paged, record_export
@@ -141,7 +141,7 @@ class Contents:
     def _action(self, reader: Reader, envelope: Envelope) -> None:
         action = reader.visible_action(envelope.action_id or "")
         first, risk = envelope.data["status"], envelope.data["decision"]["risk"]
-        counts = self.volumes[bare_name(action.owner), action.tool if risk else ""]
+        counts = self.volumes[action.owner.removeprefix("agent:"), action.tool if risk else ""]
         counts.update(("actions", _FIRST_DECISIONS.get(first, first)))
         self.statuses[action.status] += 1
         if "high" in (risk, action.decision.risk) and action.tool not in BUILT_IN_TOOLS:
