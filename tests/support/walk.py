@@ -19,6 +19,7 @@ from tests.dashboard.people import Session, hidden_fields
 _PATH_PARAMETER = re.compile(r"{[^}]*}")
 _READ_FROM_QUERY = re.compile(r'(?:query\.get|\.getlist)\("(\w+)"')
 _FORM = {"comment": "x", "reason": "x", "revision": 1, "outcome": "failed", "decision": "reject"}
+_FORM |= {"first": "2000-01-01", "last": "2999-01-01"}
 _ENDS_THE_SESSION = "/logout"
 
 

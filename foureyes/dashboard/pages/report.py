@@ -29,11 +29,13 @@ def report_form(visit: Visit, refusal: Refusal | None = None) -> Response:
 async def make_report(visit: Visit) -> Response:
     try:
         first, last = (day_in(visit.text(name), visit.zone) for name in ("first", "last"))
-        if first and last and last < first:
+        if not (first and last):
+            raise Invalid("invalid_input", "Write a date as 2030-01-31.")
+        if last < first:
             raise Invalid("invalid_input", "The last day is before the first. Change one of them.")
         fields = {
             "since": first,
-            "until": last and last + timedelta(days=1),
+            "until": last + timedelta(days=1),
             "zone": str(visit.zone),
             "language": visit.text("language") or visit.language,
         }
