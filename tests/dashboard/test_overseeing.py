@@ -98,16 +98,20 @@ def test_the_overview_takes_dates_and_says_what_is_rough_or_left_out(people, des
     assert "tool=add_tag" in page.url
 
 
-def test_an_action_counts_once_in_the_evidence_and_in_the_volume(desk, bot, session):
+def test_an_action_counts_once_in_the_evidence_and_in_the_volume(desk, bot, session, monkeypatch):
+    def read_and_approve(name):
+        monkeypatch.setattr(desk.clock, "offset", desk.clock.offset + timedelta(seconds=5))
+        Story(desk).vote(f"user:{name}", bot.read(twice))
+
     twice, denied = refund(bot), bot.propose("add_tag", {})
-    desk.client("user:sam").vote(twice)
+    read_and_approve("sam")
     desk.apply(
         POLICY.replace("> 500", "> 50").replace("  add_tag: {risk: low}", "  other: {risk: low}")
     )
     assert bot.claim(denied).http == 409 and bot.read(denied)["status"] == "denied"
     bot.claim(twice)
     for name in ("mei", "omar"):
-        desk.client(f"user:{name}").vote(bot.read(twice))
+        read_and_approve(name)
     ada = session(desk, "ada")
 
     assert bot.read(twice)["status"] == "approved"
