@@ -30,6 +30,8 @@ MAX_LABEL_BYTES = 400
 Grain = Literal["hour", "day"]
 Split = Literal["calls", "versions", "reviewers"]
 """The last two have a row for each model and prompt version, or reviewer. See `take_names`."""
+SEQS = "seqs"
+"""In a version's row, the sum of its proposals' seqs. Their mean tells which version is newer."""
 _NAMES = "="
 
 _FIRST_STATUS = {"approved": "automatic", "pending": "reviewed"}
@@ -135,6 +137,8 @@ def count_action(
         names = (after.model or "", after.prompt_version or "")
         for rows in _split_rows(workspace, "versions", (agent, tool), names, after):
             _count_event(rows, event, before, after)
+            if before is None:
+                _add(rows.at(hour_of(after.updated_at)), SEQS, after.seq)
     if isinstance(event, events.Voted):
         voter = (person(after.votes[-1].voter),)
         for rows in _split_rows(workspace, "reviewers", (agent, tool), voter, after):

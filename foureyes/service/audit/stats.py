@@ -228,18 +228,17 @@ def call_counts(
 def counts_by_version(
     reader: Reader, wanted: Window, wheres: Sequence[Where] = (EVERYWHERE,)
 ) -> dict[Version, Counts]:
-    """By agent and tool. Of each one's versions, that which came into use last is the last."""
+    """By agent and tool. Of each one's versions, the one in most recent use is the last."""
     found: dict[Version, Counts] = defaultdict(Counter)
-    first_day: dict[Version, int] = {}
+    seqs = Counter[Version]()
     for _, agent, tool, counts in call_counts(reader, wanted, "day", wheres):
         found[Version(agent, tool)].update(counts)
-    for day, agent, tool, counts in call_counts(reader, wanted, "day", wheres, "versions"):
+    for _, agent, tool, counts in call_counts(reader, wanted, "day", wheres, "versions"):
         version = Version(agent, tool, *rollups.take_names(counts))
-        first_day[version] = min(day, first_day.get(version, day))
+        seqs[version] += counts.pop(rollups.SEQS, 0)
         found[version].update(counts)
         found[Version(agent, tool)].subtract(counts)
-    # Within one day, the version with fewer calls is taken to be the newer.
-    order = sorted(found, key=lambda v: (v[:2], first_day.get(v, 0), -found[v]["proposed"], v))
+    order = sorted(found, key=lambda v: (v[:2], seqs[v] // max(found[v]["proposed"], 1), v))
     return {
         version: found[version]
         for version in order

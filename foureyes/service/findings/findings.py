@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
@@ -230,7 +231,9 @@ def _example(reader: Reader, action: Action, raised: FindingRaised) -> Example:
     call = {"args": view["arguments"], "facts": view["facts"], "result": as_data(view["result"])}
     paths = [tuple(raised.path.split("."))] if raised.path else []
     if raised.kind == "unexpected_result":
-        paths += paths_read(expression(raised.rule or "", True).program.tree)
+        # Several expectations, joined, can be longer than one expression may be.
+        with suppress(ValueError):
+            paths += paths_read(expression(raised.rule or "", True).program.tree)
     reviewer = person(raised.reviewer or "")
     return {
         "id": action.id,

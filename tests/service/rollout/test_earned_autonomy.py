@@ -64,7 +64,11 @@ def test_evidence_is_split_and_the_draft_names_what_earned_it(any_shop):
     draft = shop.read(draft_promotion, Promotion(agent="bot", tool="add_tag", tier="low_risk"))
     shop.apply(draft["text"])
 
-    assert [found[each]["reviews"] for each in (None, "m1", "m2")] == [0, 35, 1]
+    assert [(model, each["reviews"]) for model, each in found.items()] == [
+        (None, 0),
+        ("m1", 35),
+        ("m2", 1),
+    ]
     assert [found[each]["verdict"]["code"] for each in ("m1", "m2")] == ["ready", "low_agreement"]
     assert [(each["model"], each["proposed"]) for each in versions] == [
         (None, 1),
@@ -137,7 +141,7 @@ def test_the_pages_rate_a_spot_check_and_compare_two_versions(sqlite_tenant):
 
     compared = words(ada.get("/rollout/versions"))
     assert "bot: m1 · prompt 3 bot: m2 · prompt 3" in compared
-    assert "Rejected 0 1 100%" in compared
+    assert "Rejected 0 1 (100%)" in compared
     assert "mei 0 1 0%" in words(ada.get("/findings/reviewers"))
     assert site.cli("verify").returncode == 0
     mei.http.close()
