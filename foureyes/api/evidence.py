@@ -19,7 +19,6 @@ from foureyes.api.routing import (
 from foureyes.service.audit import checkpoints, jobs, proofs, signing_keys
 from foureyes.service.audit.checkpoints import Acceptance, CheckpointView
 from foureyes.service.audit.exports import ExportRequest
-from foureyes.service.audit.report import ReportRequest
 from foureyes.service.audit.signing_keys import KeyView
 from foureyes.service.inputs import Input
 from foureyes.service.oversight.changes import propose_erasure
@@ -27,6 +26,7 @@ from foureyes.service.paging import page_of
 from foureyes.service.privacy import erasure, legal_holds
 from foureyes.service.privacy.dry_run import Plan, Target, dry_run
 from foureyes.service.privacy.legal_holds import LegalHoldInput, LegalHoldView
+from foureyes.service.report import ReportRequest, download_report
 from foureyes.service.terms import Paging
 from foureyes.service.views import ActionView, Page
 from foureyes.verifier.report import Report
@@ -121,7 +121,7 @@ async def export(service: TheService, caller: TheCaller, body: ExportRequest) ->
 )
 async def report(service: TheService, caller: TheCaller, body: ReportRequest) -> StreamingResponse:
     """Stream a period's report as a ZIP file: a page, a CSV file and a bundle. It is an event."""
-    return _streamed(await jobs.report(service, caller, body, report_archive))
+    return _streamed(await download_report(service, caller, body, report_archive))
 
 
 def _streamed(download: jobs.Download) -> StreamingResponse:

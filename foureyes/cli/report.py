@@ -35,8 +35,8 @@ def report(
     tenant: Tenant = "default",
 ) -> None:
     """Write a period's report: a page to print, a CSV file, and a bundle that proves it whole."""
-    from foureyes.service.audit.report import ReportRequest, record_report
     from foureyes.service.inputs import validate
+    from foureyes.service.report import ReportRequest, record_report
     from foureyes.verifier.kept import Checkpoint
     from foureyes.words.report import BUNDLE, FILES, PAGE, report_chunks
 

@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from zoneinfo import ZoneInfo
 
 from foureyes.service.audit.exports import exporting
-from foureyes.service.audit.report import Contents, ReportRequest
+from foureyes.service.report import Contents, ReportRequest
 from foureyes.service.service import Service
 from foureyes.service.terms import Caller, codec, describe_where
 from foureyes.words.phrases import plain_templates

@@ -8,9 +8,8 @@ from starlette.responses import Response
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, day_in
 from foureyes.errors import Invalid, Refusal, Unavailable
-from foureyes.service.audit import jobs
-from foureyes.service.audit.report import ReportRequest
 from foureyes.service.inputs import validate
+from foureyes.service.report import ReportRequest, download_report
 from foureyes.words.report import report_archive
 
 pages = Pages()
@@ -41,7 +40,7 @@ async def make_report(visit: Visit) -> Response:
         }
         wanted = validate(ReportRequest, fields)
         return visit.download(
-            await jobs.report(visit.service, visit.caller, wanted, report_archive)
+            await download_report(visit.service, visit.caller, wanted, report_archive)
         )
     except (Invalid, Unavailable) as refusal:
         return await asyncio.to_thread(report_form, visit, refusal)

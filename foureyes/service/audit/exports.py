@@ -44,6 +44,7 @@ from projections.events import (
     PolicyApplied,
 )
 from projections.filters import Criteria, filters_of_kind
+from projections.findings import FINDINGS, key_of
 from projections.planning import Search
 from projections.replay import Progress, quietly
 from projections.workspace import Workspace
@@ -167,7 +168,7 @@ def exporting(
         scope = _scope_on_record(reader, record)
         seqs: Iterable[int] = range(Checkpoint.parse(note).size)
         if record.selection:
-            seqs = _selected(reader, scope, wanted, recorded_at, record.whole_period)
+            seqs = _selected(reader, scope, wanted, recorded_at, record)
         yield Export(reader, wanted, record, scope, note, keys, seqs)
 
 
@@ -183,17 +184,17 @@ def _scope_on_record(reader: Reader, record: Exported) -> Scope:
 
 
 def _selected(
-    reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: int, whole_period: bool
+    reader: Reader, scope: Scope, wanted: ExportRequest, recorded_at: int, record: Exported
 ) -> SeqSet:
     """The matching events, and what a verifier needs: actions, policies, stand-ins, erasures."""
     selected = SeqSet()
     matching = search.event_search(reader.workspace, scope, wanted)
     kinds: list[type[Event]] = [PolicyApplied, DelegationStarted, DelegationEnded]
-    if whole_period:
+    if record.whole_period:
         # The event on either side shows where the period starts and ends.
         matching.start = max(matching.start - 1, 0)
         matching.end = None if matching.end is None else matching.end + 1
-        kinds += [HoldPlaced, HoldLifted, FindingRaised, FindingExtended, FindingClosed]
+        kinds += [HoldPlaced, HoldLifted]
     for rows in matching.pages():
         workspace = Workspace(reader.connection, reader.log)
         unseen = (decode_envelope(envelope) for seq, envelope in rows if seq not in selected)
@@ -207,6 +208,8 @@ def _selected(
         of_kind = Search(reader.workspace, events)
         of_kind.equal(type=kind.TYPE)
         selected.update(seq for rows in of_kind.pages() for seq, _ in rows)
+    if record.whole_period or record.format == "report":
+        selected.update(_findings(reader, scope))
     selected.add(recorded_at)
     # An erasure's own reason may have been erased in its turn.
     unchecked: Iterable[int] = selected
@@ -214,6 +217,17 @@ def _selected(
         selected.update(erasures)
         unchecked = erasures
     return selected
+
+
+def _findings(reader: Reader, scope: Scope) -> Iterator[int]:
+    """The events of each finding whose actions are all within reach."""
+    for kind in (FindingRaised, FindingExtended, FindingClosed):
+        of_kind = Search(reader.workspace, events)
+        of_kind.equal(type=kind.TYPE)
+        for seq, envelope in (row for rows in of_kind.pages() for row in rows):
+            key = key_of(decode_envelope(envelope).data["id"])
+            if scope.has("audit", reader.workspace.get(FINDINGS, key).labels):
+                yield seq
 
 
 def _erasers(reader: Reader, seqs: list[int]) -> Iterable[int]:

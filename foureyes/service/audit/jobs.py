@@ -1,12 +1,11 @@
 """Exports and verifications for a server, which runs each in a child process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from authz.tokens import Caller
 from foureyes.service.audit.exports import ExportRequest, export_chunks, record_export
-from foureyes.service.audit.report import ReportRequest, record_report
 from foureyes.service.audit.verification import verify_database
 from foureyes.service.child import children, run_in_child, stream_from_child
 from foureyes.service.service import Service
@@ -31,17 +30,6 @@ async def export(service: Service, caller: Caller, wanted: ExportRequest) -> Dow
     chunks = await stream_from_child(service, caller, export_chunks, wanted, seq)
     suffix, media_type = _FILES[wanted.format]
     return Download(f"foureyes-{caller.tenant}-{seq}.{suffix}", media_type, chunks)
-
-
-async def report(
-    service: Service, caller: Caller, wanted: ReportRequest, job: Callable[..., Iterator[bytes]]
-) -> Download:
-    """`job` makes the archive, from the request and the seq of its record."""
-    await service.query(caller, lambda reader: reader.scope.require_somewhere("audit"))
-    children(service).downloads.require_room(caller.tenant)
-    seq = await asyncio.to_thread(record_report, service, caller, wanted)
-    chunks = await stream_from_child(service, caller, job, wanted, seq)
-    return Download(f"foureyes-{caller.tenant}-report-{seq}.zip", "application/zip", chunks)
 
 
 async def verify(service: Service, caller: Caller, checkpoint: str | None = None) -> Report:

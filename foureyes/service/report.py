@@ -1,5 +1,6 @@
 """What a period's report says. It is counted from the very events that its bundle holds."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,9 @@ from authz.terms import BUILT_IN_TOOLS
 from authz.tokens import Caller
 from foureyes.engine.reader import Cache, Reader
 from foureyes.service.audit.exports import Export, ExportRequest, paged, record_export
+from foureyes.service.audit.jobs import Download
+from foureyes.service.child import children, stream_from_child
+from foureyes.service.findings.scan import catch_up
 from foureyes.service.inputs import Input, validate
 from foureyes.service.service import Service
 from foureyes.service.views import action_view, event_view
@@ -74,7 +78,19 @@ class Listing:
 
 
 def record_report(service: Service, caller: Caller, wanted: ReportRequest) -> int:
+    catch_up(service, caller.tenant, to_the_end=True)
     return record_export(service, caller, wanted.as_export(), "report")
+
+
+async def download_report(
+    service: Service, caller: Caller, wanted: ReportRequest, job: Callable[..., Iterator[bytes]]
+) -> Download:
+    """`job` makes the archive, from the request and the seq of its record."""
+    await service.query(caller, lambda reader: reader.scope.require_somewhere("audit"))
+    children(service).downloads.require_room(caller.tenant)
+    seq = await asyncio.to_thread(record_report, service, caller, wanted)
+    chunks = await stream_from_child(service, caller, job, wanted, seq)
+    return Download(f"foureyes-{caller.tenant}-report-{seq}.zip", "application/zip", chunks)
 
 
 class Contents:
@@ -91,6 +107,8 @@ class Contents:
         self._until = export.wanted.until or datetime.max.replace(tzinfo=UTC)
         self._holds: dict[str, dict[str, Any]] = {}
         self._findings: dict[str, dict[str, Any]] = {}
+        self._last_seq = -1
+        """Of the last event before the period's end."""
         self._erasures: dict[str, dict[str, Any]] = {}
         for reader, envelope in self._read(export):
             self._follow(reader, envelope)
@@ -156,8 +174,12 @@ class Contents:
     def _follow(self, reader: Reader, envelope: Envelope) -> None:
         """Keeps the holds and the findings that were open at any time in the period."""
         kept = self._holds if envelope.type.startswith("hold.") else self._findings
+        if envelope.time < self._until:
+            self._last_seq = envelope.seq
+        # Findings are raised behind the writes, so one about the period may come after it.
+        began = envelope.data["through"] if envelope.type == "finding.raised" else envelope.seq
         match envelope.type:
-            case "hold.placed" | "finding.raised" if envelope.time < self._until:
+            case "hold.placed" | "finding.raised" if began <= self._last_seq:
                 actions = dict.fromkeys(envelope.data.get("actions", ()))
                 row = _row(reader, envelope) | {"end": None, "actions": actions}
                 kept[envelope.data["id"]] = row

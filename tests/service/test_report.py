@@ -16,16 +16,20 @@ import pytest
 from authz.terms import APPLY_POLICY
 from foureyes.errors import Invalid
 from foureyes.service.actions.reveal import reveal
-from foureyes.service.audit.report import ReportRequest, record_report
+from foureyes.service.findings.findings import Closing, FindingFilter, close_finding, list_findings
+from foureyes.service.findings.scan import catch_up
 from foureyes.service.inputs import HoldInput, validate
 from foureyes.service.oversight.changes import propose_change
+from foureyes.service.report import ReportRequest, record_report
 from foureyes.service.rollout.holds import lift_hold, place_hold
 from foureyes.words.report import report_chunks
-from projections.events import FindingClosed, FindingRaised, Reconciled
+from projections.events import Reconciled
 from tests.support import regions
 from tests.support.pages import ROOT, shell, snippets
 from tests.support.site import POLICY
 from tests.support.story import parsed, problem
+
+PROBES = 12
 
 
 def report(story, caller=None, **fields):
@@ -51,14 +55,17 @@ def recomputed(bundle):
         for e in events
         if e["type"].startswith("action.") and "status" in e["data"]
     }
+    last = max((e["seq"] for e in events if datetime.fromisoformat(e["time"]) < until), default=-1)
+    raised = (e["data"] for e in events if e["type"] == "finding.raised")
+    listed = {data["id"] for data in raised if data["through"] <= last}
     counts, erasures = Counter(), set()
     for event in events:
         kind, data, time = event["type"], event["data"], datetime.fromisoformat(event["time"])
         counts["holds"] += kind == "hold.placed" and time < until
         counts["holds"] -= kind == "hold.lifted" and time < since
-        counts["findings"] += kind == "finding.raised" and time < until
+        counts["findings"] += kind == "finding.raised" and data["through"] <= last
         counts["findings"] -= kind == "finding.closed" and time < since
-        if kind in ("finding.raised", "finding.extended"):
+        if kind in ("finding.raised", "finding.extended") and data["id"] in listed:
             counts[data["id"]] += len(data["actions"])
         if not since <= time < until:
             continue
@@ -101,20 +108,21 @@ def period(story):
     story.unlock = story.propose("unlock_account", {"id": "<b>张伟</b>"}, "r4")
     story.vote("user:sam", story.unlock)
     story.report(story.claim(story.unlock))
-    story.propose("invented", {}, "r5")
     site.write(lambda t: lift_hold(t, on))
     change = {"text": POLICY + "# changed\n", "base_version": 1}
     asked = story.do("user:ada", lambda t: propose_change(t, APPLY_POLICY, change, "Tidying"))
     story.vote("user:alan", asked)
     site.write(lambda t: reveal(t, story.unlock["id"], "A complaint"))
-    found = FindingRaised("fnd_1", "probing", "s", (story.unlock["id"],), 1, agent="bot")
-    site.write(lambda t: t.record(found))
+    for number in range(PROBES):
+        story.propose("invented", {"try": number}, "r5")
     story.erase(business_id="B2")
     run = Reconciled("refund_order", "ab" * 32, 10, 4, 3, 2, 1, 5, 0, 0, ("id",), since=since)
     site.write(lambda t: t.record(run))
     late = story.propose("unlock_account", {"id": 8}, "r6")
     until = site.clock()
-    site.write(lambda t: t.record(FindingClosed(found.id), {"comment": "A test run"}))
+    catch_up(story.service, site.tenant)
+    [found] = story.ask(list_findings, FindingFilter(kind="probing"))["items"]
+    site.write(lambda t: close_finding(t, found["id"], Closing(comment="A test run")))
     story.vote("user:omar", late, "reject", comment="No")
     for number in range(5):
         story.run("get_order", {"order_id": f"LATE{number}"}, f"late{number}")
@@ -131,9 +139,10 @@ def test_every_figure_is_recomputed_from_the_bundle(story, period):
     files = report(story, **period)
 
     assert figures(files) == recomputed(files["bundle.jsonl"])
-    assert figures(files).items() >= {"actions": 4, "high_risk": 2, "holds": 1}.items()
-    for name in ("policies", "reveals", "erasures", "findings", "reconciliations"):
+    assert figures(files).items() >= {"actions": 3 + PROBES, "high_risk": 2, "holds": 1}.items()
+    for name in ("policies", "reveals", "erasures", "reconciliations"):
         assert figures(files)[name] == 1
+    assert b"Probing" in files["report.html"]
     page = files["report.html"].decode()
     assert "user:sam" in page and "user:omar" in page and "&lt;b&gt;张伟" in page
     assert "From before" in page and "Long over" not in page and "Ticket 12" in page
@@ -142,8 +151,10 @@ def test_every_figure_is_recomputed_from_the_bundle(story, period):
     assert all(sha256(files[name]).hexdigest() in page for name in ("bundle.jsonl", "actions.csv"))
     rows = list(csv.DictReader(io.StringIO(files["actions.csv"].decode("utf-8-sig"))))
     [vote] = story.now(story.unlock)["votes"]
-    assert len(rows) == 4 and rows[0]["approved_at"] == f"{vote['time']:%Y-%m-%dT%H:%M:%S}Z"
-    assert rows[3]["rejected_at"] and not rows[3]["approved_at"]
+    assert (
+        len(rows) == 3 + PROBES and rows[0]["approved_at"] == f"{vote['time']:%Y-%m-%dT%H:%M:%S}Z"
+    )
+    assert rows[-1]["rejected_at"] and not rows[-1]["approved_at"]
 
 
 def test_the_bundle_is_complete_for_the_period_without_the_rest(story, period, tmp_path):
@@ -216,6 +227,21 @@ def test_masks_apply_even_for_someone_who_may_reveal(sqlite_story):
     assert b"****" in files["report.html"] and b"hunter2-hunter2" not in b"".join(files.values())
     found = story.verify_bundle(files["bundle.jsonl"])
     assert found["ok"] and found["complete"] and found["withheld"] == 1
+
+
+def test_a_report_has_the_findings_in_reach_that_nobody_had_looked_for(sqlite_story):
+    story, now = sqlite_story, sqlite_story.site.clock()
+    story.site.apply(regions.POLICY.replace("then: review, approvers: finance", "then: deny"))
+    for agent, region in (("agent:east-bot", "east"), ("agent:bot", "north")):
+        for number in range(PROBES):
+            regions.refund(story, region, amount=600 + number, agent=agent, request_id=region)
+    period = {"since": now, "until": story.site.clock()}
+
+    of_east, whole = report(story, story.caller("user:edith"), **period), report(story, **period)
+
+    assert figures(of_east)["findings"] == 1 < figures(whole)["findings"]
+    assert b"north" not in of_east["report.html"]
+    assert story.verify_bundle(of_east["bundle.jsonl"])["ok"]
 
 
 def test_a_report_that_reach_has_cut_says_that_it_is_not_complete(sqlite_story):
