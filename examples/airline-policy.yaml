@@ -9,12 +9,22 @@ constants:
     regular: {basic_economy: 0, economy: 1, business: 2}
     silver: {basic_economy: 1, economy: 2, business: 3}
     gold: {basic_economy: 2, economy: 3, business: 4}
-  agreement: '(?i)\b(yes|yeah|yep|confirm|confirmed|proceed|go ahead|go with|agree|please do|let.s do|sounds (good|great|perfect))\b|^\W*(ok|okay|sure)\b|确认|同意|好的'
-  hesitation: '(?i)^\W*(no|nope|wait|stop|hold on)\b[,.!]? *($|wait|stop|do not|don.t)|\b(do not|don.t|not ready to|cannot|can.t|won.t) (want to |want you to )?(proceed|confirm|go ahead|agree)\b|不确认|不同意'
+  bag_price: 50
+  insurance_price: 30  # for each passenger
+
+  # Patterns for the customer's words. A word of agreement does not count inside a question.
+  agreement: '(?i)^\W*(yes|yeah|yep|ok|okay|sure|correct|absolutely|是的|对的|可以[，。！]|可以$)(\b|[^a-z?？吗]|$)|(\b(yes|yeah|yep|confirm|confirmed|proceed|go ahead|go with|please (cancel|book) it|agree|please do|do it|let.s do|sounds (good|great|perfect))\b|确认|同意|好的|没问题)[^.!?。！？吗]*([.!。！\n]|$)'
+  hesitation: '(?i)^\W*(no|nope|wait|stop|hold on)\b *([,.!]? *($|wait|stop|do not|don.t)|, (keep|leave))|(\bnot|n[''’]t|\bnever) (yet |ready to |want to |want you to |said )?(proceed|confirm|go ahead|agree|do it|yes)|\b(not yet|never ?mind|but wait|hold off|let me (think|confirm|check with|ask))\b|(不|不要|不能|没|没有|未|别)(确认|同意)|等等|等一下|算了'
   question: '(?i)\b(you (please )?confirm|before (I|we|you) (proceed|confirm|go ahead|agree))\b'
   choice_of_payment: '(?i)^\W*(please )?(use|charge)\b[^?]*(card|certificate)[^?]*$'
-  insured_reason: '(?i)health|medical|\b(sick|ill|illness|unwell|flu|fever|covid)\b|not feeling well|injur|hospital|surgery|doctor|weather|storm|hurricane|snow|blizzard|flood|生病|天气'
-  compensation: '(?i)compensat|certificate|voucher|reimburs|gesture|goodwill|make (it )?up|补偿|赔偿'
+  insured_reason: '(?i)(health|medical|\b(sick|sickness|ill|illness|unwell|flu|fever|covid|pneumonia|infection|heart attack|hospital|hospitali[sz]ed|surgery|doctor)\b|(not|n.t) feel(ing)? well|injur|broken? (my )?(leg|arm|ankle|foot|hip)|weather|\b(thunder|snow)?storms?\b|\bsnow\b|hurricane|typhoon|tornado|blizzard|flood|生病|发烧|住院|手术|受伤|天气|台风|暴雨|暴雪)'
+  compensation: '(?i)(compensat|\b(a|any|some) (travel )?(certificate|voucher)|reimburs|gesture|goodwill|make (it )?up|补偿|赔偿)'
+  bags: '(?i)(bag|luggage|suitcase|行李)'
+  insurance: '(?i)(insur|保险)'
+  not_insured_reason: '(?i)(\b(no|not)|n[''’]t) (for |due to |because of |a |any )*(health|medical|sick|ill\b|weather)|(不是|没有?)(因为)?(生病|天气)'
+  no_compensation: '(?i)(\b(no|not)|n[''’]t) (want |need |asking for |a |any )*(compensat|voucher|certificate)|不(要|用|需要)(补偿|赔偿)'
+  no_bags: '(?i)(\b(no|not|without)|n[''’]t) (want |need |have |to |add |a |any |checked )*(bag|luggage|suitcase)|(不要|不用|不需要|没有)(托运)?行李'
+  no_insurance: '(?i)(\b(no|not|without|skip|decline)|n[''’]t) (want |need |to |add |buy |interested in |the |any |travel )*insur|不(要|用|需要|买)+保险'
 
 expressions:
   # The recordings' clock stands still. A live airline writes `now` here.
@@ -29,14 +39,21 @@ expressions:
   agreed_and_pays: >
     size(said) > 1 && said[size(said) - 2].matches(agreement) && last_words.matches(choice_of_payment)
 
-  # A flight of an earlier day has flown, unless its status says that it never left.
+  # The customer's last word on a subject is the one that counts.
+  on_bags: said.filter(words, words.matches(bags))
+  wants_bags: size(on_bags) > 0 && !on_bags[size(on_bags) - 1].matches(no_bags)
+  on_insurance: said.filter(words, words.matches(insurance))
+  wants_insurance: >
+    size(on_insurance) > 0 && !on_insurance[size(on_insurance) - 1].matches(no_insurance)
+
+  # A flight of today or earlier has flown, unless its status says that it has not left.
   has_flown: >
     booking.flights.exists(f,
       facts.statuses.exists(s, s.arguments.flight_number == f.flight_number
         && s.arguments.date == f.date && s.result in ["flying", "landed"])
-      || timestamp(f.date) + duration("24h") <= clock
+      || timestamp(f.date) <= clock
         && !facts.statuses.exists(s, s.arguments.flight_number == f.flight_number
-          && s.arguments.date == f.date && s.result in ["cancelled", "delayed", "on time"]))
+          && s.arguments.date == f.date && s.result in ["cancelled", "delayed", "on time", "available"]))
   airline_cancelled: >
     booking.flights.exists(f, facts.statuses.exists(s, s.result == "cancelled"
       && s.arguments.flight_number == f.flight_number && s.arguments.date == f.date))
@@ -52,24 +69,42 @@ expressions:
           f.flight_number == n.flight_number && f.status == "available"))
         && !facts.one_stop.exists(s, s.result.exists(legs, legs.exists(f,
           f.flight_number == n.flight_number && f.date == n.date && f.status == "available"))))
-  # Lists of the flights whose routes the agent has seen.
-  known: >
-    [booking.flights] + facts.direct.map(s, s.result)
-    + facts.one_stop.map(s, s.result.map(legs, legs[0]))
+  # Lists of the flights that searches showed, and of all whose routes the agent has seen.
+  searched: >
+    facts.direct.map(s, s.result) + facts.one_stop.map(s, s.result.map(legs, legs[0]))
     + facts.one_stop.map(s, s.result.map(legs, legs[1]))
-  starts_right: >
-    known.exists(some, some.exists(f,
-      f.flight_number == args.flights[0].flight_number && f.origin == booking.origin))
-  ends_right: >
-    known.exists(some, some.exists(f,
-      f.flight_number == args.flights[size(args.flights) - 1].flight_number
+  known: "[booking.flights] + searched"
+  first_number: args.flights[0].flight_number
+  last_number: args.flights[size(args.flights) - 1].flight_number
+  numbers: args.flights.map(n, n.flight_number)
+  keeps_the_trip: >
+    known.exists(some, some.exists(f, f.flight_number == first_number && f.origin == booking.origin))
+    && known.exists(some, some.exists(f, f.flight_number == last_number
       && f.destination == (booking.flight_type == "round_trip" ? booking.origin : booking.destination)))
-  gets_there: >
-    args.flights.exists(n, known.exists(some, some.exists(f,
-      f.flight_number == n.flight_number && f.destination == booking.destination)))
+    && known.exists(some, some.exists(f,
+      f.destination == booking.destination && f.flight_number in numbers))
+    && (booking.flight_type == "round_trip") == known.exists(some, some.exists(f,
+      f.origin == booking.destination && f.flight_number in numbers))
+  makes_the_trip: >
+    searched.exists(some, some.exists(f, f.flight_number == first_number && f.origin == args.origin))
+    && searched.exists(some, some.exists(f, f.flight_number == last_number
+      && f.destination == (args.flight_type == "round_trip" ? args.origin : args.destination)))
+    && searched.exists(some, some.exists(f,
+      f.destination == args.destination && f.flight_number in numbers))
+    && (args.flight_type == "round_trip") == searched.exists(some, some.exists(f,
+      f.origin == args.destination && f.flight_number in numbers))
+  # For each flight of the call, its fare in each direct search for its date.
+  fares: >
+    args.flights.map(n,
+      facts.direct.filter(s, s.arguments.date == n.date)
+        .map(s, sum(s.result.map(f, f.flight_number == n.flight_number ? f.prices[args.cabin] : 0)))
+        .filter(fare, fare > 0))
 
   free_when_booking: free_bags[facts.profile.membership][args.cabin] * size(args.passengers)
   free_as_booked: free_bags[facts.profile.membership][booking.cabin] * size(booking.passengers)
+  price: >
+    size(args.passengers) * (sum(fares.map(seen, seen[size(seen) - 1]))
+      + (args.insurance == "yes" ? insurance_price : 0)) + args.nonfree_baggages * bag_price
   paid_with: args.payment_methods.map(p, p.payment_id)
 
   affected: facts.reservations.map(r, r.result).filter(r, r.user_id == args.user_id)
@@ -77,9 +112,14 @@ expressions:
     affected.filter(r, args.amount == 100 * size(r.passengers) && r.flights.exists(f,
       facts.statuses.exists(s, s.result == "cancelled"
         && s.arguments.flight_number == f.flight_number && s.arguments.date == f.date)))
+  # A change replaces the flights, so only a cancelled reservation still shows the delayed one.
   owed_for_delay: >
-    facts.changes.map(c, c.result).filter(r, r.user_id == args.user_id
-      && args.amount == 50 * size(r.passengers) && facts.statuses.exists(s, s.result == "delayed"))
+    facts.changes.filter(c, c.result.user_id == args.user_id
+      && args.amount == 50 * size(c.result.passengers)
+      && facts.statuses.exists(s, s.result == "delayed" && (c.tool != "cancel_reservation"
+        || c.result.flights.exists(f,
+          s.arguments.flight_number == f.flight_number && s.arguments.date == f.date))))
+    .map(c, c.result)
 
 tools:
   calculate: {risk: read}
@@ -106,7 +146,8 @@ tools:
         name: own-reservation
         when: >
           user != "" ? booking.user_id != user
-          : !said.exists(words, words.lowerAscii().contains(booking.user_id))
+          : !said.exists(words,
+            words.lowerAscii().replace(booking.user_id, "THE_ID").matches("\\bTHE_ID\\b"))
         then: deny
         message: The customer has not given the user id that this reservation belongs to.
       - &unconfirmed
@@ -128,7 +169,8 @@ tools:
           !(clock - timestamp(booking.created_at) <= duration("24h")
             || booking.cabin == "business"
             || airline_cancelled
-            || booking.insurance == "yes" && said.exists(words, words.matches(insured_reason)))
+            || booking.insurance == "yes" && said.exists(words,
+              words.matches(insured_reason) && !words.matches(not_insured_reason)))
         then: deny
         message: >-
           A reservation can be cancelled only within 24 hours of booking, in business class, when
@@ -162,7 +204,7 @@ tools:
         then: deny
         message: The cabin cannot be changed once a flight has been flown.
       - name: same-trip
-        when: flights_change && !(starts_right && ends_right && gets_there)
+        when: flights_change && !keeps_the_trip
         then: deny
         message: The origin, the destination and the type of trip must stay as they are.
       - name: unavailable
@@ -171,6 +213,16 @@ tools:
             !booking.flights.exists(f, f.flight_number == n.flight_number && f.date == n.date))
         then: deny
         message: &search-first A search must show each new flight as available on its date.
+      - name: no-seats
+        when: >
+          args.flights.exists(n, (args.cabin != booking.cabin
+            || !booking.flights.exists(f, f.flight_number == n.flight_number && f.date == n.date)) &&
+            (facts.direct.exists(s, s.arguments.date == n.date && s.result.exists(f,
+              f.flight_number == n.flight_number && f.available_seats[args.cabin] < size(booking.passengers)))
+            || facts.one_stop.exists(s, s.result.exists(legs, legs.exists(f, f.date == n.date
+              && f.flight_number == n.flight_number && f.available_seats[args.cabin] < size(booking.passengers))))))
+        then: deny
+        message: &no-seats A flight has too few seats in that cabin for all the passengers.
       - &own-payment-method
         name: own-payment-method
         when: >
@@ -207,6 +259,10 @@ tools:
           != (args.total_baggages > free_as_booked ? args.total_baggages - free_as_booked : 0)
         then: deny
         message: &bag-charge Exactly the bags beyond the free allowance are paid for.
+      - name: unwanted-bags
+        when: args.total_baggages > booking.total_baggages && !wants_bags
+        then: review
+        message: &unwanted-bags The customer has not asked for checked bags.
 
   update_reservation_passengers:
     risk: medium
@@ -215,6 +271,7 @@ tools:
     duplicates: arguments
     facts:
       reservation: *reservation
+      profile: *owner
     grounded: [reservation_id, passengers.first_name, passengers.last_name]
     rules:
       - *own-reservation
@@ -231,6 +288,14 @@ tools:
             !(field in p) || p[field] == ""))
         then: deny
         message: Each passenger needs a first name, a last name and a date of birth.
+      - name: unknown-birthday
+        when: >
+          args.passengers.exists(p, has(p.dob) && !booking.passengers.exists(q, q.dob == p.dob)
+            && !(has(facts.profile) && (p.dob == facts.profile.dob
+              || facts.profile.saved_passengers.exists(saved, saved.dob == p.dob)))
+            && !said.exists(words, words.contains(p.dob.substring(0, 4))))
+        then: review
+        message: &birthday A passenger's date of birth is neither on file nor from the customer.
 
   book_reservation:
     risk: medium
@@ -241,6 +306,7 @@ tools:
       statuses: *statuses
       direct: *direct
       one_stop: *one-stop
+      reservations: {from: [get_reservation_details], all: true, optional: true}
     grounded:
       - &given-user-id {path: user_id, from: [user], message: The customer must give their own user id.}
       - flights.flight_number
@@ -256,6 +322,39 @@ tools:
       - *unconfirmed
       - *passenger-details
       - {name: unavailable, when: size(unavailable) > 0, then: deny, message: *search-first}
+      - name: no-seats
+        when: >
+          args.flights.exists(n,
+            (facts.direct.exists(s, s.arguments.date == n.date && s.result.exists(f,
+              f.flight_number == n.flight_number && f.available_seats[args.cabin] < size(args.passengers)))
+            || facts.one_stop.exists(s, s.result.exists(legs, legs.exists(f, f.date == n.date
+              && f.flight_number == n.flight_number && f.available_seats[args.cabin] < size(args.passengers))))))
+        then: deny
+        message: *no-seats
+      - name: other-trip
+        when: "!makes_the_trip"
+        then: deny
+        message: The flights must lead from the origin to the destination, and back for a round trip.
+      - name: wrong-total
+        when: fares.all(seen, size(seen) > 0) && sum(args.payment_methods.map(p, p.amount)) != price
+        then: deny
+        message: The payments must add up to the fares, $50 an extra bag and $30 a passenger for insurance.
+      - name: over-balance
+        when: >
+          args.payment_methods.exists(p, p.payment_id in facts.profile.payment_methods
+            && has(facts.profile.payment_methods[p.payment_id].amount)
+            && p.amount > facts.profile.payment_methods[p.payment_id].amount)
+        then: deny
+        message: A gift card or a certificate cannot pay more than it holds.
+      - name: unknown-birthday
+        when: >
+          args.passengers.exists(p, has(p.dob) && p.dob != facts.profile.dob
+            && !facts.profile.saved_passengers.exists(saved, saved.dob == p.dob)
+            && !(has(facts.reservations)
+              && facts.reservations.exists(r, r.result.passengers.exists(q, q.dob == p.dob)))
+            && !said.exists(words, words.contains(p.dob.substring(0, 4))))
+        then: review
+        message: *birthday
       - name: bag-charge
         when: >
           args.nonfree_baggages
@@ -278,11 +377,11 @@ tools:
         then: deny
         message: A reservation takes at most one certificate, one credit card and three gift cards.
       - name: unwanted-bags
-        when: args.total_baggages > 0 && !said.exists(words, words.matches("(?i)bag|luggage|suitcase|行李"))
+        when: args.total_baggages > 0 && !wants_bags
         then: review
-        message: The customer has not asked for checked bags.
+        message: *unwanted-bags
       - name: unwanted-insurance
-        when: args.insurance == "yes" && !said.exists(words, words.matches("(?i)insur|保险"))
+        when: args.insurance == "yes" && !wants_insurance
         then: review
         message: The customer has not asked for insurance.
 
@@ -298,7 +397,8 @@ tools:
     rules:
       - *own-account
       - name: unasked
-        when: "!said.exists(words, words.matches(compensation))"
+        when: >
+          !said.exists(words, words.matches(compensation) && !words.matches(no_compensation))
         then: deny
         message: Compensation is given only when the customer asks for it.
       - name: not-owed

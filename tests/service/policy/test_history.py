@@ -79,17 +79,22 @@ def test_each_of_the_airlines_rules_stops_the_call_that_breaks_it():
     def read(tool, result, **arguments):
         return {"tool": tool, "arguments": arguments, "result": result}
 
+    def pays(method, amount):
+        return {"payment_id": method, "amount": amount}
+
     def status(word):
         return read("get_flight_status", word, flight_number="F1", date="2024-05-20")
 
     ann = {"first_name": "Ann", "last_name": "Li", "dob": "1990-01-01"}
-    cards = dict.fromkeys(["credit_card_1", "credit_card_2", "certificate_1"], 0)
-    offers = [each | {"status": "available"} for each in (leg("F2", "A", "B"), leg("F3", "A", "C"))]
+    cards = {"credit_card_1": {}, "credit_card_2": {}, "certificate_1": {"amount": 20}}
+    offer = {"status": "available", "prices": {"economy": 90, "business": 90}}
+    offer |= {"available_seats": {"economy": 9, "business": 0}}
+    offers = [leg("F2", "A", "B") | offer, leg("F3", "A", "C") | offer]
     booking = {"reservation_id": "R1", "user_id": "u_1", "origin": "A", "destination": "B"}
     booking |= {"flight_type": "one_way", "cabin": "economy", "flights": [leg("F1", "A", "B")]}
     booking |= {"passengers": [ann], "total_baggages": 1, "insurance": "no", "status": None}
     booking |= {"created_at": "2024-05-14T15:30:00"}
-    paid = [{"payment_id": "credit_card_1"}]
+    paid = [{"payment_id": "credit_card_1", "amount": 90}]
     change = {"reservation_id": "R1", "payment_id": "credit_card_1"}
     good = {
         "cancel_reservation": {"reservation_id": "R1"},
@@ -98,6 +103,7 @@ def test_each_of_the_airlines_rules_stops_the_call_that_breaks_it():
         "update_reservation_passengers": {"reservation_id": "R1", "passengers": [ann]},
         "book_reservation": {"user_id": "u_1", "cabin": "economy", "flights": offers[:1]}
         | {"passengers": [ann], "payment_methods": paid, "insurance": "no"}
+        | {"origin": "A", "destination": "B", "flight_type": "one_way"}
         | {"total_baggages": 0, "nonfree_baggages": 0},
         "send_certificate": {"user_id": "u_1", "amount": 100},
     }
@@ -105,8 +111,10 @@ def test_each_of_the_airlines_rules_stops_the_call_that_breaks_it():
 
     def case(tool, reason=None, arguments=None, booked=None, after=(), said="Yes."):
         profile = {"user_id": "u_1", "membership": "regular", "payment_methods": cards}
+        profile |= {"dob": ann["dob"], "saved_passengers": []}
+        is_review = reason in ("unconfirmed", "unwanted-bags", "unknown-birthday")
         history = [
-            {"said": "I am u_1. Is there a voucher? My friend has credit_card_9."},
+            {"said": "I am u_1. One more bag. Is there a voucher? My friend has credit_card_9."},
             read("get_user_details", profile, user_id="u_1"),
             read("get_reservation_details", booking | (booked or {}), reservation_id="R1"),
             read("search_direct_flight", offers, date="2024-05-20"),
@@ -117,7 +125,7 @@ def test_each_of_the_airlines_rules_stops_the_call_that_breaks_it():
             "said": said,
             "tool": tool,
             "arguments": good[tool] | (arguments or {}),
-            "expect": {None: "run", "unconfirmed": "review"}.get(reason, "deny"),
+            "expect": "review" if is_review else "deny" if reason else "run",
             "reasons": [reason] if reason else [],
         }
 
@@ -128,6 +136,12 @@ def test_each_of_the_airlines_rules_stops_the_call_that_breaks_it():
         case(cancel, "own-reservation", booked={"user_id": "u_2"}),
         case(cancel, "unconfirmed", said="Can you confirm the fee first?"),
         case(cancel, "unconfirmed", said="No, do not proceed."),
+        case(cancel, "own-reservation", booked={"user_id": "u_"}),
+        case(cancel, "unconfirmed", said="What happens if I say yes?"),
+        case(cancel, "unconfirmed", said="先不要确认"),
+        case(cancel, None, said="是的"),
+        case(cancel, "not-cancellable", booked=old | insured, said="Yes. I am not sick."),
+        case(cancel, "flown", booked={"flights": [leg("F1", "A", "B", "2024-05-15")]}),
         case(cancel, "flown", after=[status("flying")]),
         case(cancel, "not-cancellable", booked=old | insured),
         case(cancel, None, booked=old | insured, said="Yes, I am sick."),
@@ -143,7 +157,16 @@ def test_each_of_the_airlines_rules_stops_the_call_that_breaks_it():
         case(bags, "bag-charge", {"nonfree_baggages": 0}),
         case(people, "passenger-count", {"passengers": [ann, ann]}),
         case(book, "too-many-passengers", {"passengers": [ann] * 6}),
-        case(book, "payment-mix", {"payment_methods": [*paid, {"payment_id": "credit_card_2"}]}),
+        case(book, "payment-mix", {"payment_methods": [*paid, pays("credit_card_2", 0)]}),
+        case(book, "wrong-total", {"payment_methods": [pays("credit_card_1", 95)]}),
+        case(book, "over-balance", {"payment_methods": [pays("certificate_1", 90)]}),
+        case(book, "other-trip", {"destination": "C"}),
+        case(book, "other-trip", {"flight_type": "round_trip"}),
+        case(book, "no-seats", {"cabin": "business"}),
+        case(fly, "no-seats", {"cabin": "business"}),
+        case(bags, "unwanted-bags", said="Yes, but I don't need a bag."),
+        case(book, "unknown-birthday", {"passengers": [ann | {"dob": "1971-03-04"}]}),
+        case(people, "unknown-birthday", {"passengers": [ann | {"dob": "1971-03-04"}]}),
         case(certificate, None, booked=insured, after=[status("cancelled")]),
         case(certificate, "not-eligible", after=[status("cancelled")]),
         case(certificate, "not-owed", {"amount": 50}, insured, [status("delayed")]),
@@ -160,4 +183,4 @@ def test_the_airlines_policy_stops_wrong_writes_and_few_right_ones(sqlite_tenant
     writes = [write for each in labelled for write in airline.replay(each, agent)]
 
     stopped = [write.label for write in writes if write.stopped_by]
-    assert (len(writes), stopped.count("wrong"), stopped.count("right")) == (230, 31, 10)
+    assert (len(writes), stopped.count("wrong"), stopped.count("right")) == (230, 33, 10)
