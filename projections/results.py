@@ -13,8 +13,8 @@ def as_data(result: Any) -> Any:
     """JSON text is parsed, and an MCP result is unwrapped. None for one that is an error."""
     if isinstance(result, str):
         return _parsed(result)
-    if _are_blocks(result):
-        return _of_blocks(result)
+    if isinstance(result, list):
+        return _of_blocks(result) if _are_blocks(result) else result
     if not (isinstance(result, dict) and result.keys() <= _MCP_FIELDS):
         return result
     blocks, structured = result.get("content"), result.get("structuredContent")

@@ -7,6 +7,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, Protocol
 
+import msgspec
+
 from approvals.action import Action
 from approvals.history.words import numbers, searchable_lines
 
@@ -22,18 +24,19 @@ class TooLong(Exception):
     """The history is past one of its limits."""
 
 
-class Content:
+class Content(msgspec.Struct, dict=True, eq=False):
     """A result, a call's arguments or a user's words. It is kept, and must not be changed.
 
     `value` is None where nothing usable was recorded. `size_bytes` is that of all that was stored.
     """
 
-    def __init__(self, value: Any, size_bytes: int, to_json: Callable[[Any], bytes]) -> None:
-        self.value, self.size_bytes, self._to_json = value, size_bytes, to_json
+    value: Any
+    size_bytes: int
+    to_json: Callable[[Any], bytes]
 
     @cached_property
     def _spelled(self) -> bytes | None:
-        spelled = self._to_json(self.value)
+        spelled = self.to_json(self.value)
         return spelled.lower() if spelled.isascii() else None
 
     def may_hold(self, word: bytes) -> bool:

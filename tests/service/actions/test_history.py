@@ -311,6 +311,27 @@ def test_erasing_a_source_leaves_no_copy_and_no_older_fact_in_its_place(chat):
     assert codes(chat.asks("refund", id="Z")) == ["approved"]
 
 
+def test_what_another_server_records_or_erases_reaches_a_history_that_is_cached(chat):
+    site = chat.desk.site
+    committer = site.service._writer(site.tenant).committer
+
+    def elsewhere(write, *arguments, **fields):
+        kept, committer._kept = committer._kept, None
+        write(*arguments, **fields)
+        committer._kept = kept
+
+    chat.reads("A")
+    chat.says("yes")
+    assert codes(chat.asks("confirm")) == codes(chat.asks("tidy", id="A")) == ["approved"]
+
+    elsewhere(chat.says, "no")
+    assert codes(chat.asks("confirm", n=1)) == ["pending", "rule"]
+    elsewhere(chat.reads, "A", frozen=True)
+    assert codes(chat.asks("refund", id="A")) == ["denied", "rule"]
+    elsewhere(erase_now, site.service, site.operator, ErasureInput(business_id="A", reason="asked"))
+    assert "was erased" in chat.asks("refund", id="A")["message"]
+
+
 def test_an_editor_is_shown_a_reason_that_a_later_look_up_gives(chat):
     rule = "rules: [{name: frozen, when: facts.order.frozen, then: %s}]"
     chat.desk.site.apply(POLICY.replace(rule % "deny", rule % "review"))
