@@ -7,14 +7,15 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from authz.masks import ANY_FIELD, CREDENTIAL_HINTS, PARTS, MaskPath, is_credential
-from foureyes.service.masks.recurrence import STARS, Secret, Secrets
+from foureyes.service.masks.loose_fields import loose_fields
+from foureyes.service.masks.recurrence import STARS, Secret, Secrets, replaced
 from ledger import codec
 
 MAX_JSON_IN_JSON = 3
 MAX_AMOUNT_CHARACTERS = 5
 
-# MCP and the frameworks wrap a result in these. A path may name them or pass over them.
-_WRAPPERS = ("content", "structuredContent", "text", "result", "artifact")
+# MCP, the frameworks and our SDK wrap a result in these. A path may name them or pass over them.
+_WRAPPERS = ("content", "structuredContent", "text", "result", "artifact", "start", "repr")
 _DATA_AS_NAME = re.compile(r"\d{6}|@")
 _CLIPPED = re.compile(r" \.\.\. |…")
 _ROOTS = {field: root for root, field in PARTS.items()}
@@ -47,6 +48,17 @@ class Place(NamedTuple):
                 return data, self._replace(json_depth=self.json_depth + 1)
         return None, self
 
+    def loose_secrets(self, text: str) -> Iterator[tuple[int, int, Secret]]:
+        """In text that `read` cannot read, the fields that are named like a masked one."""
+
+        def is_wanted(name: str) -> bool:
+            ends = (path[-1] for path in self.masked)
+            return any(end in (name, ANY_FIELD) for end in ends) or self.field(name).in_credential
+
+        for name, start, end in loose_fields(text, is_wanted):
+            shows_nothing = is_credential(name) or end == len(text)
+            yield start, end, Secret(text[start:end], shows_nothing)
+
 
 def _below(paths: Sequence[MaskPath], name: str) -> Sequence[MaskPath]:
     if not paths:
@@ -76,6 +88,8 @@ def _secrets(value: Any, place: Place) -> Iterator[Secret]:
         yield Secret(text, place.in_credential)
         if place.in_credential and text.lower().startswith(("bearer ", "basic ")):
             yield Secret(text.partition(" ")[2], True)
+    elif isinstance(value, str) and not place.is_masked:
+        yield from (secret for _, _, secret in place.loose_secrets(value))
 
 
 def _text_of(value: Any) -> str:
@@ -144,7 +158,8 @@ class Mask(NamedTuple):
         # Or an agent could hide an amount from its reviewer by also sending it as a password.
         if in_arguments and _is_short_number(text):
             return value
-        return value if (shown := self.secrets.masked(text)) is text else shown
+        shown = self.secrets.masked(replaced(text, place.loose_secrets(text)))
+        return value if shown is text else shown
 
 
 def _is_short_number(text: str) -> bool:

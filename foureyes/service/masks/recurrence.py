@@ -5,7 +5,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -17,6 +17,7 @@ STARS = "****"
 DISTINCT_CHARACTERS = 8
 """A value this long is masked within other words too. A shorter one only where it stands alone."""
 MAX_FOLDED_CHARACTERS = 65536
+SEARCHED_AT_ONCE = 4096
 
 _SEPARATORS = "-\u2010\u2011\u2012\u2013\u2014\u2212.()\u00b7\u3002"
 
@@ -60,6 +61,15 @@ def _fold(text: str) -> str:
     return text.translate(_FOLDING)
 
 
+def replaced(text: str, found: Iterable[tuple[int, int, Secret]]) -> str:
+    """With each of these parts masked. The same object, if there is none."""
+    pieces, done = list[str](), 0
+    for start, end, secret in found:
+        pieces += (text[done:start], secret.masked)
+        done = end
+    return "".join([*pieces, text[done:]]) if pieces else text
+
+
 class Secrets:
     """The masked values of one conversation. A search takes time in proportion to the text."""
 
@@ -79,22 +89,17 @@ class Secrets:
 
     def masked(self, text: str) -> str:
         """The same object, if no masked value occurs in it."""
-        if not self._by_form:
-            return text
-        pieces, done = list[str](), 0
-        for start, end, secret in self.find(text):
-            pieces += (text[done:start], secret.masked)
-            done = end
-        return "".join([*pieces, text[done:]]) if pieces else text
+        return replaced(text, self.find(text)) if self._by_form else text
 
     def find(self, text: str) -> Iterator[tuple[int, int, Secret]]:
         """In order, the start and end of each masked value, and the value as it is spelled here."""
         folded = _fold(text) if self else ""
-        matches = sorted(
-            (start, -end)
-            for search, overlapping in self._searches
-            for _, start, end in search.find_matches_as_indexes(folded, overlapping)
-        )
+        # Text that is little but masked values is masked whole, which bounds the work.
+        most = 8 + len(text) // DISTINCT_CHARACTERS
+        matches = sorted(islice(self._matches(folded), most + 1))
+        if len(matches) > most:
+            yield 0, len(text), Secret(text, True)
+            return
         ends = list(accumulate(len(_FOLDING[ord(each)]) for each in text)) if matches else []
         done = 0
         for first, minus_last in matches:
@@ -109,6 +114,16 @@ class Secrets:
                     Secret(text[start:end], secret.is_credential or start < done),
                 )
                 done = end
+
+    def _matches(self, folded: str) -> Iterator[tuple[int, int]]:
+        """The start of each, and minus its end. Those of short values are found a few at a time."""
+        for search, is_short in self._searches:
+            step = SEARCHED_AT_ONCE if is_short else len(folded) + 1
+            for first in range(0, len(folded), step):
+                part = folded[first : first + step + DISTINCT_CHARACTERS]
+                for _, start, end in search.find_matches_as_indexes(part, overlapping=is_short):
+                    if start < step:
+                        yield first + start, -first - end
 
     @cached_property
     def _searches(self) -> list[tuple[AhoCorasick, bool]]:
@@ -125,6 +140,8 @@ class Secrets:
 
 def _spellings(text: str) -> set[str]:
     """As it is, as JSON and URLs escape it, and a phone number without its country's code."""
+    if text.isascii() and text.isalnum():
+        return {text}
     found = {text, quote(text, safe="", errors="replace")}
     found |= {json.dumps(text, ensure_ascii=only)[1:-1] for only in (True, False)}
     if (folded := _fold(text)).startswith("+") and folded[1:].isdigit():

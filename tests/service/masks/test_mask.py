@@ -194,3 +194,48 @@ def test_an_edit_gets_back_the_real_values_that_it_left(change, expected):
 def test_an_edit_whose_stars_are_in_doubt_is_refused(change):
     with pytest.raises(Invalid, match="not clear"):
         edited(change)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {
+            "$foureyes": "truncated",
+            "start": '{"n":7,"card":"6222 0202","token":"s3\\"cr3t","x":"',
+        },
+        {"$foureyes": "truncated", "start": json.dumps(['{"n": 7, "card": "6222 0202"}'])[:-2]},
+        {"$foureyes": "object", "repr": "Receipt(n=7, card='6222 0202', token='cr3t')"},
+        str({"n": 7, "card": "6222 0202"}),
+        '{"n": 7, "card": 62220202, "x": NaN}',
+        '{"n": 7, "card": {"number": "6222 0202"}}\n{"n": 8}',
+    ],
+)
+def test_a_field_is_masked_in_text_that_is_nearly_json(result):
+    text = json.dumps(shown({"result": result}, "result.card"))
+
+    assert "7" in text and "6222" not in text and "cr3t" not in text
+
+
+def test_prose_that_begins_with_a_bracket_is_left_alone():
+    call = {"arguments": {"subject": "[urgent] password: reset it"}}
+
+    assert shown(call) is call
+
+
+def test_a_value_from_text_that_is_nearly_json_is_masked_where_it_recurs():
+    call = {"result": f"{{'phone': '{PHONE}'}}", "reason": f"ring {PHONE}"}
+
+    assert shown(call, "result.phone")["reason"] == "ring 138****5678"
+
+
+def test_text_that_is_crowded_with_masked_values_is_masked_whole():
+    secrets = Secrets(Secret("1" * length, True) for length in range(3, 8))
+
+    assert secrets.masked("111 " * 250_000) == "****"
+
+
+def test_a_short_value_is_found_at_any_place_in_a_long_text():
+    secrets = Secrets([Secret("abcdefg", True)])
+
+    for before in range(4085, 4100):
+        assert secrets.masked("x" * before + " abcdefg y") == "x" * before + " **** y"
