@@ -81,7 +81,7 @@ def _action_event(workspace: Workspace, envelope: Envelope, event: events.Event)
         view.own.guards[after.owner] = guards
     changed |= linking.link_action(workspace, view, before, after)
     changed |= rollups.count_action(workspace, view.request, event, before, after)
-    view.save(envelope.seq, changed=changed)
+    view.save(envelope.seq, changed=changed or view.request.is_blank)
 
     for key in subject_keys(after):
         subject = workspace.get(SUBJECTS, key)
@@ -119,7 +119,8 @@ def _note(workspace: Workspace, envelope: Envelope, note: Noted) -> None:
         linking.link_conversation(workspace, note.conversation_id, envelope.seq)
     label_links.link_unlabelled(workspace, envelope, envelope.seq)
     view = RequestView(workspace, envelope)
-    view.save(envelope.seq, changed=linking.link_note(workspace, view, envelope))
+    begins = view.request.is_blank and (envelope.type == "tool_call" or bool(note.conversation_id))
+    view.save(envelope.seq, changed=linking.link_note(workspace, view, envelope) or begins)
     rollups.count_note(workspace, view.request, envelope, note)
 
 

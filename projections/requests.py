@@ -40,6 +40,11 @@ class Request(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """As `needed_person`, by the text of its actions' labels."""
 
     @property
+    def is_blank(self) -> bool:
+        """If so, it has no call yet, and is part of no conversation."""
+        return self.first is None and self.unnamed is None
+
+    @property
     def only_user(self) -> str | None:
         return None if self.several_users else self.first_user
 

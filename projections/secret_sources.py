@@ -1,5 +1,6 @@
 """Finding the calls of a conversation whose payloads may hold a masked value."""
 
+import re
 from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any
@@ -14,8 +15,12 @@ from ledger.envelope import Envelope, decode_envelope
 from ledger.log import Log
 from ledger.schema import events, payloads
 from ledger.statements import fetch
+from projections.control import IN_FORCE
+from projections.events import PolicyApplied
 from projections.linking import CONVERSATION
+from projections.requests import REQUESTS
 from projections.schema import links
+from projections.workspace import Workspace
 
 Turn = tuple[str, str | None]
 """A folded request id, and the folded name of an end user in it."""
@@ -25,6 +30,36 @@ _CALLS = (
     *(kind.TYPE for kind in (action_events.FactsChanged, action_events.Reported)),
     "tool_call",
 )
+_HINT = re.compile("|".join(CREDENTIAL_HINTS).encode())
+
+
+class PlainRequests(set[str]):
+    """The folded ids of requests in which `find_sources` would find nothing.
+
+    A writer knows that of each request that it has recorded from its beginning.
+    """
+
+    def follow(self, workspace: Workspace, envelope: Envelope, payload: bytes) -> None:
+        """Takes in an event of our own, before it is projected."""
+        if envelope.type == PolicyApplied.TYPE:
+            self.clear()
+        if envelope.request_id is None:
+            return
+        request_id = folded(envelope.request_id)
+        may_begin = envelope.action_id is None or envelope.type == action_events.Proposed.TYPE
+        if request_id not in self:
+            if not (may_begin and workspace.get(REQUESTS, request_id).is_blank):
+                return
+            self.add(request_id)
+        if getattr(envelope.data, "conversation_id", None) or (
+            envelope.type in _CALLS
+            and (envelope.tool in workspace.get(IN_FORCE).masks or _HINT.search(payload.lower()))
+        ):
+            self.remove(request_id)
+
+    def forget(self, envelope: Envelope) -> None:
+        """Takes in another writer's event, whose payload is not at hand."""
+        self.discard(folded(envelope.request_id or ""))
 
 
 def turn_of(request_id: str, user: str | None) -> Turn:

@@ -110,6 +110,7 @@ class Committer:
             commit(connection)
             self._announce(head, Committed(len(outcomes), time.monotonic() - started, transaction))
         rows = cache.workspace.cached + cache.threads.cached + len(cache.payloads)
+        rows += len(cache.plain_requests)
         if rows < MAX_CACHED_ROWS and cache.payload_bytes < MAX_CACHED_PAYLOAD_BYTES:
             self._kept = appender.head, cache
         return outcomes
@@ -130,6 +131,7 @@ class Committer:
             if envelope.type not in _EVERYDAY_TYPES:
                 return None
             cache.threads.follow(envelope)
+            cache.plain_requests.forget(envelope)
             action_ids += (envelope.action_id, envelope.data.get("compensates"))
         if tree.peaks != head.tree().peaks:
             return None

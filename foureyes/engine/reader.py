@@ -18,6 +18,7 @@ from ledger.log import Log
 from projections import visibility
 from projections.control import IN_FORCE, POLICY_VERSIONS, TOKENS, InForce
 from projections.delegations import BORROWED
+from projections.secret_sources import PlainRequests
 from projections.threads import Threads
 from projections.workspace import Workspace
 
@@ -36,6 +37,7 @@ class Cache:
         self.payload_sizes: dict[int, int] = {}
         self.payload_bytes = 0
         self.threads = Threads()
+        self.plain_requests = PlainRequests()
 
     def keep_payload(self, seq: int, payload: Any, size_bytes: int) -> None:
         self.payloads[seq], self.payload_sizes[seq] = payload, size_bytes

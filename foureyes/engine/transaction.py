@@ -79,6 +79,7 @@ class Transaction(Reader):
         # Only history reads a note back, and the rest would soon push the actions out of the cache.
         if self.cache.threads.follow(envelope) or envelope.type not in NOTE_TYPES:
             self.cache.keep_payload(envelope.seq, payload, len(stored.body) if stored else 0)
+        self.cache.plain_requests.follow(self.workspace, envelope, stored.body if stored else b"")
         self.event_types.append(envelope.type)
         if type(event) is Proposed:
             self.decisions.append(event.status)

@@ -28,6 +28,8 @@ def mask_for(reader: Reader, subject: Subject) -> Mask | None:
     if not is_masked_for(reader.caller, subject):
         return None
     turn = turn_of(subject.request_id or "", subject.on_behalf_of)
+    if turn[0] in reader.cache.plain_requests:
+        return Mask(_top(reader, subject), Secrets(()))
     while (secrets := _turns.setdefault(reader, {}).setdefault(turn, None)) is None:
         load_masks(reader)
     return Mask(_top(reader, subject), secrets)
@@ -48,7 +50,9 @@ def want_masks(reader: Reader, subjects: Iterable[Subject], caller: Caller | Non
         known.clear()
     for subject in subjects:
         if is_masked_for(caller or reader.caller, subject):
-            known.setdefault(turn_of(subject.request_id or "", subject.on_behalf_of), None)
+            turn = turn_of(subject.request_id or "", subject.on_behalf_of)
+            if turn[0] not in reader.cache.plain_requests:
+                known.setdefault(turn, None)
 
 
 def load_masks(reader: Reader) -> None:

@@ -1,5 +1,7 @@
 """What people and agents are shown of a masked value, and what an edit does to it."""
 
+from copy import copy
+
 import pytest
 
 from approvals import commands
@@ -7,6 +9,7 @@ from foureyes.service.actions import queries
 from foureyes.service.actions.lifecycle import Act
 from foureyes.service.actions.reveal import reveal
 from foureyes.service.audit.verification import verify_database
+from foureyes.service.masks import lookup
 from tests.support.desk import Desk, codes
 from tests.support.masked_shop import CARD, FACTS, ID_CARD, PASSWORD, PHONE, POLICY, REFUND, leaked
 
@@ -178,3 +181,42 @@ def test_a_mask_on_a_fact_from_history_covers_its_source(desk, fact, path):
 
     assert refund["status"] == "pending"
     assert not leaked([desk.read(refund), desk.events(request_id="r")])
+
+
+def test_a_vote_searches_no_request_that_is_known_to_hold_nothing_masked(desk, monkeypatch):
+    desk.note("intent", "let me in", request_id="r")
+    desk.call("add_tag", {"n": 1}, request_id="r")
+    action = desk.propose("unlock_account", {}, request_id="r")
+    monkeypatch.setattr(lookup, "find_sources", None)
+
+    assert desk.vote(action)["status"] == "approved"
+
+
+@pytest.mark.parametrize("way", ["result", "note", "conversation", "policy"])
+@pytest.mark.parametrize("cache", ["kept", "lost", "behind"])
+def test_a_votes_answer_is_masked_however_its_request_came_by_the_value(desk, way, cache):
+    committer = desk.service._writer(desk.site.tenant).committer
+    if cache == "behind":
+        desk.note("step", "begin", request_id="r")
+    with pytest.MonkeyPatch.context() as patch:
+        if cache != "kept":
+            other = copy(committer)
+            other._kept = None
+            patch.setattr(committer, "commit", other.commit)
+        if way == "result":
+            call = desk.propose("get_order", {}, claim=True, request_id="r")
+            report = commands.Report(call["claim_id"], "succeeded", {"token": PASSWORD})
+            desk.run("agent:bot", Act(call["id"], report))
+        elif way == "note":
+            desk.note("tool_call", {"arguments": {"password": PASSWORD}}, request_id="r")
+        elif way == "conversation":
+            desk.call("add_tag", {"token": PASSWORD}, request_id="q", conversation_id="c")
+            desk.note("message", "again", request_id="r", conversation_id="c")
+        else:
+            desk.call("add_tag", {"pin": PASSWORD}, request_id="r")
+            desk.site.apply(POLICY.replace("add_tag: {", "add_tag: {mask: [args.pin], "))
+    if cache == "lost":
+        committer._kept = None
+    action = desk.propose("unlock_account", {"with": PASSWORD}, request_id="r")
+
+    assert "****" in desk.vote(action)["arguments"]["with"]
