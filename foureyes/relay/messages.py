@@ -1,4 +1,4 @@
-"""Digests for reviewers: new waits, reminders and escalations."""
+"""Digests for reviewers: new waits, reminders, escalations, and what nobody can approve."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -19,6 +19,7 @@ from foureyes.service.terms import decode_envelope, to_micros
 
 EVENTS_A_TURN = 2000
 MAX_DIGEST = 5000
+STRANDED = "stranded"
 
 
 class Messenger(Follower):
@@ -56,26 +57,28 @@ class Messenger(Follower):
             reader, cursor.position, EVENTS_A_TURN, waits.STARTS_OF_A_WAIT
         )
         new = waits.still_waiting(reader, [decode_envelope(leaf) for leaf in leaves])
-        planned = [delivery for wait in new.values() for delivery in self._plan(wait)]
+        planned = [delivery for wait in new.values() for delivery in self._plan(reader, wait)]
         progress = Progress(end, owed=planned, more=more)
         if more or not deliveries.due(reader, self.name, to_micros(reader.now), 1):
             return progress, []
         ripe, items = self._gather(reader)
         return progress._replace(settled=ripe), items
 
-    def _causes(self, wait: Wait) -> dict[str, datetime]:
+    def _causes(self, reader: Reader, wait: Wait) -> dict[str, datetime]:
         """When each kind of message is called for."""
         channel, status = self._channel, wait.action.status
         has_card = status == "pending" and isinstance(channel, ChatChannel)
         if channel.destination.escalation:
             return {} if has_card else {"escalation": wait.since + self._times.escalate_after}
         causes: dict[str, datetime] = {} if has_card else {status: wait.since}
+        if channel.audience.hears_of_stranded(reader, wait.action):
+            causes[STRANDED] = wait.since
         if (lead := self._times.notify_remind_before) and (deadline := wait.action.expires_at):
             causes["reminder"] = deadline - min(lead, (deadline - wait.since) / 2)
         return causes
 
-    def _plan(self, wait: Wait) -> Iterator[Delivery]:
-        for kind, time in self._causes(wait).items():
+    def _plan(self, reader: Reader, wait: Wait) -> Iterator[Delivery]:
+        for kind, time in self._causes(reader, wait).items():
             gather, deadline = self._times.notify_digest, wait.action.expires_at
             if deadline and deadline > time:
                 gather = min(gather, (deadline - time) / 4)
@@ -86,11 +89,15 @@ class Messenger(Follower):
         near = deliveries.due(reader, self.name, horizon, MAX_DIGEST)
         waiting = waits.begun_at(reader, {each.seq for each in near})
         ripe, items = [], {}
-        # After an outage a reminder may be due along with the first message. It replaces it.
-        for each in sorted(near, key=lambda each: (each.seq, each.kind == "reminder")):
+        # Of an action's messages that are due together, as after an outage, the gravest is sent.
+        for each in sorted(near, key=lambda e: (e.seq, e.kind == STRANDED, e.kind == "reminder")):
             wait = waiting.get(each.seq)
-            cause = self._causes(wait).get(each.kind) if wait else None
-            if wait is None or cause is None or not self._channel.hears_of(reader, wait.action):
+            cause = self._causes(reader, wait).get(each.kind) if wait else None
+            if (
+                wait is None
+                or cause is None
+                or not (each.kind == STRANDED or self._channel.hears_of(reader, wait.action))
+            ):
                 ripe.append(each)
             elif cause <= reader.now or (each.due or 0) <= now:
                 ripe.append(each)

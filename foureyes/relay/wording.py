@@ -91,6 +91,7 @@ class Wording:
         return {
             "pending": self.gettext("waiting for approval"),
             "unknown": self.gettext("with an unknown outcome"),
+            "stranded": self.gettext("waiting, but nobody can approve"),
             "reminder": self.gettext("about to expire"),
             "escalation": self.gettext("escalated, with no decision yet"),
         }[kind]

@@ -21,9 +21,10 @@ from foureyes.service.access.chat_accounts import tie_account
 from foureyes.service.access.delegations import DelegationInput, end_delegation, lend
 from foureyes.service.access.tokens import revoke_token
 from foureyes.service.actions.lifecycle import Act
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.actions.queries import all_events, get_action
 from foureyes.service.delivery import followers
-from foureyes.service.inputs import HoldInput
+from foureyes.service.inputs import HoldInput, Note
 from foureyes.service.rollout.holds import place_hold
 from ledger.envelope import to_micros
 from projections.filters import EventFilter
@@ -90,6 +91,10 @@ class Office:
     def refund(self, order="A1", amount=80, region="east", more=(), **fields):
         arguments = {"order_id": order, "amount": amount, **dict(more)}
         return self.desk.propose("refund_order", arguments, facts={"region": region}, **fields)
+
+    def say(self, words, **fields):
+        note = Note(id=words.split()[0], type="intent", body=words, **fields)
+        self.desk.site.write(RecordNotes("agent:bot", [note]))
 
     def cards(self, room=None):
         """Once nothing more is due."""
@@ -408,3 +413,43 @@ def test_the_page_on_a_real_server(sqlite_site, tmp_path, request):
     assert bot.claim(action)["execute"]
     wait_until(lambda: slack.notes and not card.ticket)
     site.cli("verify")
+
+
+def test_a_regions_reviewer_can_press_in_the_second_turn_of_a_conversation(slack_office):
+    office, chat = slack_office, {"conversation_id": "c", "on_behalf_of": "ann"}
+    office.open()
+    office.say("Hello", request_id="first", **chat)
+    office.refund(request_id="second", **chat)
+
+    assert office.press(office.cards()[0], "mei") == "Recorded: Approved."
+
+
+def test_a_card_takes_no_vote_once_the_user_has_written_again(slack_office):
+    office = slack_office
+    office.open()
+    office.refund(request_id="r")
+    [card] = office.cards()
+    office.say("Stop, I will keep it.", request_id="r")
+
+    assert "Nothing was recorded" in office.press(card, "sam")
+    assert not office.cards()[0].ticket
+
+
+def test_admins_are_told_of_an_action_that_nobody_can_approve(slack_office):
+    office = slack_office
+    office.desk.site.apply(
+        POLICY.replace('"user:sam": [head]', '"user:ada": [admin]').replace(
+            "members:", "  admin: {grants: [admin]}\nmembers:"
+        )
+    )
+    audiences = [{"role": "admin"}, {"person": "user:ada"}, {}, {"role": "north"}]
+    rooms = [office.chat.room(f"room{number}") for number in range(len(audiences))]
+    office.open(*({"to": room} | each for room, each in zip(rooms, audiences, strict=True)))
+    stranded, other = office.refund("A1", region="west"), office.refund("A2")
+    office.cards()
+    office.desk.clock.skip(minutes=10)
+
+    told = [[each for each in office.cards(room) if "nobody can" in each.text] for room in rooms]
+    assert [len(each) for each in told] == [1, 1, 1, 0]
+    assert told[0][0].links == [f"{SITE}/actions/{stranded['id']}"]
+    assert other["id"] not in str([each.links for each in office.cards(rooms[0])])

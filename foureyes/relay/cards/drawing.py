@@ -15,7 +15,9 @@ WENT_AHEAD = ("approved", "running", "succeeded", "failed", "unknown")
 def full_card(wording: Wording, action: Action, shown: Shown, ticket: str) -> Message | None:
     """None unless all that the stamp covers fits on it whole."""
     _, view = wording.gettext, shown.action
-    if view["erased"] or len(codec.dumps([view["arguments"], view["facts"]])) > 4 * MAX_CHARACTERS:
+    if shown.intents or view["erased"]:
+        return None
+    if len(codec.dumps([view["arguments"], view["facts"]])) > 4 * MAX_CHARACTERS:
         return None
     warnings = list(_warnings(wording, shown))
     lines = [*warnings, Line(wording.about(action))]

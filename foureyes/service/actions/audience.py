@@ -8,6 +8,7 @@ from authz.labels import EVERYWHERE, Where, is_within
 from authz.tokens import Caller
 from foureyes.engine.reader import Reader
 from foureyes.errors import Invalid, suggestion
+from foureyes.service.actions.approvers import nobody_can_approve
 
 
 class Audience(NamedTuple):
@@ -37,6 +38,19 @@ class Audience(NamedTuple):
         ):
             return False
         return is_within(labels, self.where)
+
+    def hears_of_stranded(self, reader: Reader, action: Action) -> bool:
+        """Whether nobody can approve the action, and it is an admin's or hears of it anyway."""
+        return nobody_can_approve(reader, action) and (
+            self.hears_of(reader, action)
+            or (self._is_admins(reader) and is_within(action.labels, self.where))
+        )
+
+    def _is_admins(self, reader: Reader) -> bool:
+        permissions, roles = reader.policy.permissions, reader.policy.file.roles
+        held = [permissions.with_inherited({self.role} & roles.keys())] if self.role else []
+        held += [permissions.holdings(self.person, self.groups)] if self.person else []
+        return all("admin" in permissions.grants(each) for each in held)
 
     def _rights(self, reader: Reader) -> list[rights.Right]:
         """The person's own, and those of whoever they stand in for."""

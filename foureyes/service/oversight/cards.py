@@ -10,7 +10,8 @@ from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden
 from foureyes.service.actions.audience import Audience
-from foureyes.service.oversight.shown import Shown, decide_as_shown, needs_its_own_look, shown
+from foureyes.service.oversight.changes import Decide
+from foureyes.service.oversight.shown import Shown, needs_its_own_look, require_unchanged, shown
 from foureyes.service.views import ActionView
 from projections.events import (
     DelegationEnded,
@@ -46,10 +47,16 @@ def action_proposed_at(reader: Reader, seq: int) -> Action:
 
 def shown_to(reader: Reader, audience: Audience, action: Action) -> Shown:
     """As a person sees it, with only the duplicates that the audience may hear of."""
-    now = shown(reader, action)
+    now = _on_a_card(reader, action)
     others = actions_by_id(reader, (each["id"] for each in now.duplicates))
     heard = {each.id for each in others if audience.reaches(reader, each)}
     return now._replace(duplicates=[each for each in now.duplicates if each["id"] in heard])
+
+
+def _on_a_card(reader: Reader, action: Action) -> Shown:
+    """A card quotes no message. One that came after the call may take it back, so it counts."""
+    now = shown(reader, action)
+    return now._replace(intents=[each for each in now.intents if each["seq"] > action.seq])
 
 
 def is_for_a_card(reader: Reader, action: Action) -> bool:
@@ -66,6 +73,7 @@ def vote_on_card(
             raise Conflict("not_pending", f"The action is {status}, and takes no more votes.")
         if not is_for_a_card(transaction, action):
             raise Forbidden("high_risk_in_chat", "Decide a high-risk action on its own page.")
-        return decide_as_shown(action_id, vote, stamp)(transaction)
+        require_unchanged(_on_a_card(transaction, action), stamp)
+        return Decide(action_id, vote)(transaction)
 
     return command
