@@ -302,6 +302,20 @@ def test_a_stand_in_decides_in_chat_until_the_delegation_ends(slack_office):
     assert "no longer for this channel" in office.cards()[1].text
 
 
+def test_whoever_comes_to_reach_a_waiting_action_gets_its_card_once(slack_office):
+    office, until = slack_office, (slack_office.desk.clock() + timedelta(1)).isoformat()
+    office.open({"to": "U0NILS", "person": "user:nils"})
+    office.refund("A1", region="east"), office.refund("A2", region="west")
+    assert office.cards() == []
+
+    wanted = DelegationInput(to="user:nils", until=until)
+    office.desk.run("user:mei", lambda _: lambda t: lend(t, wanted))
+    assert len(office.cards()) == 1
+    office.desk.site.apply(POLICY.replace("[north]}}", "[north, west]}}"))
+
+    assert [office.press(each, "nils") for each in office.cards()] == ["Recorded: Approved."] * 2
+
+
 def test_a_duplicate_out_of_reach_is_warned_of_and_not_named(slack_office):
     office = slack_office
     office.open({"to": "C0EAST", "role": "east"})

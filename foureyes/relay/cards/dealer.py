@@ -4,8 +4,10 @@ Each card is a delivery, which holds its receipt and falls due whenever the card
 A turn makes one call to the service at most, and then the follower rests for the service's pace.
 """
 
-from datetime import timedelta
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from hashlib import sha256
+from itertools import chain
 from typing import NamedTuple
 
 from foureyes.relay.cards.drawing import closed_card, full_card, link_card, withdrawn_card
@@ -90,12 +92,17 @@ class Dealer(Follower):
         everything = any(each.type in cards.CHANGES_TO_ALL for each in envelopes)
         seqs = None if everything else [action.seq for action in changed]
         changes.look_again(deliveries.with_receipts(reader, self.name, seqs))
-        for wait in waits.still_waiting(reader, envelopes).values():
-            action, open_card = wait.action, changes.owed.get(wait.action.seq)
+        new = waits.still_waiting(reader, envelopes).values()
+        waiting: Iterable[tuple[Action, datetime]] = [(each.action, each.since) for each in new]
+        if any(each.type in cards.WIDEN_REACH for each in envelopes):
+            older = ((each, each.created_at) for each in cards.pending_actions(reader))
+            waiting = chain(waiting, older)
+        for action, since in waiting:
+            open_card = changes.owed.get(action.seq)
             # Changing an old card notifies nobody, so an action that is back gets a new one.
             is_new = open_card is None or Receipt.of(open_card).is_closed
             if is_new and action.status == "pending" and self._channel.hears_of(reader, action):
-                due = to_micros(wait.since + self._delay)
+                due = to_micros(since + self._delay)
                 changes.owed[action.seq] = Delivery(self.tenant, self.name, action.seq, CARD, due)
 
     def _draw(self, reader: Reader, delivery: Delivery) -> _Drawing | None:

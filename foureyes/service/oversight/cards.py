@@ -1,6 +1,6 @@
 """What a card in a chat shows of an action, and the vote that a press on it casts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from approvals import commands, events
 from approvals.action import Action
@@ -9,17 +9,21 @@ from authz.terms import BUILT_IN_TOOLS
 from foureyes.engine.reader import Reader
 from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden
+from foureyes.service.actions.approvers import READ_AT_ONCE
 from foureyes.service.actions.audience import Audience
 from foureyes.service.oversight.changes import Decide
 from foureyes.service.oversight.shown import Shown, needs_its_own_look, require_unchanged, shown
 from foureyes.service.views import ActionView
+from projections.action_rows import read_actions
 from projections.events import (
     DelegationEnded,
+    DelegationStarted,
     HoldLifted,
     HoldPlaced,
     PayloadsErased,
     PolicyApplied,
 )
+from projections.queue import all_pending
 
 CHANGES_TO_ONE = [
     kind.TYPE
@@ -29,9 +33,18 @@ CHANGES_TO_ONE = [
     )
 ]
 """The events after which an action's card may look different. Its last vote decides it."""
+WIDEN_REACH = [PolicyApplied.TYPE, DelegationStarted.TYPE]
+"""The events after which a channel may hear of actions that were already waiting."""
 CHANGES_TO_ALL = [
-    kind.TYPE for kind in (HoldPlaced, HoldLifted, PolicyApplied, PayloadsErased, DelegationEnded)
+    *WIDEN_REACH,
+    *(kind.TYPE for kind in (HoldPlaced, HoldLifted, PayloadsErased, DelegationEnded)),
 ]
+
+
+def pending_actions(reader: Reader) -> Iterator[Action]:
+    outlines = [row[-1] for row in all_pending(reader.workspace, reader.now, -1)]
+    for first in range(0, len(outlines), READ_AT_ONCE):
+        yield from read_actions(reader.log, outlines[first : first + READ_AT_ONCE])
 
 
 def actions_by_id(reader: Reader, action_ids: Iterable[str]) -> list[Action]:
