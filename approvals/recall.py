@@ -82,9 +82,10 @@ def recall_facts(
     if plan.reads_said:
         messages = _messages(past, itself)
         contents = list(map(past.content, messages))
-        # With a message erased, a rule would take an earlier one for the user's last word.
+        # Leaving out a message that is erased, or has no text, would make a rule take an earlier
+        # one for the user's last word.
         if None not in contents:
-            recalled.said = [each.value for each in contents if each and each.value is not None]
+            recalled.said = [each.value or "" for each in contents if each]
         if messages:
             recalled.read["said"] = tuple(messages)
     for fact in plan.facts:

@@ -143,20 +143,38 @@ def _later_write(source: Action, search: Search) -> Action | None:
         # What a write made, such as a booking, has its id only in the result.
         ids = list(dict.fromkeys([*ids, *map(folded, source.related_ids)]))
     if not ids:
-        return None
+        return _later_write_alike(source, search)
     past.spend(10 * len(ids) + len(past.writes))
-    since, began = source.claimed_at or source.created_at, source.claim_seq or source.seq
+    since = source.claimed_at or source.created_at
     for write in chain(past.writes, *(past.records.writes(each, since) for each in ids)):
-        if (
-            write.claim_seq is not None
-            and write.seqs[-1] > began
-            and write.status != "failed"
-            and write.id not in (source.id, search.own_id)
-            and (past.before is None or write.claim_seq < past.before)
-            and not set(ids).isdisjoint(business_ids(write))
-        ):
+        if _may_follow(write, source, search) and not set(ids).isdisjoint(business_ids(write)):
             return write
     return None
+
+
+def _later_write_alike(source: Action, search: Search) -> Action | None:
+    """For a look-up with no business id: a write of this history that has all its arguments."""
+    past = search.past
+    past.spend(len(past.writes))
+    later = [each for each in past.writes if _may_follow(each, source, search)]
+    if not later or not (asked := past.arguments(source)):
+        return None
+    for write in later:
+        sent = past.arguments(write) or {}
+        if all(name in sent and same(sent[name], value) for name, value in asked.items()):
+            return write
+    return None
+
+
+def _may_follow(write: Action, source: Action, search: Search) -> bool:
+    before = search.past.before
+    return (
+        write.claim_seq is not None
+        and write.seqs[-1] > (source.claim_seq or source.seq)
+        and write.status != "failed"
+        and write.id not in (source.id, search.own_id)
+        and (before is None or write.claim_seq < before)
+    )
 
 
 def _are_apart(one: Action, other: Action) -> bool:

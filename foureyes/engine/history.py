@@ -67,6 +67,8 @@ def _want_contents(reader: Reader, plan: HistoryPlan, past: Past) -> bool:
     sources = [each for each in past.succeeded if tools is None or each.tool in tools]
     seqs += [each.result_seq for each in sources]
     seqs += [each.arguments_seq for each in sources]
+    if plan.facts and not all(each.business_id for each in sources):
+        seqs += [each.arguments_seq for each in past.writes]
     unloaded = [seq for seq in seqs if seq not in loaded]
     reader.want_payloads(unloaded)
     return bool(unloaded)

@@ -439,3 +439,23 @@ def test_history_is_loaded_before_deciding_and_follows_its_own_batch(chat, monke
         True,
         ["denied", "fact"],
     )
+
+
+def test_a_message_with_no_text_is_still_the_users_last(chat):
+    chat.says("yes")
+    chat.desk.note("message", {"image": "stop.png"}, name="user", **chat.fields)
+
+    assert codes(chat.asks("confirm")) == ["pending", "rule"]
+
+
+@pytest.mark.parametrize("outcome", ["succeeded", "unknown"])
+def test_a_look_up_with_no_business_id_is_outdated_by_a_write_with_its_arguments(chat, outcome):
+    chat.desk.site.apply(POLICY.replace("{risk: read, business_id: args.id}", "{risk: read}"))
+    chat.reads("A")
+    chat.reads("B")
+    chat.runs("change_order", "ok", outcome, id="A", frozen=True)
+
+    assert codes(chat.asks("refund", id="A")) == ["denied", "fact"]
+    assert codes(chat.asks("refund", id="B")) == ["approved"]
+    chat.reads("A")
+    assert codes(chat.asks("refund", id="A")) == ["approved"]
