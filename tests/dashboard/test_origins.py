@@ -104,3 +104,17 @@ def test_a_vote_is_refused_if_the_user_has_since_written_in_a_later_turn(tenant,
     answer = mei.post(f"{path(action)}/votes", decision="approve", **form)
     assert "The user has written again" in words(answer)
     assert agent.read(action)["status"] == "pending"
+
+
+def test_a_row_shows_what_a_rule_read_of_a_fact_masked_and_within_reach(tenant, agent, session):
+    rule = (
+        """    rules: [{name: large, when: 'order.total > 5 && order.phone != ""', then: review}]"""
+    )
+    tenant.apply(POLICY.replace("roles:", rule + "\nexpressions: {order: facts.order}\nroles:"))
+    look_up(agent, shop="west", request_id="turn-2")
+    agent.propose("refund_order", {"order_id": "A1", "shop": "east"}, **CHAT)
+
+    everywhere, east = (words(session(tenant, name).get("/")) for name in ("mei", "omar"))
+
+    assert "facts.order.total 89.9 facts.order.phone 138****5678" in everywhere
+    assert "refund_order" in east and "89.9" not in east

@@ -156,6 +156,24 @@ def test_a_card_is_masked_takes_two_votes_and_then_loses_its_details(office):
     assert "13812345678" not in "".join(office.chat.received)
 
 
+def test_a_card_shows_facts_from_history_or_only_a_link(slack_office):
+    office, desk = slack_office, slack_office.desk
+    read = "  get_order: {risk: read, mask: [result.phone], labels: {region: args.region}}\n"
+    fact = "    facts: {order: {from: get_order}}\n    editable:"
+    desk.site.apply(POLICY.replace("tools:\n", "tools:\n" + read).replace("    editable:", fact))
+    rooms = [office.chat.room(name) for name in ("all", "east")]
+    office.open({"to": rooms[0]}, {"to": rooms[1], "role": "east"})
+    found = desk.propose("get_order", {"region": "north"}, claim=True, request_id="r")
+    report = commands.Report(found["claim_id"], "succeeded", {"total": 731, "phone": "13812345678"})
+    desk.run(found["proposed_by"], lambda _: Act(found["id"], report))
+    office.refund(request_id="r")
+
+    [everyone], [east] = map(office.cards, rooms)
+
+    assert "order.total: 731" in everyone.text and "138****5678" in everyone.text
+    assert "order.total" not in east.text and everyone.ticket and not east.ticket
+
+
 def test_a_press_that_cannot_count_decides_nothing_and_says_why(office):
     office.open()
     action = office.refund(amount=800, on_behalf_of="sam")

@@ -1,7 +1,5 @@
 """The queue, and going through it one action after another."""
 
-from functools import partial
-
 from starlette.responses import Response
 
 from foureyes.dashboard.pages.action import QUEUE_FILTERS, checked_id, queue_of
@@ -9,7 +7,7 @@ from foureyes.dashboard.pages.several import MAX_AT_ONCE
 from foureyes.dashboard.routing import Pages
 from foureyes.dashboard.visit import Visit, redirect
 from foureyes.service.actions.approvers import list_stranded
-from foureyes.service.actions.judged import judged_values
+from foureyes.service.actions.judged import judged_for_row
 from foureyes.service.actions.queries import label_choices, list_queue
 from foureyes.service.inputs import validate
 from foureyes.service.oversight.review import still_waiting
@@ -33,6 +31,9 @@ def queue(visit: Visit) -> Response:
     with visit.read() as reader:
         found, policy, now = list_queue(reader, wanted), reader.policy, reader.now
         pushed_off = still_waiting(reader, on_screen - {each["id"] for each in found["items"]}, tab)
+        judged = {
+            each["id"]: judged_for_row(reader, each) for each in (*found["items"], *pushed_off)
+        }
         is_admin = "admin" in reader.scope.grants
         stranded = list_stranded(reader, Paging(limit=STRANDED_ROWS)) if is_admin else None
         choices = label_choices(reader, tab)
@@ -46,7 +47,7 @@ def queue(visit: Visit) -> Response:
         found=found,
         pushed_off=pushed_off,
         most_rows=MAX_OPEN_ROWS,
-        judged=partial(judged_values, policy),
+        judged=judged,
         policy=policy.file,
         now=now,
     )

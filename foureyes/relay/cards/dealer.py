@@ -128,7 +128,10 @@ class Dealer(Follower):
         else:
             ticket = Ticket(self.tenant, self.name, action.id, str(action.revision), now.stamp)
             signed = ticket.signed(self.store.service.token_secret)
-            full = None if receipt.link_only else full_card(wording, action, now, signed)
+            facts = (
+                None if receipt.link_only else cards.facts_for(reader, audience, action, now.action)
+            )
+            full = None if facts is None else full_card(wording, action, now, facts, signed)
             message = full or link_card(wording, action, _("It cannot be shown here in full."))
         others = cards.actions_by_id(reader, (each["id"] for each in now.duplicates) if now else ())
         duplicates = deliveries.with_receipts(reader, self.name, [each.seq for each in others])

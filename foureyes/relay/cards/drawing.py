@@ -12,12 +12,14 @@ from foureyes.visible_text import visible
 WENT_AHEAD = ("approved", "running", "succeeded", "failed", "unknown")
 
 
-def full_card(wording: Wording, action: Action, shown: Shown, ticket: str) -> Message | None:
+def full_card(
+    wording: Wording, action: Action, shown: Shown, facts: dict[str, Any], ticket: str
+) -> Message | None:
     """None unless all that the stamp covers fits on it whole."""
     _, view = wording.gettext, shown.action
     if shown.intents or view["erased"]:
         return None
-    if len(codec.dumps([view["arguments"], view["facts"]])) > 4 * MAX_CHARACTERS:
+    if len(codec.dumps([view["arguments"], facts])) > 4 * MAX_CHARACTERS:
         return None
     warnings = list(_warnings(wording, shown))
     lines = [*warnings, Line(wording.about(action))]
@@ -33,7 +35,7 @@ def full_card(wording: Wording, action: Action, shown: Shown, ticket: str) -> Me
     stated = [Line(f"· {_quoted(view['reason'])}")] if view["reason"] else []
     for heading, part in (
         (_("Arguments"), list(_fields(view["arguments"] or {}))),
-        (_("Facts"), list(_fields(view["facts"] or {}))),
+        (_("Facts"), list(_fields(facts))),
         (_("The agent's reason"), stated),
         (_("Why it needs a person"), [*reasons, *_votes(wording, shown)]),
     ):

@@ -9,7 +9,10 @@ from approvals.action import Action
 from authz.cel_syntax import paths_read
 from authz.expressions import expression
 from authz.policy import Policy
+from foureyes.engine.reader import Reader
+from foureyes.service.actions.history_facts import history_facts
 from foureyes.service.views import ActionView
+from projections.visibility import is_bounded, sees
 
 Path = tuple[str, ...]
 
@@ -24,6 +27,17 @@ def judged_values(policy: Policy, action: ActionView) -> dict[Path, Any]:
     call = {"args": action["arguments"] or {}, "facts": action["facts"] or {}}
     paths = dict.fromkeys(path for source in sources for path in _paths_of(source))
     return dict(found for path in paths for found in _values_at(call, path))
+
+
+def judged_for_row(reader: Reader, action: ActionView) -> dict[Path, Any]:
+    """With the facts from history, but for lists of calls and those from beyond a `where`."""
+
+    def may_show(source: Action) -> bool:
+        return not is_bounded(reader.scope) or sees(reader.workspace, reader.scope, [source])
+
+    taken = history_facts(reader, action, may_show, with_lists=False)
+    facts = (action["facts"] or {}) | {k: v for k, v in taken.items() if v is not None}
+    return judged_values(reader.policy, {**action, "facts": facts})
 
 
 def amount_of(policy: Policy, action: Action, view: ActionView) -> Decimal | None:

@@ -1,6 +1,9 @@
 """What a card in a chat shows of an action, and the vote that a press on it casts."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
 
 from approvals import commands, events
 from approvals.action import Action
@@ -11,6 +14,7 @@ from foureyes.engine.transaction import Transaction
 from foureyes.errors import Conflict, Forbidden
 from foureyes.service.actions.approvers import READ_AT_ONCE
 from foureyes.service.actions.audience import Audience
+from foureyes.service.actions.history_facts import history_facts
 from foureyes.service.oversight.changes import Decide
 from foureyes.service.oversight.shown import Shown, needs_its_own_look, require_unchanged, shown
 from foureyes.service.views import ActionView
@@ -70,6 +74,18 @@ def _on_a_card(reader: Reader, action: Action) -> Shown:
     """A card quotes no message. One that came after the call may take it back, so it counts."""
     now = shown(reader, action)
     return now._replace(intents=[each for each in now.intents if each["seq"] > action.seq])
+
+
+def facts_for(
+    reader: Reader, audience: Audience, action: Action, view: ActionView
+) -> dict[str, Any] | None:
+    """The runtime's and those from history. None if one is erased, or has labels out of reach."""
+
+    def may_show(source: Action) -> bool:
+        return audience.reaches(reader, replace(action, labels=source.labels))
+
+    taken = history_facts(reader, view, may_show, with_lists=True)
+    return None if None in taken.values() else (view["facts"] or {}) | taken
 
 
 def is_for_a_card(reader: Reader, action: Action) -> bool:
