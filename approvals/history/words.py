@@ -26,6 +26,7 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"(?<![0-9])[1-9][0-9]{0,2}(?:,[0-9]{3}){1,9}(?![0-9])")
 # Folding would make plain ones of these, which then seem to join two numbers or two words.
 _PAUSES = str.maketrans({"，": ", ", "…": " "})
+_TIME_AFTER_A_DATE = re.compile(r"(?<=[0-9]{4}-[0-9]{2}-[0-9]{2})t[0-9]{2}:")
 
 Scalar = str | int | Decimal
 
@@ -50,6 +51,7 @@ def searchable(value: Scalar) -> str:
     text = str(value)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.translate(_PAUSES))
+        text = text.replace("\u2019", "'")  # The apostrophe that phones type.
     return " ".join(text.casefold().split())
 
 
@@ -74,7 +76,7 @@ def numbers(text: str) -> frozenset[Decimal]:
 
 def _splits_a_word(text: str, place: int) -> bool:
     if _INSIDE_A_WORD.match(text, place):
-        return True
+        return not _TIME_AFTER_A_DATE.match(text, place)
     if "," not in text[max(place - 1, 0) : place + 1]:
         return False
     nearby = _GROUPED.finditer(text, max(place - 40, 0), place + 40)

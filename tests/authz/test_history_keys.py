@@ -158,6 +158,8 @@ def is_found(value, text):
         ("张三", "请转给张三吧"),
         ("12 Main St", "at 12  main\nst, please"),
         ('say "hi"', 'Say "Hi"'),
+        ("O'Brien", "for Mr O\u2019Brien"),
+        ("2024-05-17", "2024-05-17T10:00:00"),
     ],
 )
 def test_a_value_is_found_whole(value, text):
