@@ -17,6 +17,7 @@ from foureyes.engine.reader import Reader
 from foureyes.service.erased import ErasureView, erasure_of
 from foureyes.service.masks.lookup import mask_for, want_masks
 from ledger.envelope import Envelope
+from projections.events import NOTE_TYPES
 from projections.search import Found
 from projections.visibility import is_bounded, sees
 
@@ -240,11 +241,22 @@ def event_view(reader: Reader, envelope: Envelope) -> EventView:
         "related_ids": envelope.related_ids,
         "tool": envelope.tool,
         "on_behalf_of": envelope.on_behalf_of,
-        "data": envelope.data,
+        "data": _masked_data(reader, envelope),
         "payload": payload and masked_payload(reader, envelope, payload),
         "erased": erased,
         "erasure": erasure_of(reader, envelope.seq) if erased else None,
     }
+
+
+def _masked_data(reader: Reader, envelope: Envelope) -> dict[str, Any]:
+    """An agent words a note's name and status freely, so a masked value may recur there."""
+    data: dict[str, Any] = envelope.data
+    if envelope.type not in NOTE_TYPES:
+        return data
+    worded = [key for key in ("name", "status") if data.get(key) not in (None, envelope.tool)]
+    if not worded or (mask := mask_for(reader, envelope)) is None:
+        return data
+    return data | {key: mask.secrets.masked(data[key]) for key in worded}
 
 
 def masked_payload(reader: Reader, envelope: Envelope, payload: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finding masked values in text, however they are spelled there, and what stands in their place."""
 
 import json
+import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,13 @@ DISTINCT_CHARACTERS = 8
 MAX_FOLDED_CHARACTERS = 65536
 SEARCHED_AT_ONCE = 4096
 
-_SEPARATORS = "-\u2010\u2011\u2012\u2013\u2014\u2212.()\u00b7\u3002"
+_SEPARATORS = "-\u2010\u2011\u2012\u2013\u2014\u2212.,/_()\u00b7\u3002"
+# Digits in one run, and digits in groups. A field may list several numbers.
+_PHONE_NUMBERS = (
+    re.compile(r"(?<!\d)\d{9,17}(?!\d)"),
+    re.compile(r"(?<!\d)\d(?:[\s().\u2010-\u2014-]{0,2}\d){8,16}(?!\d)"),
+)
+_MAX_PHONE_FIELD_CHARACTERS = 64
 
 
 class Secret(NamedTuple):
@@ -79,7 +86,7 @@ class Secrets:
         # Credentials last, so that a value that is both shows nothing.
         for secret in sorted(set(secrets), key=lambda each: (each.is_credential, len(each.text))):
             if secret.is_findable:
-                for text in _spellings(secret.text):
+                for text in (*_shorter_numbers(secret), *_spellings(secret.text)):
                     self._by_form[_fold(text)] = Secret(text, secret.is_credential)
             else:
                 self.has_unfindable = True
@@ -107,12 +114,10 @@ class Secrets:
             secret = self._by_form[form := folded[first:-minus_last]]
             is_distinct = len(form) >= DISTINCT_CHARACTERS
             if end > done and (is_distinct or _stands_alone(text, start, end, secret)):
-                # What is left of a value that overlaps the one before it shows nothing.
-                yield (
-                    max(start, done),
-                    end,
-                    Secret(text[start:end], secret.is_credential or start < done),
-                )
+                # Of a value that overlaps the one before it, or may the next, nothing is shown.
+                overlaps = start < done or text[end : end + 1].isdigit()
+                shown = Secret(text[start:end], secret.is_credential or overlaps)
+                yield max(start, done), end, shown
                 done = end
 
     def _matches(self, folded: str) -> Iterator[tuple[int, int]]:
@@ -139,14 +144,25 @@ class Secrets:
 
 
 def _spellings(text: str) -> set[str]:
-    """As it is, as JSON and URLs escape it, and a phone number without its country's code."""
+    """As it is, and as JSON and URLs escape it."""
     if text.isascii() and text.isalnum():
         return {text}
     found = {text, quote(text, safe="", errors="replace")}
     found |= {json.dumps(text, ensure_ascii=only)[1:-1] for only in (True, False)}
-    if (folded := _fold(text)).startswith("+") and folded[1:].isdigit():
-        found |= {folded[n:] for n in range(1, 5) if len(folded) - n >= DISTINCT_CHARACTERS}
     return found
+
+
+def _shorter_numbers(secret: Secret) -> set[str]:
+    """Each phone number in the value, without as much of its start as someone may leave out.
+
+    The codes of a country, a trunk and an area differ too much to be told apart, so every
+    ending that is long enough to be distinct counts.
+    """
+    if secret.is_credential or len(secret.text) > _MAX_PHONE_FIELD_CHARACTERS:
+        return set()
+    text = unicodedata.normalize("NFKC", secret.text)
+    numbers = {_fold(each) for pattern in _PHONE_NUMBERS for each in pattern.findall(text)}
+    return {each[n:] for each in numbers for n in range(len(each) - DISTINCT_CHARACTERS + 1)}
 
 
 def _stands_alone(text: str, start: int, end: int, secret: Secret) -> bool:

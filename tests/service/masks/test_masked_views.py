@@ -66,6 +66,16 @@ def test_a_value_is_masked_in_every_turn_of_its_conversation_and_in_no_other(des
     assert said(desk, request_id="earlier") == ["我的电话是138****5678。"]
 
 
+def test_a_value_is_masked_in_the_name_and_the_status_of_a_note(desk):
+    desk.note("step", None, request_id="r", name=f"text {PHONE}", status=f"sent to {PHONE}")
+    desk.propose("refund_order", REFUND, facts=FACTS, request_id="r")
+
+    (step,) = desk.events(type="step")
+
+    assert step["data"]["name"] == "text 138****5678"
+    assert not leaked(step)
+
+
 def test_credentials_are_masked_with_no_policy_and_wherever_they_recur(desk):
     desk.note("message", f"use {PASSWORD} please", request_id="r")
     login = desk.call("add_tag", {"db": {"Password": PASSWORD}, "max_tokens": 500}, request_id="r")
