@@ -342,8 +342,14 @@ def _with_original(transaction: Transaction, call: Call, original_id: str) -> Ca
     try:
         original = transaction.visible_action(original_id)
     except NotFound:
+        original = None
+    # The call would mark another region's action as undone, and show its ids to this region.
+    if original is None or any(
+        value not in (None, original.labels.get(name, value)) for name, value in call.labels.items()
+    ):
         raise Invalid(
-            "unknown_compensated", "`compensates` names no action of yours. Check the id."
-        ) from None
+            "unknown_compensated",
+            "`compensates` names no action of yours with this call's labels. Check the id.",
+        )
     ids = dict.fromkeys([*call.related_ids, original.id, original.business_id or original.id])
     return replace(call, related_ids=tuple(each for each in ids if each != call.business_id))

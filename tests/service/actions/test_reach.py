@@ -58,6 +58,17 @@ def test_a_call_out_of_reach_is_denied_and_learns_nothing_of_other_calls(desk, c
     assert codes(desk.propose("add_tag", {}, **caller)) == ["denied", "not_permitted"]
 
 
+@pytest.mark.parametrize("region", ["north", None])
+def test_a_call_cannot_undo_an_action_of_another_region(desk, region):
+    theirs, ours = refund(desk, region, "N1"), refund(desk, "east", "E1")
+
+    across = refund(desk, "east", "E2", on_behalf_of="eli", compensates=theirs["id"])
+    undo = refund(desk, "east", "E3", on_behalf_of="eli", compensates=ours["id"])
+
+    assert across == {"refused": "unknown_compensated"}
+    assert "E1" in undo["related_ids"]
+
+
 def test_a_tool_that_may_be_called_somewhere_is_offered(desk):
     with desk.service.read(desk.caller("agent:bot")) as reader:
         offered = [tool["name"] for tool in callable_tools(reader, "eli")]
