@@ -191,7 +191,7 @@ def already_voted(action: Action, caller: Caller) -> Conflict:
     if has_voted(action, caller.principal):
         return Conflict("already_voted", "You have voted on this revision. Someone else must now.")
     return Conflict(
-        "already_voted",
+        "vote_shared",
         "A person and their stand-in share one vote, and it was cast. Someone else must vote now.",
     )
 

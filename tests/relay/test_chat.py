@@ -334,6 +334,20 @@ def test_whoever_comes_to_reach_a_waiting_action_gets_its_card_once(slack_office
     assert [office.press(each, "nils") for each in office.cards()] == ["Recorded: Approved."] * 2
 
 
+def test_a_lender_is_told_that_her_stand_in_has_cast_their_vote(slack_office):
+    office, until = slack_office, (slack_office.desk.clock() + timedelta(1)).isoformat()
+    wanted = DelegationInput(to="user:nils", until=until)
+    office.desk.run("user:mei", lambda _: lambda t: lend(t, wanted))
+    office.open()
+    office.refund(amount=800)
+    [card] = office.cards()
+
+    assert "waits for more votes" in office.press(card, "nils")
+
+    assert "share one vote" in office.press(card, "mei")
+    assert "nils, standing in for mei: Voted to approve" in office.cards()[0].text
+
+
 def test_a_duplicate_out_of_reach_is_warned_of_and_not_named(slack_office):
     office = slack_office
     office.open({"to": "C0EAST", "role": "east"})

@@ -59,16 +59,7 @@ def closed_card(wording: Wording, action: Action, *, with_names: bool) -> Messag
     """The details go, as no later erasure could reach them in the chat."""
     _, went_ahead = wording.gettext, action.status in WENT_AHEAD
     deciders = action.votes if went_ahead else action.votes[-1:] * (action.status == "rejected")
-    names = ", ".join(
-        _(
-            "{name}, standing in for {lender}",
-            name=bare_name(each.voter),
-            lender=bare_name(each.lender),
-        )
-        if each.lender
-        else bare_name(each.voter)
-        for each in deciders
-    )
+    names = ", ".join(_voter(wording, each.voter, each.lender) for each in deciders)
     decided = _("Decided by {names}.", names=names) if names and with_names else ""
     status = wording.phrase("status", "approved" if went_ahead else action.status)
     lines = [Line(wording.about(action)), Line(decided, url=wording.url(action))]
@@ -106,7 +97,14 @@ def _votes(wording: Wording, shown: Shown) -> Iterator[Line]:
             who = visible(need["role"] or _("Any approver"))
             yield Line(f"· {who}: {wording.phrase('votes', need)}")
     for vote in view["votes"]:
-        yield Line(f"· {visible(bare_name(vote['voter']))}: {_('Voted to approve')}")
+        yield Line(f"· {_voter(wording, vote['voter'], vote['lender'])}: {_('Voted to approve')}")
+
+
+def _voter(wording: Wording, voter: str, lender: str | None) -> str:
+    _, name = wording.gettext, visible(bare_name(voter))
+    if lender is None:
+        return name
+    return _("{name}, standing in for {lender}", name=name, lender=visible(bare_name(lender)))
 
 
 def _fields(values: dict[str, Any], within: str = "") -> Iterator[Line]:

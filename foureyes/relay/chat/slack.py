@@ -59,7 +59,7 @@ class Slack:
                 int(headers["x-slack-request-timestamp"]),
                 user,
                 payload["container"]["channel_id"],
-                button["value"],
+                str(button["value"]),
                 button["action_id"],
                 typed.get("comment", {}).get("value"),
             )

@@ -119,8 +119,8 @@ def test_one_person_has_one_vote_and_so_has_one_right(desk):
 
     assert names(desk.vote(action, "user:lin")) == [("user:lin", "user:mei")]
 
-    for name in ("lin", "mei", "tom"):
-        assert desk.vote(action, f"user:{name}")["refused"] == "already_voted"
+    for name, code in (("lin", "already_voted"), ("mei", "vote_shared"), ("tom", "vote_shared")):
+        assert desk.vote(action, f"user:{name}")["refused"] == code
         assert queue(desk, name) == []
     assert desk.vote(action, "user:mei", "reject")["status"] == "rejected"
 
