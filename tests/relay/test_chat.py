@@ -21,9 +21,10 @@ from foureyes.service.access.chat_accounts import tie_account
 from foureyes.service.access.delegations import DelegationInput, end_delegation, lend
 from foureyes.service.access.tokens import revoke_token
 from foureyes.service.actions.lifecycle import Act
+from foureyes.service.actions.notes import RecordNotes
 from foureyes.service.actions.queries import all_events, get_action
 from foureyes.service.delivery import followers
-from foureyes.service.inputs import HoldInput
+from foureyes.service.inputs import HoldInput, Note
 from foureyes.service.rollout.holds import place_hold
 from ledger.envelope import to_micros
 from projections.filters import EventFilter
@@ -91,6 +92,10 @@ class Office:
         arguments = {"order_id": order, "amount": amount, **dict(more)}
         return self.desk.propose("refund_order", arguments, facts={"region": region}, **fields)
 
+    def say(self, words, **fields):
+        note = Note(id=words.split()[0], type="intent", body=words, **fields)
+        self.desk.site.write(RecordNotes("agent:bot", [note]))
+
     def cards(self, room=None):
         """Once nothing more is due."""
 
@@ -149,6 +154,24 @@ def test_a_card_is_masked_takes_two_votes_and_then_loses_its_details(office):
     assert (first["actor"], first["payload"]) == ("user:mei", {"comment": "Checked."})
     assert first["data"]["channel"] == f"{office.chat.name}:{card.room}"
     assert "13812345678" not in "".join(office.chat.received)
+
+
+def test_a_card_shows_facts_from_history_or_only_a_link(slack_office):
+    office, desk = slack_office, slack_office.desk
+    read = "  get_order: {risk: read, mask: [result.phone], labels: {region: args.region}}\n"
+    fact = "    facts: {order: {from: get_order}}\n    editable:"
+    desk.site.apply(POLICY.replace("tools:\n", "tools:\n" + read).replace("    editable:", fact))
+    rooms = [office.chat.room(name) for name in ("all", "east")]
+    office.open({"to": rooms[0]}, {"to": rooms[1], "role": "east"})
+    found = desk.propose("get_order", {"region": "north"}, claim=True, request_id="r")
+    report = commands.Report(found["claim_id"], "succeeded", {"total": 731, "phone": "13812345678"})
+    desk.run(found["proposed_by"], lambda _: Act(found["id"], report))
+    office.refund(request_id="r")
+
+    [everyone], [east] = map(office.cards, rooms)
+
+    assert "order.total: 731" in everyone.text and "138****5678" in everyone.text
+    assert "order.total" not in east.text and everyone.ticket and not east.ticket
 
 
 def test_a_press_that_cannot_count_decides_nothing_and_says_why(office):
@@ -297,6 +320,34 @@ def test_a_stand_in_decides_in_chat_until_the_delegation_ends(slack_office):
     assert "no longer for this channel" in office.cards()[1].text
 
 
+def test_whoever_comes_to_reach_a_waiting_action_gets_its_card_once(slack_office):
+    office, until = slack_office, (slack_office.desk.clock() + timedelta(1)).isoformat()
+    office.open({"to": "U0NILS", "person": "user:nils"})
+    office.refund("A1", region="east"), office.refund("A2", region="west")
+    assert office.cards() == []
+
+    wanted = DelegationInput(to="user:nils", until=until)
+    office.desk.run("user:mei", lambda _: lambda t: lend(t, wanted))
+    assert len(office.cards()) == 1
+    office.desk.site.apply(POLICY.replace("[north]}}", "[north, west]}}"))
+
+    assert [office.press(each, "nils") for each in office.cards()] == ["Recorded: Approved."] * 2
+
+
+def test_a_lender_is_told_that_her_stand_in_has_cast_their_vote(slack_office):
+    office, until = slack_office, (slack_office.desk.clock() + timedelta(1)).isoformat()
+    wanted = DelegationInput(to="user:nils", until=until)
+    office.desk.run("user:mei", lambda _: lambda t: lend(t, wanted))
+    office.open()
+    office.refund(amount=800)
+    [card] = office.cards()
+
+    assert "waits for more votes" in office.press(card, "nils")
+
+    assert "share one vote" in office.press(card, "mei")
+    assert "nils, standing in for mei: Voted to approve" in office.cards()[0].text
+
+
 def test_a_duplicate_out_of_reach_is_warned_of_and_not_named(slack_office):
     office = slack_office
     office.open({"to": "C0EAST", "role": "east"})
@@ -408,3 +459,43 @@ def test_the_page_on_a_real_server(sqlite_site, tmp_path, request):
     assert bot.claim(action)["execute"]
     wait_until(lambda: slack.notes and not card.ticket)
     site.cli("verify")
+
+
+def test_a_regions_reviewer_can_press_in_the_second_turn_of_a_conversation(slack_office):
+    office, chat = slack_office, {"conversation_id": "c", "on_behalf_of": "ann"}
+    office.open()
+    office.say("Hello", request_id="first", **chat)
+    office.refund(request_id="second", **chat)
+
+    assert office.press(office.cards()[0], "mei") == "Recorded: Approved."
+
+
+def test_a_card_takes_no_vote_once_the_user_has_written_again(slack_office):
+    office = slack_office
+    office.open()
+    office.refund(request_id="r")
+    [card] = office.cards()
+    office.say("Stop, I will keep it.", request_id="r")
+
+    assert "Nothing was recorded" in office.press(card, "sam")
+    assert not office.cards()[0].ticket
+
+
+def test_admins_are_told_of_an_action_that_nobody_can_approve(slack_office):
+    office = slack_office
+    office.desk.site.apply(
+        POLICY.replace('"user:sam": [head]', '"user:ada": [admin]').replace(
+            "members:", "  admin: {grants: [admin]}\nmembers:"
+        )
+    )
+    audiences = [{"role": "admin"}, {"person": "user:ada"}, {}, {"role": "north"}]
+    rooms = [office.chat.room(f"room{number}") for number in range(len(audiences))]
+    office.open(*({"to": room} | each for room, each in zip(rooms, audiences, strict=True)))
+    stranded, other = office.refund("A1", region="west"), office.refund("A2")
+    office.cards()
+    office.desk.clock.skip(minutes=10)
+
+    told = [[each for each in office.cards(room) if "nobody can" in each.text] for room in rooms]
+    assert [len(each) for each in told] == [1, 1, 1, 0]
+    assert told[0][0].links == [f"{SITE}/actions/{stranded['id']}"]
+    assert other["id"] not in str([each.links for each in office.cards(rooms[0])])

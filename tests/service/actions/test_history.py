@@ -311,6 +311,27 @@ def test_erasing_a_source_leaves_no_copy_and_no_older_fact_in_its_place(chat):
     assert codes(chat.asks("refund", id="Z")) == ["approved"]
 
 
+def test_what_another_server_records_or_erases_reaches_a_history_that_is_cached(chat):
+    site = chat.desk.site
+    committer = site.service._writer(site.tenant).committer
+
+    def elsewhere(write, *arguments, **fields):
+        kept, committer._kept = committer._kept, None
+        write(*arguments, **fields)
+        committer._kept = kept
+
+    chat.reads("A")
+    chat.says("yes")
+    assert codes(chat.asks("confirm")) == codes(chat.asks("tidy", id="A")) == ["approved"]
+
+    elsewhere(chat.says, "no")
+    assert codes(chat.asks("confirm", n=1)) == ["pending", "rule"]
+    elsewhere(chat.reads, "A", frozen=True)
+    assert codes(chat.asks("refund", id="A")) == ["denied", "rule"]
+    elsewhere(erase_now, site.service, site.operator, ErasureInput(business_id="A", reason="asked"))
+    assert "was erased" in chat.asks("refund", id="A")["message"]
+
+
 def test_an_editor_is_shown_a_reason_that_a_later_look_up_gives(chat):
     rule = "rules: [{name: frozen, when: facts.order.frozen, then: %s}]"
     chat.desk.site.apply(POLICY.replace(rule % "deny", rule % "review"))
@@ -418,3 +439,23 @@ def test_history_is_loaded_before_deciding_and_follows_its_own_batch(chat, monke
         True,
         ["denied", "fact"],
     )
+
+
+def test_a_message_with_no_text_is_still_the_users_last(chat):
+    chat.says("yes")
+    chat.desk.note("message", {"image": "stop.png"}, name="user", **chat.fields)
+
+    assert codes(chat.asks("confirm")) == ["pending", "rule"]
+
+
+@pytest.mark.parametrize("outcome", ["succeeded", "unknown"])
+def test_a_look_up_with_no_business_id_is_outdated_by_a_write_with_its_arguments(chat, outcome):
+    chat.desk.site.apply(POLICY.replace("{risk: read, business_id: args.id}", "{risk: read}"))
+    chat.reads("A")
+    chat.reads("B")
+    chat.runs("change_order", "ok", outcome, id="A", frozen=True)
+
+    assert codes(chat.asks("refund", id="A")) == ["denied", "fact"]
+    assert codes(chat.asks("refund", id="B")) == ["approved"]
+    chat.reads("A")
+    assert codes(chat.asks("refund", id="A")) == ["approved"]

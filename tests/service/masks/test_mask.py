@@ -68,6 +68,16 @@ def test_a_path_leads_through_lists_json_text_and_mcp_results(wrap, path):
         (PHONE, "１３８１２３４５６７８", "１３８****５６７８"),
         (PHONE, "138\u200b12345678 \ud83d", "138****5678 \ud83d"),
         ("+86 138 1234 5678", f"it is {PHONE}", "it is 138****5678"),
+        (f"86{PHONE}", PHONE, "138****5678"),
+        (f"0086 {PHONE}", PHONE, "138****5678"),
+        ("1-415-555-2671", "415.555.2671", "****71"),
+        ("07911 123457", "+44 7911 123457", "+44 ****57"),
+        ("021-62345678", "+86 21 6234 5678 or 62345678", "+86 ****78 or ****78"),
+        (f"{PHONE} (mobile) / {TWIN}", f"{TWIN} or {PHONE}", "138****5678 or 138****5678"),
+        (f"{PHONE} {TWIN}", TWIN, "138****5678"),
+        (PHONE, "138/1234/5678 or 138_1234_5678", "138****5678 or 138****5678"),
+        (PHONE, "13,812,345,678", "13,****,678"),
+        (PHONE, "order 2345678", "order 2345678"),
         ("11010119900307123X", "11010119900307123x", "110****123x"),
         ("ann.lee@example.com", "/?to=ann.lee%40example.com", "/?to=ann****.com"),
         ("张三", "我是张三啊", "我是****啊"),
@@ -194,3 +204,48 @@ def test_an_edit_gets_back_the_real_values_that_it_left(change, expected):
 def test_an_edit_whose_stars_are_in_doubt_is_refused(change):
     with pytest.raises(Invalid, match="not clear"):
         edited(change)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {
+            "$foureyes": "truncated",
+            "start": '{"n":7,"card":"6222 0202","token":"s3\\"cr3t","x":"',
+        },
+        {"$foureyes": "truncated", "start": json.dumps(['{"n": 7, "card": "6222 0202"}'])[:-2]},
+        {"$foureyes": "object", "repr": "Receipt(n=7, card='6222 0202', token='cr3t')"},
+        str({"n": 7, "card": "6222 0202"}),
+        '{"n": 7, "card": 62220202, "x": NaN}',
+        '{"n": 7, "card": {"number": "6222 0202"}}\n{"n": 8}',
+    ],
+)
+def test_a_field_is_masked_in_text_that_is_nearly_json(result):
+    text = json.dumps(shown({"result": result}, "result.card"))
+
+    assert "7" in text and "6222" not in text and "cr3t" not in text
+
+
+def test_prose_that_begins_with_a_bracket_is_left_alone():
+    call = {"arguments": {"subject": "[urgent] password: reset it"}}
+
+    assert shown(call) is call
+
+
+def test_a_value_from_text_that_is_nearly_json_is_masked_where_it_recurs():
+    call = {"result": f"{{'phone': '{PHONE}'}}", "reason": f"ring {PHONE}"}
+
+    assert shown(call, "result.phone")["reason"] == "ring 138****5678"
+
+
+def test_text_that_is_crowded_with_masked_values_is_masked_whole():
+    secrets = Secrets(Secret("1" * length, True) for length in range(3, 8))
+
+    assert secrets.masked("111 " * 250_000) == "****"
+
+
+def test_a_short_value_is_found_at_any_place_in_a_long_text():
+    secrets = Secrets([Secret("abcdefg", True)])
+
+    for before in range(4085, 4100):
+        assert secrets.masked("x" * before + " abcdefg y") == "x" * before + " **** y"
