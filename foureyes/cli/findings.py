@@ -31,7 +31,7 @@ def findings(
     tenant: Tenant = "default",
     as_json: AsJson = False,
 ) -> None:
-    """List what deserves a second look, newest first."""
+    """List what deserves a second look."""
     if context.invoked_subcommand:
         if tenant != os.environ.get("FOUREYES_TENANT", "default"):
             raise typer.BadParameter(

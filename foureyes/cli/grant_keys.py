@@ -19,7 +19,7 @@ def grant_keys(
     ] = False,
     tenant: Tenant = "default",
 ) -> None:
-    """Print the public keys that verify this tenant's signed grants, as a JWKS."""
+    """Print the JWKS that verifies signed grants."""
     from foureyes.service.grants import keys
 
     with connected(tenant) as (service, caller):

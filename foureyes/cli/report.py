@@ -34,7 +34,7 @@ def report(
     ] = None,
     tenant: Tenant = "default",
 ) -> None:
-    """Write a period's report: a page to print, a CSV file, and a bundle that proves it whole."""
+    """Write a period's page, CSV and bundle."""
     from foureyes.service.inputs import validate
     from foureyes.service.report import ReportRequest, record_report
     from foureyes.verifier.kept import Checkpoint

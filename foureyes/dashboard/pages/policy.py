@@ -5,6 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from foureyes.dashboard.pages.action import checked_id
 from foureyes.dashboard.routing import Pages, status_of
 from foureyes.dashboard.visit import Visit, redirect, whole_number
 from foureyes.errors import Conflict, Invalid, Refusal, TooLarge, Unavailable
@@ -44,7 +45,9 @@ def editor(visit: Visit) -> Response:
     draft = None
     if action_id := visit.query.get("action"):
         with visit.read() as reader:
-            text, base, overtaken = _up_to_date(reader, *proposed_text(reader, action_id))
+            text, base, overtaken = _up_to_date(
+                reader, *proposed_text(reader, checked_id(action_id))
+            )
         return _editor(visit, text, base, overtaken=overtaken)
     with visit.read() as reader:
         text = policy_version(reader, _number(visit, "version"))["text"]

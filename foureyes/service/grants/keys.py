@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric import ec
-from jwt.algorithms import ECAlgorithm
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -81,6 +80,8 @@ def rotate(transaction: Transaction, secret: bytes, wanted: Rotation) -> KeySet:
 
 
 def _public(key: SigningKey) -> PublicKey:
+    from jwt.algorithms import ECAlgorithm  # Slow to import, and most commands sign no grant.
+
     point = ECAlgorithm.to_jwk(key.private.public_key(), as_dict=True)
     return {
         "kty": point["kty"],

@@ -5,8 +5,6 @@ import re
 from base64 import urlsafe_b64encode
 from typing import Any
 
-import jwt
-
 from approvals.action import Action
 from foureyes.engine.reader import Reader
 from foureyes.service.grants.keys import ALGORITHM, KEY_NAME_PREFIX, signing_key
@@ -41,6 +39,8 @@ def sign_grant(reader: Reader, secret: bytes, action: Action) -> str | None:
         "arguments": {name: arguments.get(name) for name in tool.grant.binds},
     }
     key = signing_key(secret, reader.tenant, reader.in_force.grant_key)
+    import jwt  # Slow to import, and most commands sign no grant.
+
     # Not `jwt.encode`, whose JSON has no exact decimals.
     return jwt.PyJWS().encode(codec.dumps(claims), key.private, ALGORITHM, {"kid": key.name})
 
