@@ -93,6 +93,9 @@ class Matching:
         """Those without a key, by their own id and their business id."""
         self._found_by: dict[str, Why] = {}
         self._undecided: list[_Action] = []
+        self._has_row_without_id = False
+        self.unexplained_line: int | None = None
+        """The first row that no action was found for."""
         scratch.executescript(_TABLES)
 
     def add_actions(self, actions: Iterable[Ran]) -> None:
@@ -209,6 +212,7 @@ class Matching:
 
     def _without_a_key(self, side: int, number: int, data: bytes) -> None:
         if side == 0:
+            self._has_row_without_id = True
             self._add("unapproved", "no_id", None, [_Line(number, _cells(data))], [])
         elif side == 1:
             action = _Action(*codec.loads(data))
@@ -274,6 +278,8 @@ class Matching:
         for action in actions:
             if action.status == "succeeded":
                 self._add("missing", "not_in_statement", key, [], [action])
+            elif action.status == "unknown" and self._has_row_without_id:
+                self._add("unknown", "undecided", key, [], [action])
             elif action.status == "unknown":
                 offer: Any = "failed" if self.counts["rows"] else None
                 self._add("unknown", "not_in_statement", key, [], [action], offer)
@@ -309,6 +315,8 @@ class Matching:
             "offer": offer,
         }
         self.counts[kind] += 1
+        if kind == "unapproved" and not actions:
+            self.unexplained_line = min(numbers[0], self.unexplained_line or numbers[0])
         row = (kind, numbers[0] if numbers else None, codec.dumps(item))
         self._scratch.execute("INSERT INTO items VALUES (?, ?, ?)", row)
 

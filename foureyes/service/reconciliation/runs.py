@@ -118,6 +118,14 @@ def _compare(
                 matching.add_actions(claimed_actions(reader, wanted))
             matching.add_rows(chain(first, entries))
             matching.finish()
+            # Whether another region has the row's action is not theirs to learn.
+            if wheres and (line := matching.unexplained_line):
+                raise Invalid(
+                    "invalid_input",
+                    f"Line {line} has no action within your reach, so it is unapproved or "
+                    "outside your reach. Keep only your own rows with --only, or ask an auditor "
+                    "of the whole tenant.",
+                )
             counts = {name: matching.counts[name] for name in ("rows", "matched", *get_args(Kind))}
             event = Reconciled(
                 tool=wanted.tool,

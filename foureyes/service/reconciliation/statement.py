@@ -44,6 +44,10 @@ class Entry(NamedTuple):
     skip: Skip | None
 
 
+class _OpenQuote(Invalid):
+    """Above the header, it may only mean that the file has another delimiter."""
+
+
 def read_statement(
     path: Path, wanted: Reconciliation, scratch: sqlite3.Connection
 ) -> Iterator[Entry]:
@@ -56,7 +60,7 @@ def read_statement(
         tables: _Tables = {each: partial(_csv_rows, path, wanted, each) for each in DELIMITERS}
         yield from _entries(tables, wanted, are_sheets=False)
         return
-    damage = (BadZipFile, ParseError, zlib.error, EOFError, RuntimeError)
+    damage = (BadZipFile, ParseError, zlib.error, EOFError, RuntimeError, sqlite3.IntegrityError)
     try:
         with ZipFile(path) as archive:
             book = Workbook(archive, scratch)
@@ -81,11 +85,16 @@ def _sheets(book: Workbook, name: str | None) -> list[str]:
 
 
 def _csv_rows(path: Path, wanted: Reconciliation, delimiter: str) -> Iterator[Row]:
-    line = 1
+    line, texts = 1, list[str]()
     try:
         with path.open(encoding=wanted.encoding, newline="") as file:
-            rows = csv.reader(_lines(file.readline), delimiter=delimiter, skipinitialspace=True)
+            read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+            rows = read(_lines(file.readline, texts))
             for cells in rows:
+                if len(texts) > 1:
+                    # A stray quote, in any column, would swallow the rows below it.
+                    next(read(texts, strict=True))
+                texts.clear()
                 yield line, list(cells)
                 line = rows.line_num + 1
     except UnicodeError:
@@ -94,14 +103,16 @@ def _csv_rows(path: Path, wanted: Reconciliation, delimiter: str) -> Iterator[Ro
             "gbk for most Chinese statements, utf-16 for Excel's Unicode text."
         ) from None
     except csv.Error:
-        raise bad_file(f"Line {line} opens a quote that is never closed. Correct it.") from None
+        message = f"Line {line} opens a quote that is never closed. Correct it."
+        raise _OpenQuote("bad_file", message) from None
 
 
-def _lines(read_line: Callable[[int], str]) -> Iterator[str]:
+def _lines(read_line: Callable[[int], str], seen: list[str]) -> Iterator[str]:
     while text := read_line(MAX_LINE_CHARACTERS):
         if len(text) == MAX_LINE_CHARACTERS:
             raise bad_file("A line is over 1 MiB long. Check that this is the right file.")
-        yield text.removeprefix("\ufeff")
+        seen.append(text.removeprefix("\ufeff"))
+        yield seen[-1]
 
 
 def _bare(cell: Cell) -> Cell:
@@ -128,20 +139,26 @@ def _header(
 ) -> tuple[list[Cell], Iterator[Row]]:
     """The first row that has every column, under whichever delimiter or in whichever sheet."""
     found, nearest = {}, (0, 0, list[Cell]())
+    open_quote = None
     for table, read in tables.items():
-        for _, cells in islice(rows := read(), MAX_TITLE_ROWS):
-            names = _names(cells)
-            present = sum(_name(column) in names for column in columns)
-            if present == len(columns):
-                found[table] = cells, rows
-                break
-            nearest = max(nearest, (present, sum(map(bool, names)), cells), key=lambda x: x[:2])
+        try:
+            for _, cells in islice(rows := read(), MAX_TITLE_ROWS):
+                names = _names(cells)
+                present = sum(_name(column) in names for column in columns)
+                if present == len(columns):
+                    found[table] = cells, rows
+                    break
+                nearest = max(nearest, (present, sum(map(bool, names)), cells), key=lambda x: x[:2])
+        except _OpenQuote as error:
+            open_quote = error
         if found and not are_sheets:
             break
     if len(found) > 1:
         raise bad_file(f"Several sheets have these columns: {', '.join(found)}. Choose --sheet.")
     if found:
         return found.popitem()[1]
+    if open_quote and not nearest[0]:
+        raise open_quote
     if not nearest[1]:
         raise bad_file("The file is empty. Check that it is the right one.")
     titles = [text_of(_bare(cell))[:40] for cell in nearest[2][:40]]

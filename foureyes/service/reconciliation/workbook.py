@@ -9,7 +9,8 @@ import sqlite3
 from collections.abc import Iterator
 from decimal import Context, Decimal
 from functools import lru_cache
-from xml.etree.ElementTree import Element, iterparse
+from typing import Any
+from xml.etree.ElementTree import Element, XMLPullParser
 from zipfile import ZipFile
 
 from foureyes.errors import TooLarge
@@ -18,6 +19,9 @@ MAX_UNPACKED_BYTES = 2 << 30
 MAX_PACKING = 200
 """How many times its packed size a large part may be. A statement's is about ten."""
 MAX_COLUMNS = 16_384
+MAX_ELEMENT_BYTES = 2 << 20
+"""Of one row or one text, which is held in memory whole."""
+MAX_DEPTH = 64
 EXCEL_DIGITS = 15
 
 Cell = str | Decimal
@@ -25,6 +29,7 @@ Row = tuple[int, list[Cell]]
 """Its line in the file, and its cells."""
 
 _AS_EXCEL_SHOWS = Context(prec=EXCEL_DIGITS, Emin=-400, Emax=400)
+_TOO_MUCH = "The workbook unpacks to too much. Save it as CSV."
 _ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
 
 
@@ -34,7 +39,7 @@ class Workbook:
         if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES or any(
             part.file_size > (1 << 20) + MAX_PACKING * part.compress_size for part in parts
         ):
-            raise TooLarge("too_large", "The workbook unpacks to too much. Save it as CSV.")
+            raise TooLarge("too_large", _TOO_MUCH)
         self._archive, self._scratch = archive, scratch
         self._text = lru_cache(maxsize=1024)(self._shared_text)
         scratch.execute("CREATE TABLE texts (number INTEGER PRIMARY KEY, text TEXT)")
@@ -55,7 +60,9 @@ class Workbook:
     def rows(self, sheet: str) -> Iterator[Row]:
         line = 0
         for row in self._elements(self.sheets[sheet], "row"):
-            line = int(row.get("r", line + 1))
+            previous, line = line, int(row.get("r", line + 1))
+            if not previous < line < 1 << 31:
+                raise ValueError("the rows are out of order")
             cells: list[Cell] = []
             for cell in row:
                 letters = cell.get("r", "").rstrip("0123456789")
@@ -71,8 +78,10 @@ class Workbook:
         if not text or kind not in ("s", "n", "b"):
             return text
         if kind == "n":
+            if not (number := Decimal(text)).is_finite():
+                return text
             # 0.1 + 0.2 is stored as 0.30000000000000004, and shown as 0.3.
-            return _AS_EXCEL_SHOWS.normalize(Decimal(text))
+            return _AS_EXCEL_SHOWS.normalize(number)
         return self._text(int(text)) if kind == "s" else str(text == "1").lower()
 
     def _shared_text(self, number: int) -> str:
@@ -80,15 +89,29 @@ class Workbook:
         return str(text)
 
     def _elements(self, path: str, name: str) -> Iterator[Element]:
-        """Each is dropped from the tree once it has been read."""
-        ending, parents = "}" + name, []
+        """Each is dropped from the tree once it has been read, and so is all between them."""
+        parser: Any = XMLPullParser(("start", "end"))
+        ending, parents, open_count, held_bytes = "}" + name, [], 0, 0
         with self._archive.open(path) as part:
-            for event, element in iterparse(part, ("start", "end")):
-                if event == "start":
-                    parents.append(element)
-                elif parents.pop().tag.endswith(ending):
-                    yield element
-                    parents[-1].remove(element)
+            while chunk := part.read(16 << 10):
+                parser.feed(chunk)
+                held_bytes += len(chunk)
+                for event, element in parser.read_events():
+                    is_wanted = element.tag.endswith(ending)
+                    if event == "start":
+                        parents.append(element)
+                        open_count += is_wanted
+                        continue
+                    parents.pop()
+                    if is_wanted:
+                        open_count -= 1
+                        yield element
+                    if parents and not open_count:
+                        parents[-1].remove(element)
+                        held_bytes = 0
+                if held_bytes > MAX_ELEMENT_BYTES or len(parents) > MAX_DEPTH:
+                    raise TooLarge("too_large", _TOO_MUCH)
+        parser.close()
 
 
 @lru_cache(maxsize=1024)

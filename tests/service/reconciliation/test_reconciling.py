@@ -5,6 +5,7 @@ import io
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from decimal import Decimal
 from pathlib import Path
 from zipfile import ZipFile
@@ -137,6 +138,15 @@ SHEET = [
     [None, "R2", Decimal("8E1")],
     ["合计", None, Decimal("1314.5")],
 ]
+
+
+def edited_sheet(old, new):
+    with ZipFile(io.BytesIO(workbook(SHEET))) as sound, ZipFile(file := io.BytesIO(), "w") as copy:
+        for name in sound.namelist():
+            copy.writestr(name, sound.read(name).decode().replace(old, new))
+    return file.getvalue()
+
+
 WECHAT = (
     f"时间,微信退款单号,退款金额\r\n`2026-01-04,`{LONG},`1234.50\r\n`2026-01-04,`R2,`80.00\r\n"
     "总交易单数,退款总金额,手续费总金额\r\n`2,`1314.50,`0.00\r\n"
@@ -197,8 +207,10 @@ def test_each_kind_of_disagreement_is_listed_and_the_run_is_an_event(books):
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (workbook([["A cover"]], SHEET), {}),
         (workbook(SHEET[:3], SHEET), {"sheet": "S1"}),
+        (f'refund_id;amount;note\n{LONG};1234.5;"a,"\nR2;80;b\n', {}),
+        (f'refund_id,amount,note\n{LONG},1234.5,"two\nlines"\nR2,80,"a" b\n', {}),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_statement_as_people_save_it_gives_the_clean_result(two_refunds, statement, options):
     result = two_refunds.reconcile(statement, **options)
@@ -228,14 +240,41 @@ def test_a_statement_as_people_save_it_gives_the_clean_result(two_refunds, state
         (CLEAN, {"compare": ["amount=args.card"]}, "is masked"),
         (CLEAN, {"encoding": "hex"}, "name an encoding"),
         (CLEAN, {"by": "agent:bot"}, "audit grant"),
+        ('refund_id,amount,note\nR2,80,"big\nR9,999,x\n', {}, "Line 2 opens a quote"),
+        ('refund_id,amount,note\nR2,80,"big\nR9,9,x\nR8,9,"a"\n', {}, "Line 2 opens a quote"),
+        (edited_sheet('row r="4"', 'row r="3"'), {}, "no sound xlsx"),
+        (edited_sheet('row r="5"', f'row r="{10**30}"'), {}, "no sound xlsx"),
+        (edited_sheet("<v>8E+1", "<v>" + " " * (3 << 20) + "80"), {}, "unpacks to too much"),
     ],
-    ids=range(19),
+    ids=range(24),
 )
 def test_what_cannot_be_read_one_way_is_refused_with_its_remedy(
     two_refunds, statement, options, said
 ):
     with pytest.raises(Refusal, match=said):
         two_refunds.reconcile(statement, **options)
+
+
+def test_a_cell_that_is_not_a_number_differs(two_refunds):
+    assert listed(two_refunds.reconcile(edited_sheet("8E+1", "NaN"))) == {
+        ("differs", "R2", "values")
+    }
+
+
+def test_what_a_sheet_has_beside_its_rows_is_not_kept_in_memory(two_refunds):
+    statement = edited_sheet("<sheetData>", '<link ref="A1"/>' * 30_000 + "<sheetData>")
+    tracemalloc.start()
+    try:
+        assert two_refunds.reconcile(statement)["matched"] == 2
+        assert tracemalloc.get_traced_memory()[1] < 5 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_failed_is_not_offered_while_a_row_without_an_id_could_be_the_action(books):
+    books.refund("R3", "3", "unknown")
+
+    assert listed(books.reconcile(CLEAN + ",3\n"), ["unknown"]) == {("unknown", "R3", "undecided")}
 
 
 def test_money_is_exact():
@@ -267,8 +306,12 @@ def test_reach_and_masks_hold(books):
     north = books.refund("R3", "777", region="north")
     books.refund("R4", "4", card="4111111111111111", note="to 4111111111111111")
     statement = "refund_id,note\nR3,x\nR4,to 4111111111111111\n"
+    options = {"by": "user:edith", "compare": ["note=args.note"]}
 
-    result = books.reconcile(statement, by="user:edith", compare=["note=args.note"])
+    for other in ("R3", "R9"):  # Another region's and nobody's cannot be told apart.
+        with pytest.raises(Refusal, match=r"Line 2 has no action within your reach.*--only"):
+            books.reconcile(statement.replace("R3", other), **options)
+    result = books.reconcile(statement, only=["refund_id=R4"], **options)
 
     assert north["id"] not in str(result) and result["where"] == [{"region": ["east"]}]
     [masked] = result["differs"]
