@@ -64,10 +64,12 @@ class Workbook:
             if not previous < line < 1 << 31:
                 raise ValueError("the rows are out of order")
             cells: list[Cell] = []
+            place = -1
             for cell in row:
-                letters = cell.get("r", "").rstrip("0123456789")
-                cells += [""] * (_place(letters) - len(cells))
-                cells.append(self._value(cell))
+                place = max(place + 1, _place(cell.get("r", "").rstrip("0123456789")))
+                # A cell that is only styled may lie thousands of columns to the right.
+                if (value := self._value(cell)) != "":
+                    cells += [*[""] * (place - len(cells)), value]
             yield line, cells
 
     def _value(self, cell: Element) -> Cell:

@@ -2,10 +2,12 @@
 
 import hashlib
 import io
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import tracemalloc
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 from zipfile import ZipFile
@@ -19,6 +21,7 @@ from foureyes.service.inputs import validate
 from foureyes.service.reconciliation import runs
 from foureyes.service.reconciliation.money import read_amount
 from foureyes.service.reconciliation.request import Reconciliation
+from foureyes.service.reconciliation.workbook import Workbook
 from ledger import codec
 from tests.dashboard.people import Session, words
 from tests.support.desk import Desk
@@ -269,6 +272,15 @@ def test_what_a_sheet_has_beside_its_rows_is_not_kept_in_memory(two_refunds):
         assert tracemalloc.get_traced_memory()[1] < 5 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_styled_cell_far_to_the_right_does_not_widen_its_row():
+    statement = edited_sheet("</row>", '<c r="XFD1" s="1"/></row>')
+
+    with ZipFile(io.BytesIO(statement)) as archive, closing(sqlite3.connect(":memory:")) as scratch:
+        rows = dict(Workbook(archive, scratch).rows("S0"))
+
+    assert rows[4] == ["", "R2", 80]
 
 
 def test_failed_is_not_offered_while_a_row_without_an_id_could_be_the_action(books):
