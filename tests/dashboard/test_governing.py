@@ -6,6 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.dashboard.people import press, refund
+from tests.support.shop import Shop
 from tests.support.site import POLICY
 
 
@@ -26,11 +27,13 @@ def test_the_kill_switch_stops_agents_and_shows_on_every_page(people, desk, bot)
     assert bot.propose("add_tag", {})["status"] == "approved"
 
 
-def test_a_promotion_is_drafted_and_needs_a_second_admin(people, desk, bot):
+def test_a_promotion_is_drafted_and_needs_a_second_admin(people, desk, bot, request):
     desk.apply(POLICY.replace("bot: {tier: low_risk}", "bot: {tier: read_only}"))
-    sam = desk.client("user:sam")
+    careful = Shop(desk)
+    careful.seconds_to_read = 5
+    request.addfinalizer(lambda: desk.clock.skip(seconds=-50))
     for number in range(10):
-        sam.vote(bot.propose("add_tag", {"tag": number}))
+        careful.vote(bot.propose("add_tag", {"tag": number}), by="user:sam")
     ada = people.sign_in(desk, "ada", "/rollout")
 
     row = ada.locator("tr", has_text="10 of 10 reviews agreed")

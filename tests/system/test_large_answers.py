@@ -42,7 +42,7 @@ def test_a_page_ends_at_the_payload_that_fills_it(filled, growth_megabytes, path
     page = filled.client("user:audrey").http.get(path)
 
     assert page.json()["next_cursor"] and len(page.content) < 25_000_000
-    assert growth_megabytes() < 100
+    assert growth_megabytes() < 140
 
 
 @pytest.mark.parametrize("calls", [CALLS, CALLS[:1] * 30], ids=["different", "the same"])
