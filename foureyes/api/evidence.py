@@ -119,7 +119,9 @@ async def export(service: TheService, caller: TheCaller, body: ExportRequest) ->
     response_class=StreamingResponse,
     responses={200: {"content": {"application/zip": {}}}},
 )
-async def report(service: TheService, caller: TheCaller, body: ReportRequest) -> StreamingResponse:
+async def make_report(
+    service: TheService, caller: TheCaller, body: ReportRequest
+) -> StreamingResponse:
     """Stream a period's report as a ZIP file: a page, a CSV file and a bundle. It is an event."""
     return _streamed(await download_report(service, caller, body, report_archive))
 

@@ -37,7 +37,7 @@ def test_a_secret_is_in_no_message_webhook_callback_record_or_log(new_site, new_
         wait_until(lambda: chat.accepted)
         edited = sam.vote(action, comment=SECRET, arguments=arguments | {"amount": 70})
         bot.claim(edited, arguments={SECRET: SECRET})
-        assert bot.report(bot.claim(edited), result=SECRET)["result"] == SECRET
+        assert bot.report(bot.claim(bot.read(edited)), result=SECRET)["result"] == SECRET
         bot.post(
             "/v1/events", events=[{"id": "n", "type": "intent", "request_id": "r", "body": SECRET}]
         )

@@ -13,7 +13,7 @@ def claim_once():
 def quorum():
     from approvals import execution, votes
 
-    votes.suffice = execution.suffice = lambda requirements, ballots, policy: True
+    votes.suffice = execution.suffice = lambda *given: True
 
 
 def limit():
