@@ -37,18 +37,19 @@ def send(connection: Connection, statement: Statement) -> Any:
 
 
 class Backlog:
-    """Lets PostgreSQL work through statements while Python goes on. SQLite runs each at once."""
+    """Lets PostgreSQL work through statements while Python goes on. SQLite cannot."""
 
     def __init__(self) -> None:
         self._pipeline: AbstractContextManager[Any] | None = None
 
-    def allow(self, connection: Connection) -> None:
-        """Until `wait`, `send` does not wait for answers, and SQLAlchemy may run no query."""
+    def allow(self, connection: Connection) -> bool:
+        """If True: until `wait`, `send` does not wait for answers, and SQLAlchemy may not query."""
         if self._pipeline is None and connection.dialect.name != "sqlite":
             driver: Any = connection.connection.driver_connection
             pipeline = driver.pipeline()
             pipeline.__enter__()
             self._pipeline = pipeline
+        return self._pipeline is not None
 
     def wait(self) -> None:
         """Raises the error of the first statement that failed."""

@@ -222,9 +222,9 @@ class Workspace:
         self.backlog.wait()
 
     def store_ahead(self) -> None:
-        """As `store`, but the database works on it while Python goes on."""
-        self.backlog.allow(self._connection)
-        self._write()
+        """As `store`, if the database can work on it while Python goes on."""
+        if self.backlog.allow(self._connection):
+            self._write()
 
     def _write(self) -> None:
         events = self._unstored_events()
